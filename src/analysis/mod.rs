@@ -1,0 +1,221 @@
+//! Types, symbolic shapes, small exact values and integer ranges, under a profile.
+//!
+//! One forward walk gives each value a [`Fact`]. Facts are sound: where a rule knows too little, it
+//! widens a bound and records the [`Cause`]. Shapes that a model declares for its intermediate
+//! values are not believed, since they go stale when people edit a model's inputs.
+
+mod bounds;
+mod cause;
+mod check;
+mod control;
+mod dim;
+mod elements;
+mod elementwise;
+mod fact;
+mod inputs;
+mod polynomial;
+mod range;
+mod shapes;
+mod site;
+mod span;
+#[cfg(test)]
+mod tests;
+
+use std::cell::RefCell;
+
+pub use cause::{Cause, Causes};
+pub use check::check_profiles;
+pub use dim::Dim;
+pub use fact::{Fact, SMALL};
+pub use range::Range;
+
+use crate::graph::{DType, Graph, Model, Node, Type, ValueId, Values};
+use crate::operators::{Operand, Outcome, Signature, chosen_dtype, signature};
+use crate::profile::Envelope;
+use cause::CauseTable;
+use site::{Site, Stop};
+
+pub struct Analysis<'a> {
+    envelope: &'a Envelope,
+    opset: i64,
+    facts: Vec<Option<Fact>>,
+    /// The fact of a value that the walk has not reached.
+    nothing: Fact,
+    causes: RefCell<CauseTable>,
+    /// The first node that is certain to fail.
+    fault: Option<Fault>,
+    loop_depth: usize,
+}
+
+/// A result that cannot be computed, and why.
+struct Fault(ValueId, String);
+
+impl<'a> Analysis<'a> {
+    /// Analyses a whole model.
+    pub fn of(model: &Model, envelope: &'a Envelope) -> Self {
+        let mut analysis = Self::of_inputs(model, envelope);
+        analysis.infer_graph(&model.graph, &model.values);
+        analysis
+    }
+
+    /// Starts an analysis that the caller continues node by node, with [`Self::infer`].
+    pub fn of_inputs(model: &Model, envelope: &'a Envelope) -> Self {
+        let (nothing, causes) = (Fact::of_type(None, None), RefCell::default());
+        let mut analysis = Self {
+            envelope,
+            opset: model.opset(),
+            facts: vec![],
+            nothing,
+            causes,
+            fault: None,
+            loop_depth: 0,
+        };
+        analysis.infer_inputs(model);
+        analysis
+    }
+
+    pub fn fact(&self, id: ValueId) -> &Fact {
+        self.facts.get(id.index()).and_then(Option::as_ref).unwrap_or(&self.nothing)
+    }
+
+    pub fn causes(&self, causes: Causes) -> Vec<Cause> {
+        self.causes.borrow().resolve(causes)
+    }
+
+    /// Takes note of a value's constant, if it has one that is not yet known here.
+    pub fn learn(&mut self, id: ValueId, values: &Values) {
+        if let Some(tensor) = values.constant(id).filter(|_| self.slot(id).is_none()) {
+            *self.slot(id) = Some(Fact::of_constant(tensor));
+        }
+    }
+
+    /// Drops what is known of a value that has just become a constant.
+    pub fn forget(&mut self, id: ValueId) {
+        *self.slot(id) = None;
+    }
+
+    /// Gives facts to a node's results, and to every value inside its subgraphs.
+    pub fn infer(&mut self, node: &Node, values: &Values) {
+        node.operands().for_each(|id| self.learn(id, values));
+        let facts = match signature(node) {
+            Some(signature) => self.apply_rules(node, signature, values),
+            None => self.control_flow(node, values).unwrap_or_else(|| {
+                self.opaque_subgraphs(node, values);
+                let declared = |id: &Option<ValueId>| {
+                    id.map_or(self.nothing.clone(), |id| self.declared_fact(id, values))
+                };
+                node.outputs.iter().map(declared).collect()
+            }),
+        };
+        for (id, fact) in node.outputs.iter().zip(facts) {
+            id.iter().for_each(|&id| self.set(id, fact.clone(), values));
+        }
+    }
+
+    fn infer_graph(&mut self, graph: &Graph, values: &Values) {
+        graph.nodes.iter().for_each(|node| self.infer(node, values));
+        graph.outputs.iter().for_each(|output| self.learn(output.value, values));
+    }
+
+    fn apply_rules(&mut self, node: &Node, signature: Signature, values: &Values) -> Vec<Fact> {
+        let Some(result) = node.results().next() else { return vec![] };
+        let operands = node.inputs.iter().map(|id| id.map(|id| self.fact(id))).collect();
+        let site = Site { node, opset: self.opset, operands, result, causes: &self.causes };
+        let (mut shapes, complaint) = match shapes::infer(&site) {
+            Ok(shapes) => match shapes.iter().flatten().find(|dim| dim.range().hi.value < 0) {
+                Some(dim) => {
+                    (vec![].into_iter(), Some(format!("its result would have a dimension of {dim}")))
+                }
+                None => (shapes.into_iter(), None),
+            },
+            Err(Stop::Unknown) => (vec![].into_iter(), None),
+            Err(Stop::Invalid(complaint)) => (vec![].into_iter(), Some(complaint)),
+        };
+        let fact = |(index, id): (usize, &Option<ValueId>)| {
+            let declared = id.and_then(|id| values[id].declared.as_ref()?.dtype());
+            let shape = shapes.next().map(|shape| shape.iter().map(Dim::as_size).collect());
+            let mut fact = Fact::of_type(result_dtype(&site, signature, index).or(declared), shape);
+            fact.is_container = gives_container(&site);
+            bounds::infer(&site, index, &mut fact);
+            fact
+        };
+        let mut facts: Vec<_> = node.outputs.iter().enumerate().map(fact).collect();
+        for (index, elements) in elements::infer(&site, &facts).into_iter().flatten().enumerate() {
+            facts[index].elements = Some(elements);
+        }
+        self.fault = self.fault.take().or(complaint.map(|complaint| Fault(result, complaint)));
+        facts
+    }
+
+    /// For a value that no rule covers: its declared type and rank, but not its declared sizes.
+    fn declared_fact(&self, id: ValueId, values: &Values) -> Fact {
+        let mut declared = values[id].declared.as_ref();
+        let any_size = |_| Dim::any_size(Range::any_size(self.blame(Cause::Size(id))));
+        let shape = declared.and_then(Type::shape).map(|shape| shape.iter().map(any_size).collect());
+        let is_container = declared.is_some_and(|declared| declared.dtype().is_none());
+        while let Some(Type::Sequence(item) | Type::Optional(item)) = declared {
+            declared = Some(item);
+        }
+        let mut fact = Fact { is_container, ..Fact::of_type(declared.and_then(Type::dtype), shape) };
+        if fact.dtype.is_none() || fact.is_integer() {
+            fact.range = Range::full(fact.dtype, self.blame(Cause::Values(id)));
+        }
+        fact
+    }
+
+    /// Records a fact, narrowed by the user's `--range` for that value.
+    fn set(&mut self, id: ValueId, mut fact: Fact, values: &Values) {
+        if let Some(&(lo, hi)) = self.envelope.ranges.get(&values[id].name) {
+            let promised = Range::new(lo.into(), hi.into());
+            match fact.range.intersect(promised).filter(|_| fact.dtype.is_none() || fact.is_integer()) {
+                Some(range) => (fact.range, fact.is_tight) = (range, false),
+                None if self.loop_depth > 0 => {}
+                None => {
+                    let actual =
+                        if fact.is_integer() { fact.range.to_string() } else { "not integers".into() };
+                    self.fault.get_or_insert(Fault(
+                        id,
+                        format!("--range says {promised}, but its values are {actual}"),
+                    ));
+                }
+            }
+        }
+        fact.reconcile();
+        *self.slot(id) = Some(fact);
+    }
+
+    fn slot(&mut self, id: ValueId) -> &mut Option<Fact> {
+        if self.facts.len() <= id.index() {
+            self.facts.resize(id.index() + 1, None);
+        }
+        &mut self.facts[id.index()]
+    }
+
+    fn blame(&self, cause: Cause) -> Causes {
+        self.causes.borrow_mut().intern(cause)
+    }
+}
+
+fn result_dtype(site: &Site, signature: Signature, index: usize) -> Option<DType> {
+    let dtype = |operand| site.fact(operand).ok()?.dtype;
+    match signature.result(index) {
+        Outcome::Same => {
+            (0..site.operands.len()).filter(|&i| signature.operand(i) == Operand::Data).find_map(dtype)
+        }
+        // Dropout's mask had the data's type until opset 10.
+        Outcome::Always(_) if site.node.kind() == "Dropout" && site.opset < 10 => dtype(0),
+        Outcome::Always(dtype) => Some(dtype),
+        Outcome::Like(operand) => dtype(operand),
+        Outcome::Chosen => chosen_dtype(site.node, dtype),
+    }
+}
+
+fn gives_container(site: &Site) -> bool {
+    match site.node.kind() {
+        "SequenceConstruct" | "SequenceEmpty" | "SequenceErase" | "SequenceInsert" | "SplitToSequence" => {
+            true
+        }
+        "Identity" => site.facts().any(|fact| fact.is_container),
+        _ => false,
+    }
+}

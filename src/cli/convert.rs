@@ -1,0 +1,163 @@
+//! `kiln convert`.
+
+use std::path::PathBuf;
+use std::time::Duration;
+
+use clap::{ArgMatches, Args};
+use modelkiln::{BuilderOptions, Error, HardwareCompatibility, Int64, Job, Report, Stage, Target};
+
+use super::cache::CacheFolder;
+use super::shapes::ShapeOptions;
+use super::{progress, terminal, values};
+
+#[derive(Args)]
+pub struct Convert {
+    /// The ONNX model
+    model: PathBuf,
+    /// Where to write the artifact; an engine's manifest goes to OUT.json
+    #[arg(short, long, value_name = "OUT")]
+    output: PathBuf,
+    /// What to produce [default: onnx if OUT ends in .onnx, else tensorrt]
+    #[arg(long, ignore_case = true)]
+    target: Option<Target>,
+    /// With --target onnx: prepare as for tensorrt-8.5, tensorrt-10.3, tensorrt-rtx, tidl and so on
+    #[arg(long = "for", value_name = "TARGET")]
+    prepare_for: Option<String>,
+    /// What becomes of INT64 tensors
+    #[arg(long, default_value = "auto", value_name = "MODE", ignore_case = true)]
+    int64: Int64,
+    /// Change the type of an input or output, with a Cast inside
+    #[arg(long, value_name = "NAME=TYPE", value_parser = values::assignment)]
+    io_type: Vec<(String, String)>,
+    /// The precision to compute in; fp32 leaves the model's floats as they are
+    #[arg(long, default_value = "fp32", value_parser = ["fp32"], ignore_case = true)]
+    precision: String,
+    /// Leave out legalize, fold or lower, to compare or to debug
+    #[arg(long, value_name = "STAGE,...", value_delimiter = ',', value_parser = values::optional_stage)]
+    skip: Vec<Stage>,
+    /// The limit for every stage, or for one [default: 2h for emit, 10m for the others]
+    #[arg(long, value_name = "[STAGE=]DURATION", value_parser = values::timeout)]
+    timeout: Vec<values::Timeout>,
+    /// How long the builder may go without progress or a log line [default: 15m]
+    #[arg(long, value_name = "DURATION", value_parser = values::duration)]
+    stall_timeout: Option<Duration>,
+    #[command(flatten)]
+    cache: CacheFolder,
+    /// Neither read nor write the cache
+    #[arg(long)]
+    no_cache: bool,
+    /// Print the report on standard output, on failure too
+    #[arg(long)]
+    json: bool,
+    /// Show only warnings and errors
+    #[arg(short, long)]
+    quiet: bool,
+    #[command(flatten)]
+    shapes: ShapeOptions,
+    #[command(flatten)]
+    tensorrt: TensorRtOptions,
+}
+
+#[derive(Args)]
+#[command(next_help_heading = "TensorRT")]
+struct TensorRtOptions {
+    #[command(flatten)]
+    folder: TensorRtFolder,
+    /// The GPU to build on
+    #[arg(long, value_name = "N", default_value_t = 0)]
+    device: u32,
+    /// Load a library of plugins
+    #[arg(long, value_name = "LIB")]
+    plugin: Vec<PathBuf>,
+    /// How hard the builder searches, from 0 to 5
+    #[arg(long, value_name = "LEVEL")]
+    opt_level: Option<u8>,
+    /// The most tactics to time for each choice
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..))]
+    max_tactics: Option<u32>,
+    /// Sources to add or remove, as in -CUDNN,+CUBLAS; names without a sign replace the defaults
+    #[arg(long, value_name = "LIST", value_delimiter = ',', allow_hyphen_values = true)]
+    tactic_sources: Vec<String>,
+    /// The most scratch memory for a layer, as in 2G; a bare number is in MiB
+    #[arg(long, value_name = "SIZE", value_parser = values::workspace)]
+    workspace: Option<u64>,
+    /// Compute FP32 in full, without rounding products to TF32
+    #[arg(long, alias = "noTF32")]
+    no_tf32: bool,
+    /// Build for this DLA core, with the GPU for the layers that it lacks
+    #[arg(long, value_name = "N")]
+    dla_core: Option<u32>,
+    /// Make the engine run on other GPUs too
+    #[arg(long, value_name = "LEVEL", ignore_case = true)]
+    hardware_compatibility: Option<HardwareCompatibility>,
+    /// Make the engine run on later releases of the same major version
+    #[arg(long)]
+    version_compatible: bool,
+    /// For TensorRT-RTX, the GPUs to build for, as in 8.6,8.9
+    #[arg(long, value_name = "LIST", value_delimiter = ',', value_parser = values::compute_capability)]
+    compute_capability: Vec<u32>,
+}
+
+#[derive(Args)]
+pub struct TensorRtFolder {
+    /// The folder with TensorRT's libraries, or an SDK root; nothing else is searched then
+    #[arg(long, value_name = "DIR", env = "KILN_TENSORRT")]
+    tensorrt: Option<std::ffi::OsString>,
+}
+
+impl TensorRtFolder {
+    pub fn resolve(&self) -> Option<PathBuf> {
+        self.tensorrt.clone().filter(|folder| !folder.is_empty()).map(PathBuf::from)
+    }
+}
+
+impl Convert {
+    pub fn run(self, matches: &ArgMatches) -> Result<(), Error> {
+        let convert = |job| {
+            let mut display = progress::Display::new(Stage::Import.name(), self.quiet);
+            Ok(super::kiln()?.convert(&job, |progress| display.show(progress)))
+        };
+        let report = self.job(matches).and_then(convert).unwrap_or_else(Report::of_error);
+        if let Some(artifact) = report.artifact.as_ref().filter(|_| !self.quiet) {
+            terminal::note(format_args!("wrote {}", artifact.path.display()));
+        }
+        if self.json {
+            terminal::print_json(&report);
+        }
+        report.error.map_or(Ok(()), Err)
+    }
+
+    fn job(&self, matches: &ArgMatches) -> Result<Job, Error> {
+        let mut job = Job::new(&self.model, &self.output);
+        job.target = self.target.unwrap_or(job.target);
+        job.prepare_for.clone_from(&self.prepare_for);
+        job.shapes = self.shapes.resolve(matches)?;
+        job.int64 = self.int64;
+        job.io_types.extend(self.io_type.iter().cloned());
+        job.skip.extend(&self.skip);
+        job.builder = self.tensorrt.builder_options();
+        job.plugins.clone_from(&self.tensorrt.plugin);
+        job.tensorrt = self.tensorrt.folder.resolve();
+        job.device = self.tensorrt.device;
+        job.cache = if self.no_cache { None } else { Some(self.cache.resolve()?.folder().into()) };
+        job.timeouts = values::timeouts(&self.timeout);
+        job.timeouts.stall = self.stall_timeout.unwrap_or(job.timeouts.stall);
+        Ok(job)
+    }
+}
+
+impl TensorRtOptions {
+    fn builder_options(&self) -> BuilderOptions {
+        let mut options = BuilderOptions::default();
+        options.opt_level = self.opt_level;
+        options.max_tactics = self.max_tactics;
+        options.tactic_sources.clone_from(&self.tactic_sources);
+        options.workspace = self.workspace;
+        options.no_tf32 = self.no_tf32;
+        options.dla_core = self.dla_core;
+        options.hardware_compatibility = self.hardware_compatibility;
+        options.version_compatible = self.version_compatible;
+        options.compute_capabilities.clone_from(&self.compute_capability);
+        options
+    }
+}

@@ -1,0 +1,140 @@
+//! `kiln inspect`.
+
+use std::path::PathBuf;
+
+use clap::{ArgMatches, Args};
+use indicatif::HumanBytes;
+use modelkiln::{Error, Inspection, Int64Tensor, ModelSummary, Port};
+use serde_json::Value;
+
+use super::shapes::ShapeOptions;
+use super::terminal::{self, inert, table};
+use super::values;
+
+/// The rest follow from the first ones, and `--json` has them all.
+const MOST_VERDICTS: usize = 10;
+
+#[derive(Args)]
+pub struct Inspect {
+    /// A model, an engine with its manifest beside it, or a manifest
+    #[arg(value_name = "MODEL|ARTIFACT")]
+    path: PathBuf,
+    /// Print the graph as text
+    #[arg(long)]
+    graph: bool,
+    /// Print JSON
+    #[arg(long)]
+    json: bool,
+    /// How long it may take [default: 10m]
+    #[arg(long, value_name = "DURATION", value_parser = values::timeout)]
+    timeout: Option<values::Timeout>,
+    #[command(flatten)]
+    shapes: ShapeOptions,
+}
+
+impl Inspect {
+    pub fn run(self, matches: &ArgMatches) -> Result<(), Error> {
+        let timeouts = values::timeouts(self.timeout.as_slice());
+        let inspection = self
+            .shapes
+            .resolve(matches)
+            .and_then(|shapes| super::kiln()?.inspect(&self.path, &shapes, self.graph, &timeouts));
+        match inspection {
+            Ok(Inspection::Model(summary)) if self.json => terminal::print_json(&summary),
+            Ok(Inspection::Model(summary)) => {
+                summary.warnings.iter().for_each(terminal::warning);
+                terminal::print(
+                    summary
+                        .graph
+                        .as_deref()
+                        .map_or_else(|| describe_model(&summary), |graph| graph.trim_end().into()),
+                );
+            }
+            Ok(Inspection::Manifest(manifest)) if self.json => terminal::print_json(&manifest),
+            Ok(Inspection::Manifest(manifest)) => terminal::print(describe_engine(&manifest)),
+            Ok(_) => unreachable!("the command and the library are built together"),
+            Err(error) => {
+                if self.json {
+                    terminal::print_json(&serde_json::json!({"error": error}));
+                }
+                return Err(error);
+            }
+        }
+        Ok(())
+    }
+}
+
+fn describe_model(model: &ModelSummary) -> String {
+    let list = |items: Vec<String>| inert(&items.join(", "));
+    let port = |port: &Port| {
+        let shape = port
+            .shape
+            .as_ref()
+            .map(|shape| format!("[{}]", list(shape.iter().map(ToString::to_string).collect())));
+        [port.name.clone(), port.dtype.clone(), shape.unwrap_or_default()]
+    };
+    let verdicts = |verdict: &str, tensors: &[Int64Tensor]| {
+        let rows = tensors
+            .iter()
+            .take(MOST_VERDICTS)
+            .map(|tensor| [verdict.into(), tensor.name.clone(), tensor.reason.clone()]);
+        rows.collect::<Vec<_>>()
+    };
+    let int64 = &model.int64;
+    [
+        format!(
+            "opsets: {}",
+            list(model.opsets.iter().map(|(domain, version)| format!("{domain} {version}")).collect())
+        ),
+        format!("weights: {}", HumanBytes(model.weight_bytes as u64)),
+        format!("inputs:{}", table(model.inputs.iter().map(port))),
+        format!("outputs:{}", table(model.outputs.iter().map(port))),
+        format!(
+            "operators:{}",
+            table(model.operators.iter().map(|(op, count)| [op.clone(), count.to_string()]))
+        ),
+        format!(
+            "INT64 tensors: {} fit INT32, {} unknown, {} can overflow{}",
+            int64.fit,
+            int64.unknown.len(),
+            int64.can_overflow.len(),
+            table(
+                [verdicts("can overflow", &int64.can_overflow), verdicts("unknown", &int64.unknown)].concat()
+            )
+        ),
+    ]
+    .join("\n")
+}
+
+fn describe_engine(manifest: &Value) -> String {
+    let text = |value: &Value| value.as_str().map_or_else(|| value.to_string(), inert);
+    let items = |key: &str| manifest[key].as_array().into_iter().flatten();
+    let bindings =
+        |key| table(items(key).map(|binding| ["name", "dtype", "shape"].map(|field| text(&binding[field]))));
+    let profile = |(index, profile): (usize, &Value)| {
+        let bounds = |(name, bounds): (&String, &Value)| {
+            let [min, opt, max] = ["min", "opt", "max"].map(|point| format!("{point} {}", bounds[point]));
+            [name.clone(), min, opt, max]
+        };
+        format!("profile {index}:{}", table(profile.as_object().into_iter().flatten().map(bounds)))
+    };
+    let toolchain = &manifest["toolchain"];
+    let gpu = toolchain["gpu"].get("name").map_or(String::new(), |name| format!(", {}", text(name)));
+    let head = [
+        format!(
+            "engine: {} bytes, SHA-256 {}",
+            manifest["engine"]["bytes"],
+            text(&manifest["engine"]["sha256"])
+        ),
+        format!(
+            "built by: {} {} on {}{gpu}",
+            text(&toolchain["name"]),
+            text(&toolchain["version"]),
+            text(&toolchain["platform"])
+        ),
+        format!("options: {}", manifest["options"]),
+        format!("inputs:{}", bindings("inputs")),
+        format!("outputs:{}", bindings("outputs")),
+    ];
+    head.into_iter().chain(items("profiles").enumerate().map(profile)).collect::<Vec<_>>().join("\n")
+}

@@ -1,0 +1,79 @@
+//! Computes a node's results from constant operands, on the CPU.
+//!
+//! Whatever can be exact is done here: integers, casts, data movement and IEEE arithmetic. The other
+//! float operators go to tract. Any doubt, overflow included, gives `None`, and the node stays.
+
+mod numeric;
+mod tract;
+
+use bytes::Bytes;
+use ndarray::{ArrayD, ArrayViewD};
+
+use crate::graph::{DType, Node, Tensor};
+use crate::operators::{Operands, keeps_element_order, rearrange};
+
+/// What analysis says of a result.
+pub struct Expected {
+    pub dtype: DType,
+    /// `None` where the shape depends on the operands' values.
+    pub shape: Option<Vec<usize>>,
+}
+
+pub struct Call<'a> {
+    pub node: &'a Node,
+    pub opset: i64,
+    pub operands: Vec<Option<&'a Tensor>>,
+    pub results: Vec<Expected>,
+}
+
+impl<'a> Call<'a> {
+    pub fn evaluate(&self) -> Option<Vec<Tensor>> {
+        let results = match numeric::evaluate(self) {
+            Some(result) => vec![result],
+            None => self.moved().or_else(|| tract::evaluate(self))?,
+        };
+        let agrees = |(result, expected): (&Tensor, &Expected)| {
+            result.dtype() == expected.dtype
+                && expected.shape.as_ref().is_none_or(|shape| shape == result.shape())
+        };
+        (results.len() == self.results.len() && results.iter().zip(&self.results).all(agrees))
+            .then_some(results)
+    }
+
+    fn operand(&self, index: usize) -> Option<&'a Tensor> {
+        *self.operands.get(index)?
+    }
+
+    fn moved(&self) -> Option<Vec<Tensor>> {
+        let shapes: Vec<_> = self.results.iter().map(|result| result.shape.clone()).collect::<Option<_>>()?;
+        if keeps_element_order(self.node) {
+            return Some(vec![self.operand(0)?.reshaped(shapes.into_iter().next()?)?]);
+        }
+        let dtype = self.results.first()?.dtype;
+        let data = match dtype.bits() {
+            8 => self.moved_bytes::<1>(&shapes),
+            16 => self.moved_bytes::<2>(&shapes),
+            32 => self.moved_bytes::<4>(&shapes),
+            64 => self.moved_bytes::<8>(&shapes),
+            _ => None,
+        };
+        shapes.into_iter().zip(data?).map(|(shape, data)| Tensor::new(dtype, shape, data)).collect()
+    }
+
+    fn moved_bytes<const N: usize>(&self, shapes: &[Vec<usize>]) -> Option<Vec<Bytes>> {
+        let results = rearrange::<[u8; N]>(self.node, self, shapes)?;
+        Some(results.into_iter().map(|elements| elements.into_flattened().into()).collect())
+    }
+}
+
+impl<const N: usize> Operands<[u8; N]> for Call<'_> {
+    fn data(&self, index: usize) -> Option<ArrayViewD<'_, [u8; N]>> {
+        let tensor = self.operand(index).filter(|tensor| tensor.dtype() == self.results[0].dtype)?;
+        ArrayViewD::from_shape(tensor.shape(), tensor.data().as_chunks().0).ok()
+    }
+
+    fn ints(&self, index: usize) -> Option<ArrayD<i64>> {
+        let tensor = self.operand(index)?;
+        ArrayD::from_shape_vec(tensor.shape(), tensor.ints()?.map(|value| value as i64).collect()).ok()
+    }
+}

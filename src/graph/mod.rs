@@ -1,0 +1,22 @@
+//! The IR: a typed graph in SSA form, whose operators mean what they mean in ONNX.
+//!
+//! Values live in one table for the whole model, so a subgraph refers to an outer value like any
+//! other. Constants belong to no graph and are visible in all. Outputs carry their own names, so a
+//! pass may put any value in place of another without renaming what users see.
+
+mod dtype;
+mod model;
+mod names;
+mod node;
+mod tensor;
+pub mod text;
+mod types;
+mod verify;
+
+pub use dtype::DType;
+pub use model::{Graph, Model, Output, ValueId, Values};
+pub use names::Names;
+pub use node::{Attribute, Node};
+pub use tensor::Tensor;
+pub use types::{Extent, Type};
+pub use verify::verify;

@@ -1,0 +1,159 @@
+//! Nodes and their attributes.
+
+use std::collections::BTreeMap;
+
+use bytes::Bytes;
+
+use super::{Graph, Tensor, ValueId, Values};
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Node {
+    pub name: String,
+    pub op: String,
+    /// Empty for ONNX's own operators.
+    pub domain: String,
+    /// `None` stands for an optional operand that is left out.
+    pub inputs: Vec<Option<ValueId>>,
+    pub outputs: Vec<Option<ValueId>>,
+    pub attributes: BTreeMap<String, Attribute>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Attribute {
+    Int(i64),
+    Float(f32),
+    String(Bytes),
+    Tensor(Tensor),
+    Graph(Graph),
+    Ints(Vec<i64>),
+    Floats(Vec<f32>),
+    Strings(Vec<Bytes>),
+    Tensors(Vec<Tensor>),
+    Graphs(Vec<Graph>),
+    /// A type or a sparse tensor, carried through in its ONNX encoding.
+    Foreign(Bytes),
+}
+
+impl Node {
+    pub fn new(op: &str, inputs: impl IntoIterator<Item = ValueId>, output: ValueId) -> Self {
+        let inputs = inputs.into_iter().map(Some).collect();
+        Self { op: op.into(), inputs, outputs: vec![Some(output)], ..Self::default() }
+    }
+
+    pub fn cast(input: ValueId, to: super::DType, output: ValueId) -> Self {
+        Self::new("Cast", [input], output).with("to", Attribute::Int(to.code()))
+    }
+
+    pub fn with(mut self, name: &str, attribute: Attribute) -> Self {
+        self.attributes.insert(name.into(), attribute);
+        self
+    }
+
+    /// The operator to match on. It is empty for a custom domain, whose `Add` need not add.
+    pub fn kind(&self) -> &str {
+        if self.domain.is_empty() { &self.op } else { "" }
+    }
+
+    pub fn input(&self, index: usize) -> Option<ValueId> {
+        *self.inputs.get(index)?
+    }
+
+    pub fn output(&self, index: usize) -> Option<ValueId> {
+        *self.outputs.get(index)?
+    }
+
+    pub fn operands(&self) -> impl Iterator<Item = ValueId> + Clone + '_ {
+        self.inputs.iter().flatten().copied()
+    }
+
+    pub fn results(&self) -> impl Iterator<Item = ValueId> + Clone + '_ {
+        self.outputs.iter().flatten().copied()
+    }
+
+    pub fn int(&self, name: &str) -> Option<i64> {
+        match self.attributes.get(name)? {
+            Attribute::Int(value) => Some(*value),
+            _ => None,
+        }
+    }
+
+    pub fn flag(&self, name: &str) -> bool {
+        self.int(name).is_some_and(|value| value != 0)
+    }
+
+    pub fn ints(&self, name: &str) -> Option<&[i64]> {
+        match self.attributes.get(name)? {
+            Attribute::Ints(values) => Some(values),
+            _ => None,
+        }
+    }
+
+    pub fn float(&self, name: &str) -> Option<f32> {
+        match self.attributes.get(name)? {
+            Attribute::Float(value) => Some(*value),
+            _ => None,
+        }
+    }
+
+    pub fn string(&self, name: &str) -> Option<&str> {
+        match self.attributes.get(name)? {
+            Attribute::String(bytes) => std::str::from_utf8(bytes).ok(),
+            _ => None,
+        }
+    }
+
+    pub fn tensor(&self, name: &str) -> Option<&Tensor> {
+        match self.attributes.get(name)? {
+            Attribute::Tensor(tensor) => Some(tensor),
+            _ => None,
+        }
+    }
+
+    pub fn graph(&self, name: &str) -> Option<&Graph> {
+        self.attributes.get(name)?.graphs().first()
+    }
+
+    pub fn graph_mut(&mut self, name: &str) -> Option<&mut Graph> {
+        self.attributes.get_mut(name)?.graphs_mut().first_mut()
+    }
+
+    pub fn subgraphs(&self) -> impl Iterator<Item = &Graph> {
+        self.attributes.values().flat_map(Attribute::graphs)
+    }
+
+    pub fn subgraphs_mut(&mut self) -> impl Iterator<Item = &mut Graph> {
+        self.attributes.values_mut().flat_map(Attribute::graphs_mut)
+    }
+
+    /// Visits every use of a value by this node, those inside its subgraphs included.
+    pub fn for_each_use(&self, visit: &mut impl FnMut(ValueId)) {
+        self.operands().for_each(&mut *visit);
+        self.subgraphs().for_each(|graph| graph.for_each_use(visit));
+    }
+
+    /// The node as a diagnostic names it. Exporters may leave nodes unnamed, but not their results.
+    pub fn describe(&self, values: &Values) -> String {
+        match self.results().next() {
+            Some(result) if self.name.is_empty() => format!("{} `{}`", self.op, values[result].name),
+            _ => format!("{} `{}`", self.op, self.name),
+        }
+    }
+}
+
+impl Attribute {
+    pub fn graphs(&self) -> &[Graph] {
+        match self {
+            Self::Graph(graph) => std::slice::from_ref(graph),
+            Self::Graphs(graphs) => graphs,
+            _ => &[],
+        }
+    }
+
+    fn graphs_mut(&mut self) -> &mut [Graph] {
+        match self {
+            Self::Graph(graph) => std::slice::from_mut(graph),
+            Self::Graphs(graphs) => graphs,
+            _ => &mut [],
+        }
+    }
+}

@@ -1,0 +1,148 @@
+//! Constant tensors.
+
+use bytes::Bytes;
+use half::{bf16, f16};
+
+use super::DType;
+
+/// An immutable tensor. Its data is usually a view of a mapped file, and cloning never copies it.
+///
+/// Elements are row-major, little-endian and unaligned, as in ONNX's `raw_data`. Each string is
+/// preceded by its length as a `u64`.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Tensor {
+    dtype: DType,
+    shape: Vec<usize>,
+    data: Bytes,
+}
+
+impl Tensor {
+    /// `None` if the data is not as long as the type and shape demand.
+    pub fn new(dtype: DType, shape: Vec<usize>, data: Bytes) -> Option<Self> {
+        let agrees = dtype == DType::String || dtype.bytes_for(Self::count(&shape)?)? == data.len();
+        agrees.then_some(Self { dtype, shape, data })
+    }
+
+    /// The number of elements in a shape, unless that overflows.
+    pub fn count(shape: &[usize]) -> Option<usize> {
+        shape.iter().try_fold(1usize, |count, &size| count.checked_mul(size))
+    }
+
+    /// Keeps the low bits of each value, as a Cast does.
+    pub fn from_ints(dtype: DType, shape: Vec<usize>, values: impl IntoIterator<Item = i128>) -> Self {
+        let values = values.into_iter();
+        let data = match dtype.bits() {
+            8 => pack(values.map(|value| [value as u8])),
+            16 => pack(values.map(|value| (value as u16).to_le_bytes())),
+            32 => pack(values.map(|value| (value as u32).to_le_bytes())),
+            _ => pack(values.map(|value| (value as u64).to_le_bytes())),
+        };
+        Self::new(dtype, shape, data).expect("one integer for each element")
+    }
+
+    /// Rounds each value to the nearest that the type has.
+    pub fn from_floats(dtype: DType, shape: Vec<usize>, values: impl IntoIterator<Item = f64>) -> Self {
+        let values = values.into_iter();
+        let data = match dtype {
+            DType::F16 => pack(values.map(|value| f16::from_f64(value).to_le_bytes())),
+            DType::BF16 => pack(values.map(|value| bf16::from_f64(value).to_le_bytes())),
+            DType::F32 => pack(values.map(|value| (value as f32).to_le_bytes())),
+            _ => pack(values.map(f64::to_le_bytes)),
+        };
+        Self::new(dtype, shape, data).expect("one float for each element")
+    }
+
+    pub fn from_strings(shape: Vec<usize>, strings: &[Bytes]) -> Option<Self> {
+        let framed = strings.iter().flat_map(|s| (s.len() as u64).to_le_bytes().into_iter().chain(s.clone()));
+        (Self::count(&shape)? == strings.len()).then(|| Self {
+            dtype: DType::String,
+            shape,
+            data: framed.collect(),
+        })
+    }
+
+    pub fn scalar(dtype: DType, value: i128) -> Self {
+        Self::from_ints(dtype, vec![], [value])
+    }
+
+    /// An INT64 vector, as ONNX wants for shapes and axes.
+    pub fn vector(values: &[i64]) -> Self {
+        Self::from_ints(DType::I64, vec![values.len()], values.iter().map(|&value| value.into()))
+    }
+
+    pub fn dtype(&self) -> DType {
+        self.dtype
+    }
+
+    pub fn shape(&self) -> &[usize] {
+        &self.shape
+    }
+
+    pub fn data(&self) -> &Bytes {
+        &self.data
+    }
+
+    pub fn len(&self) -> usize {
+        self.shape.iter().product()
+    }
+
+    /// The same data under another shape with as many elements.
+    pub fn reshaped(&self, shape: Vec<usize>) -> Option<Self> {
+        (Self::count(&shape)? == self.len()).then(|| Self { shape, ..self.clone() })
+    }
+
+    /// The same values in a narrower type of their kind, integer or float.
+    pub fn narrowed(&self, dtype: DType) -> Self {
+        match self.ints() {
+            Some(ints) => Self::from_ints(dtype, self.shape.clone(), ints),
+            None => Self::from_floats(dtype, self.shape.clone(), self.floats().into_iter().flatten()),
+        }
+    }
+
+    /// The elements of an integer or boolean tensor.
+    pub fn ints(&self) -> Option<impl ExactSizeIterator<Item = i128> + Clone + '_> {
+        let decode: fn(&[u8]) -> i128 = match self.dtype {
+            DType::Bool => |bytes| (bytes[0] != 0).into(),
+            DType::U8 => |bytes| bytes[0].into(),
+            DType::I8 => |bytes| (bytes[0] as i8).into(),
+            DType::U16 => |bytes| u16::from_le_bytes(array(bytes)).into(),
+            DType::I16 => |bytes| i16::from_le_bytes(array(bytes)).into(),
+            DType::U32 => |bytes| u32::from_le_bytes(array(bytes)).into(),
+            DType::I32 => |bytes| i32::from_le_bytes(array(bytes)).into(),
+            DType::U64 => |bytes| u64::from_le_bytes(array(bytes)).into(),
+            DType::I64 => |bytes| i64::from_le_bytes(array(bytes)).into(),
+            _ => return None,
+        };
+        Some(self.data.chunks_exact(self.dtype.bits() / 8).map(decode))
+    }
+
+    /// The elements of a float tensor.
+    pub fn floats(&self) -> Option<impl ExactSizeIterator<Item = f64> + Clone + '_> {
+        let decode: fn(&[u8]) -> f64 = match self.dtype {
+            DType::F16 => |bytes| f16::from_le_bytes(array(bytes)).to_f64(),
+            DType::BF16 => |bytes| bf16::from_le_bytes(array(bytes)).to_f64(),
+            DType::F32 => |bytes| f32::from_le_bytes(array(bytes)).into(),
+            DType::F64 => |bytes| f64::from_le_bytes(array(bytes)),
+            _ => return None,
+        };
+        Some(self.data.chunks_exact(self.dtype.bits() / 8).map(decode))
+    }
+
+    /// The elements of a string tensor.
+    pub fn strings(&self) -> Vec<Bytes> {
+        let mut rest = self.data.clone();
+        let next = || {
+            let length = u64::from_le_bytes(array(rest.get(..8)?)) as usize;
+            Some(rest.split_to(8 + length).slice(8..))
+        };
+        std::iter::from_fn(next).collect()
+    }
+}
+
+fn array<const N: usize>(bytes: &[u8]) -> [u8; N] {
+    bytes.try_into().expect("a chunk as wide as its type")
+}
+
+fn pack<const N: usize>(elements: impl Iterator<Item = [u8; N]>) -> Bytes {
+    elements.collect::<Vec<_>>().into_flattened().into()
+}

@@ -1,0 +1,57 @@
+//! Turns ONNX models into TensorRT engines, in cached stages: import, legalize INT64 to INT32 with
+//! range checks, fold constants, lower, emit.
+//!
+//! Every stage runs in a worker process under a deadline. The worker is the calling program itself,
+//! which is why `main` starts with [`serve_as_worker`].
+//!
+//! ```no_run
+//! use modelkiln::{Job, Kiln, ProfileSpec, Target};
+//!
+//! fn main() -> Result<(), modelkiln::Error> {
+//!     modelkiln::serve_as_worker();
+//!
+//!     let mut job = Job::new("encoder.onnx", "encoder.engine");
+//!     job.target = Target::TensorRtRtx;
+//!     let mut profile = ProfileSpec::default();
+//!     profile.add_dim("batch=1:4:8")?;
+//!     job.shapes.profiles.push(profile);
+//!     job.shapes.add_range("input_ids=0..30521")?;
+//!
+//!     let report = Kiln::new()?.convert(&job, |progress| eprintln!("{progress:?}"));
+//!     report.error.map_or(Ok(()), Err)
+//! }
+//! ```
+
+#![deny(unsafe_code)]
+#![warn(missing_docs)]
+
+mod analysis;
+mod diagnostic;
+mod eval;
+mod graph;
+mod mapped;
+mod onnx;
+mod operators;
+mod passes;
+mod pipeline;
+mod profile;
+mod store;
+mod targets;
+mod worker;
+
+pub use diagnostic::{Error, ErrorKind, Warning};
+pub use graph::Extent;
+pub use passes::{Int64, Int64Survey, Int64Tensor};
+pub use pipeline::{
+    Artifact, Inspection, Job, Kiln, ModelSummary, Port, Progress, Report, Stage, StageReport, Target,
+    Timeouts, serve_as_worker,
+};
+pub use profile::{Point, ProfileSpec, Shapes};
+pub use store::{Cache, CacheUsage};
+pub use targets::tensorrt::{BuilderOptions, HardwareCompatibility, Installed, Setup};
+
+/// Encodes the IR's text form as ONNX. For kiln's own tests, and not part of its API.
+#[doc(hidden)]
+pub fn text_to_onnx(text: &str) -> Result<Vec<u8>, String> {
+    Ok(onnx::encode(&graph::text::parse(text)?, &mut |_| None).concat().into())
+}

@@ -1,0 +1,23 @@
+//! ONNX to and from the IR. Neither direction copies a weight.
+
+mod file;
+mod functions;
+mod proto;
+mod read;
+mod sort;
+mod tensors;
+#[cfg(test)]
+mod tests;
+mod types;
+mod write;
+
+pub use file::OnnxFile;
+pub use read::decode;
+pub use write::{Encoded, External, encode, encode_files};
+
+/// The newest opset whose operators kiln has been checked against.
+const NEWEST_OPSET: i64 = 29;
+const OLDEST_OPSET: i64 = 7;
+
+/// Tensors of at least this many bytes are weights: hashed, stored and written apart from the graph.
+pub const WEIGHT_BYTES: usize = 4096;

@@ -1,0 +1,195 @@
+//! From the IR to ONNX.
+//!
+//! Every constant becomes an initializer of the main graph, where subgraphs see it too.
+
+use bytes::Bytes;
+use prost::Message;
+use prost::encoding::{WireType, encode_key, encode_varint};
+use rustc_hash::FxHashSet;
+
+use super::proto::{self, kind};
+use super::{WEIGHT_BYTES, tensors, types};
+use crate::graph::{Attribute, DType, Graph, Model, Names, Node, Tensor, Type, ValueId};
+
+/// Protobuf cannot read a longer message.
+const MOST_MESSAGE_BYTES: usize = i32::MAX as usize;
+/// Lets a reader map each external weight.
+const PAGE: usize = 4096;
+
+/// The contents of a file as a list of pieces, most of them views of weights.
+#[derive(Default)]
+pub struct Encoded(pub Vec<Bytes>);
+
+/// Where a weight is kept when it is not inside the model.
+pub struct External {
+    pub location: String,
+    pub offset: usize,
+}
+
+/// The model's file and, if it is too large for one, the contents of the file `data_name`.
+pub fn encode_files(model: &Model, metadata: &Bytes, data_name: &str) -> (Encoded, Option<Encoded>) {
+    let (mut file, mut data) = (encode(model, &mut |_| None), None);
+    if file.len() + metadata.len() > MOST_MESSAGE_BYTES {
+        let (pieces, mut end) = (&mut data.insert(Encoded::default()).0, 0usize);
+        file = encode(model, &mut |weight| {
+            let offset = end.next_multiple_of(PAGE);
+            pieces.extend([Bytes::from_static(&[0; PAGE][..]).slice(..offset - end), weight.clone()]);
+            end = offset + weight.len();
+            Some(External { location: data_name.into(), offset })
+        });
+    }
+    file.0.insert(1, metadata.clone());
+    (file, data)
+}
+
+/// Encodes a model. `place` may move each weight out of it.
+pub fn encode(model: &Model, place: &mut dyn FnMut(&Bytes) -> Option<External>) -> Encoded {
+    let mut writer = Writer { model, names: Names::of(model), node_names: Names::default() };
+    let mut graph = Encoded::from(&writer.graph(&model.graph));
+    for (id, tensor) in model.constants() {
+        graph.push_field(5, initializer(writer.names.get(id), tensor, place));
+    }
+    let opsets =
+        model.opsets.iter().map(|(domain, &version)| proto::Opset { domain: domain.clone(), version });
+    let mut file = Encoded::from(&proto::Model { ir_version: Some(model.ir_version), ..Default::default() });
+    file.push_field(7, graph);
+    file.0.extend(Encoded::from(&proto::Model { opset_import: opsets.collect(), ..Default::default() }).0);
+    file
+}
+
+fn initializer(name: &str, tensor: &Tensor, place: &mut dyn FnMut(&Bytes) -> Option<External>) -> Encoded {
+    let data = tensor.data();
+    if data.len() < WEIGHT_BYTES || tensor.dtype() == DType::String {
+        return Encoded::from(&tensors::write(name, tensor));
+    }
+    let header = tensors::header(name, tensor);
+    let Some(External { location, offset }) = place(data) else {
+        let mut encoded = Encoded::from(&header);
+        encoded.push_field(9, Encoded(vec![data.clone()]));
+        return encoded;
+    };
+    let fields = [("location", location), ("offset", offset.to_string()), ("length", data.len().to_string())];
+    let external_data = fields.map(|(key, value)| proto::Entry { key: key.into(), value }).into();
+    Encoded::from(&proto::Tensor { external_data, is_external: true, ..header })
+}
+
+impl Encoded {
+    fn from(message: &impl Message) -> Self {
+        Self(vec![message.encode_to_vec().into()])
+    }
+
+    /// Appends a field to a message, which protobuf allows in any order.
+    fn push_field(&mut self, tag: u32, field: Self) {
+        let mut head = vec![];
+        encode_key(tag, WireType::LengthDelimited, &mut head);
+        encode_varint(field.len() as u64, &mut head);
+        self.0.push(head.into());
+        self.0.extend(field.0);
+    }
+
+    fn len(&self) -> usize {
+        self.0.iter().map(Bytes::len).sum()
+    }
+
+    pub fn concat(&self) -> Bytes {
+        self.0.concat().into()
+    }
+}
+
+struct Writer<'a> {
+    model: &'a Model,
+    names: Names,
+    node_names: Names,
+}
+
+impl Writer<'_> {
+    fn graph(&mut self, graph: &Graph) -> proto::Graph {
+        let mut proto = proto::Graph {
+            name: if graph.name.is_empty() { "graph".into() } else { graph.name.clone() },
+            input: graph.inputs.iter().map(|&id| self.declaration(id)).collect(),
+            node: graph.nodes.iter().map(|node| self.node(node)).collect(),
+            ..Default::default()
+        };
+        self.outputs(graph, &mut proto);
+        let outputs: FxHashSet<_> = proto.output.iter().map(|output| &output.name).collect();
+        let declared = graph.nodes.iter().flat_map(Node::results).map(|id| self.declaration(id));
+        proto.value_info =
+            declared.filter(|d| !d.encoded_type.is_empty() && !outputs.contains(&d.name)).collect();
+        proto
+    }
+
+    /// An output is a name that one of the graph's own nodes gives, so some need an Identity.
+    fn outputs(&mut self, graph: &Graph, proto: &mut proto::Graph) {
+        let is_main = std::ptr::eq(graph, &self.model.graph);
+        let mut unclaimed: FxHashSet<_> = graph.nodes.iter().flat_map(Node::results).collect();
+        for output in &graph.outputs {
+            let source = self.names.get(output.value).to_owned();
+            let name = match () {
+                () if is_main => output.name.clone(),
+                () if unclaimed.remove(&output.value) => source.clone(),
+                () => self.names.claim(&output.name),
+            };
+            if name != source && !proto.output.iter().any(|earlier| earlier.name == name) {
+                let (input, output) = (vec![source], vec![name.clone()]);
+                proto.node.push(proto::Node {
+                    op_type: "Identity".into(),
+                    input,
+                    output,
+                    ..Default::default()
+                });
+            }
+            proto.output.push(value_info(name, &output.declared));
+        }
+    }
+
+    fn declaration(&self, id: ValueId) -> proto::ValueInfo {
+        value_info(self.names.get(id).into(), &self.model.values[id].declared)
+    }
+
+    fn node(&mut self, node: &Node) -> proto::Node {
+        let names = |ids: &[Option<ValueId>]| {
+            ids.iter().map(|id| id.map_or("", |id| self.names.get(id)).into()).collect()
+        };
+        proto::Node {
+            input: names(&node.inputs),
+            output: names(&node.outputs),
+            name: if node.name.is_empty() { String::new() } else { self.node_names.claim(&node.name) },
+            op_type: node.op.clone(),
+            domain: node.domain.clone(),
+            attribute: node
+                .attributes
+                .iter()
+                .map(|(name, attribute)| self.attribute(name, attribute))
+                .collect(),
+            overload: String::new(),
+        }
+    }
+
+    fn attribute(&mut self, name: &str, attribute: &Attribute) -> proto::Attribute {
+        let mut proto = proto::Attribute { name: name.into(), ..Default::default() };
+        let tensor = |tensor| tensors::write("", tensor);
+        match attribute {
+            Attribute::Int(value) => (proto.kind, proto.i) = (kind::INT, Some(*value)),
+            Attribute::Float(value) => (proto.kind, proto.f) = (kind::FLOAT, Some(*value)),
+            Attribute::String(value) => (proto.kind, proto.s) = (kind::STRING, Some(value.clone())),
+            Attribute::Tensor(value) => (proto.kind, proto.t) = (kind::TENSOR, Some(tensor(value).into())),
+            Attribute::Graph(graph) => (proto.kind, proto.g) = (kind::GRAPH, Some(self.graph(graph).into())),
+            Attribute::Ints(values) => (proto.kind, proto.ints) = (kind::INTS, values.clone()),
+            Attribute::Floats(values) => (proto.kind, proto.floats) = (kind::FLOATS, values.clone()),
+            Attribute::Strings(values) => (proto.kind, proto.strings) = (kind::STRINGS, values.clone()),
+            Attribute::Tensors(values) => {
+                (proto.kind, proto.tensors) = (kind::TENSORS, values.iter().map(tensor).collect());
+            }
+            Attribute::Graphs(graphs) => {
+                (proto.kind, proto.graphs) =
+                    (kind::GRAPHS, graphs.iter().map(|graph| self.graph(graph)).collect());
+            }
+            Attribute::Foreign(encoded) => proto.merge(encoded.clone()).expect("the reader encoded it"),
+        }
+        proto
+    }
+}
+
+fn value_info(name: String, declared: &Option<Type>) -> proto::ValueInfo {
+    proto::ValueInfo { name, encoded_type: declared.as_ref().map(types::write).unwrap_or_default() }
+}

@@ -1,0 +1,172 @@
+//! Operators that move elements without looking at them.
+//!
+//! They are generic, so the same code moves the bytes of a weight and the symbols of a shape.
+
+use ndarray::{ArrayD, ArrayViewD, Axis, Dimension, IxDyn, Slice, Zip};
+
+use crate::graph::Node;
+
+pub trait Operands<T> {
+    /// The operand whose elements are moved.
+    fn data(&self, index: usize) -> Option<ArrayViewD<'_, T>>;
+    /// The values of an operand that says where they go.
+    fn ints(&self, index: usize) -> Option<ArrayD<i64>>;
+}
+
+/// Whether an operator changes at most the shape of its first operand.
+pub fn keeps_element_order(node: &Node) -> bool {
+    matches!(node.kind(), "Flatten" | "Identity" | "Reshape" | "Squeeze" | "Unsqueeze")
+}
+
+/// Resolves an axis or index that may count from the end.
+pub fn axis_index(index: i64, length: usize) -> Option<usize> {
+    let resolved = if index < 0 { index.checked_add(length.try_into().ok()?)? } else { index };
+    usize::try_from(resolved).ok().filter(|&resolved| resolved < length)
+}
+
+/// The elements of each result in row-major order, given the results' shapes.
+///
+/// `None` for another kind of operator, an unknown operand, or an index out of range.
+pub fn rearrange<T: Clone>(
+    node: &Node,
+    operands: &impl Operands<T>,
+    shapes: &[Vec<usize>],
+) -> Option<Vec<Vec<T>>> {
+    let shape = shapes.first()?.as_slice();
+    if node.kind() == "Where" {
+        let (condition, yes, no) = (operands.ints(0)?, operands.data(1)?, operands.data(2)?);
+        let all = Zip::from(condition.broadcast(shape)?).and(yes.broadcast(shape)?).and(no.broadcast(shape)?);
+        return Some(vec![flat(all.map_collect(|&c, yes, no| if c != 0 { yes } else { no }.clone()).view())]);
+    }
+    let data = operands.data(0)?;
+    let axis = || axis_index(node.int("axis").unwrap_or(0), data.ndim()).map(Axis);
+    let elements = match node.kind() {
+        _ if keeps_element_order(node) => flat(data),
+        "Expand" => flat(data.broadcast(shape)?),
+        "Transpose" => match node.ints("perm") {
+            Some(perm) => {
+                let perm: Option<Vec<_>> = perm.iter().map(|&axis| axis_index(axis, perm.len())).collect();
+                flat(data.permuted_axes(perm?))
+            }
+            None => flat(data.reversed_axes()),
+        },
+        "Concat" => {
+            let parts: Option<Vec<_>> = (0..node.inputs.len()).map(|index| operands.data(index)).collect();
+            flat(ndarray::concatenate(axis()?, &parts?).ok()?.view())
+        }
+        "Split" => {
+            let (axis, mut end) = (axis()?, 0);
+            let part = |shape: &Vec<usize>| {
+                let start = end;
+                end += shape[axis.0];
+                (end <= data.len_of(axis)).then(|| flat(data.slice_axis(axis, (start..end).into())))
+            };
+            return shapes.iter().map(part).collect();
+        }
+        "Slice" => flat(slice(node, operands, data)?),
+        "Tile" => pick(&data, shape, |at| {
+            at.iter_mut().zip(data.shape()).for_each(|(at, size)| *at %= size);
+            Some(())
+        })?,
+        "Gather" => {
+            let (axis, indices) = (axis()?, operands.ints(1)?);
+            let indices: Option<Vec<_>> = indices.iter().map(|&i| axis_index(i, data.len_of(axis))).collect();
+            flat(data.select(axis, &indices?).view())
+        }
+        "GatherElements" => {
+            let (axis, indices) = (axis()?, operands.ints(1)?);
+            pick(&data, shape, |at| {
+                at[axis.0] = axis_index(*indices.get(&*at)?, data.len_of(axis))?;
+                Some(())
+            })?
+        }
+        "GatherND" if !node.flag("batch_dims") => {
+            let (starts, length) = blocks(&operands.ints(1)?, data.shape())?;
+            let data = flat(data);
+            starts.into_iter().flat_map(|start| &data[start..][..length]).cloned().collect()
+        }
+        "ScatterND" if node.string("reduction").is_none_or(|reduction| reduction == "none") => {
+            let ((starts, length), updates) =
+                (blocks(&operands.ints(1)?, data.shape())?, flat(operands.data(2)?));
+            let mut data = flat(data);
+            for (index, start) in starts.into_iter().enumerate() {
+                data[start..][..length].clone_from_slice(updates.get(index * length..)?.get(..length)?);
+            }
+            data
+        }
+        _ => return None,
+    };
+    (elements.len() == shape.iter().product::<usize>()).then(|| vec![elements])
+}
+
+fn flat<T: Clone>(view: ArrayViewD<T>) -> Vec<T> {
+    let mut elements = Vec::with_capacity(view.len());
+    // Row by row, since stepping an index of dynamic rank for each element is slow.
+    for row in view.rows() {
+        row.iter().for_each(|element| elements.push(element.clone()));
+    }
+    elements
+}
+
+/// Builds a result by mapping each of its positions to one in `data`.
+fn pick<T: Clone>(
+    data: &ArrayViewD<T>,
+    shape: &[usize],
+    source: impl Fn(&mut [usize]) -> Option<()>,
+) -> Option<Vec<T>> {
+    let element = |mut at: IxDyn| {
+        source(at.slice_mut())?;
+        data.get(at).cloned()
+    };
+    ndarray::indices(shape).into_iter().map(element).collect()
+}
+
+/// Where each row of GatherND's or ScatterND's indices points in flat data, and how many elements.
+fn blocks(indices: &ArrayD<i64>, shape: &[usize]) -> Option<(Vec<usize>, usize)> {
+    let length: usize = shape.get(*indices.shape().last()?..)?.iter().product();
+    let start = |row: ndarray::ArrayView1<i64>| {
+        let block =
+            row.iter().zip(shape).try_fold(0, |flat, (&at, &size)| Some(flat * size + axis_index(at, size)?));
+        Some(block? * length)
+    };
+    Some((indices.rows().into_iter().map(start).collect::<Option<_>>()?, length))
+}
+
+fn slice<'a, T>(
+    node: &Node,
+    operands: &impl Operands<T>,
+    mut data: ArrayViewD<'a, T>,
+) -> Option<ArrayViewD<'a, T>> {
+    let list = |name, index| match node.input(index) {
+        Some(_) => operands.ints(index).map(|values| Some(values.into_iter().collect())),
+        None => Some(node.ints(name).map(<[i64]>::to_vec)),
+    };
+    let (starts, ends, axes, steps) =
+        (list("starts", 1)??, list("ends", 2)??, list("axes", 3)?, list("steps", 4)?);
+    for (index, (&start, &end)) in starts.iter().zip(&ends).enumerate() {
+        let axis = Axis(axis_index(
+            axes.as_ref().map_or(Some(index as i64), |a| a.get(index).copied())?,
+            data.ndim(),
+        )?);
+        let step = steps.as_ref().map_or(Some(1), |steps| steps.get(index).copied())?;
+        data.slice_axis_inplace(axis, slice_indices(start, end, step, data.len_of(axis))?);
+    }
+    Some(data)
+}
+
+/// ONNX's slice of an axis in ndarray's terms, where a negative step walks `start..end` backwards.
+fn slice_indices(start: i64, end: i64, step: i64, length: usize) -> Option<Slice> {
+    let length = i64::try_from(length).ok()?;
+    let [start, end] = [start, end].map(|index| if index < 0 { index + length } else { index });
+    let (low, high) = match step {
+        0 => return None,
+        _ if length == 0 => (0, 0),
+        1.. => (start.clamp(0, length), end.clamp(0, length)),
+        _ => (end.clamp(-1, length - 1) + 1, start.clamp(0, length - 1) + 1),
+    };
+    Some(Slice::new(
+        low.min(high) as isize,
+        Some(high as isize),
+        step.clamp(-length - 1, length + 1) as isize,
+    ))
+}

@@ -1,0 +1,115 @@
+//! Decides which nodes of constants are computed now. Folding must not inflate a model.
+
+use rustc_hash::{FxHashMap, FxHashSet};
+
+use crate::analysis::Analysis;
+use crate::eval::{Call, Expected};
+use crate::graph::{DType, Model, Node, Tensor, ValueId, Values};
+use crate::operators::{Binary, Operand, is_pure, signature};
+
+/// Growth below this is no more than the nodes that it replaces.
+const FREE_GROWTH: usize = 256;
+/// What one node may add. Masks and index grids need this much, and a copy of a weight needs more.
+const MOST_NODE_GROWTH: usize = 1 << 20;
+/// The same for a node that only repeats its operand, which costs a runtime next to nothing.
+const MOST_REPETITION: usize = 256 << 10;
+/// All nodes together may add [`MOST_NODE_GROWTH`], and this share of the weights.
+const WEIGHTS_PER_GROWTH: usize = 32;
+
+/// Which float results are worth computing.
+pub enum Reach {
+    Everything,
+    /// FLOAT64, and these, from which integers or sizes are derived.
+    Only(FxHashSet<ValueId>),
+}
+
+impl Reach {
+    pub fn integers(model: &Model) -> Self {
+        let mut wanted = FxHashSet::default();
+        for node in model.graph.all_nodes().into_iter().rev() {
+            let Some(signature) = signature(node).filter(|_| !matches!(node.kind(), "Shape" | "Size")) else {
+                continue;
+            };
+            let leaves_floats =
+                node.op.starts_with("Cast") || Binary::of(node).is_some_and(Binary::is_comparison);
+            let all = leaves_floats || node.results().any(|id| wanted.contains(&id));
+            let operands =
+                node.inputs.iter().enumerate().filter(|(i, _)| all || signature.operand(*i) == Operand::Size);
+            wanted.extend(operands.filter_map(|(_, id)| *id));
+        }
+        Self::Only(wanted)
+    }
+
+    fn includes(&self, id: ValueId, dtype: DType) -> bool {
+        match self {
+            Self::Everything => true,
+            Self::Only(wanted) => dtype.is_integer() || dtype == DType::F64 || wanted.contains(&id),
+        }
+    }
+}
+
+pub struct Evaluator {
+    reach: Reach,
+    opset: i64,
+    /// The bytes that may still be added. A constant that loses its last use gives its bytes back.
+    allowance: usize,
+}
+
+impl Evaluator {
+    pub fn new(model: &Model, reach: Reach) -> Self {
+        let weights: usize = model.constants().iter().map(|(_, tensor)| tensor.data().len()).sum();
+        Self { reach, opset: model.opset(), allowance: MOST_NODE_GROWTH + weights / WEIGHTS_PER_GROWTH }
+    }
+
+    /// The node's results, if its operands are constants and the results are small enough.
+    pub fn evaluate(
+        &mut self,
+        node: &Node,
+        values: &Values,
+        analysis: &Analysis,
+        uses: &FxHashMap<ValueId, usize>,
+    ) -> Option<Vec<Tensor>> {
+        // Quantize and Dequantize of weights are how a builder learns of INT8.
+        if !is_pure(node) || node.op.ends_with("uantizeLinear") {
+            return None;
+        }
+        let operand = |id: &Option<ValueId>| id.map_or(Some(None), |id| values.constant(id).map(Some));
+        let operands = node.inputs.iter().map(operand).collect::<Option<_>>()?;
+        let expect = |id: &Option<ValueId>| {
+            let fact = analysis.fact((*id)?);
+            let dtype = fact
+                .dtype
+                .filter(|&dtype| !fact.is_container && id.is_some_and(|id| self.reach.includes(id, dtype)))?;
+            Some(Expected { dtype, shape: fact.static_shape() })
+        };
+        let call = Call {
+            node,
+            opset: self.opset,
+            operands,
+            results: node.outputs.iter().map(expect).collect::<Option<_>>()?,
+        };
+
+        let distinct: FxHashSet<_> = node.operands().collect();
+        let is_last_use =
+            |id: &ValueId| uses.get(id).is_none_or(|&n| n <= node.operands().filter(|o| o == id).count());
+        let freed: usize = distinct
+            .into_iter()
+            .filter(is_last_use)
+            .filter_map(|id| Some(values.constant(id)?.data().len()))
+            .sum();
+        let most_growth = if matches!(node.kind(), "ConstantOfShape" | "Expand" | "Tile") {
+            MOST_REPETITION
+        } else {
+            MOST_NODE_GROWTH
+        };
+        let room = freed + most_growth.min(self.allowance).max(FREE_GROWTH);
+        let most_bytes =
+            node.results().try_fold(0usize, |sum, id| sum.checked_add(analysis.fact(id).most_bytes()?));
+        most_bytes.filter(|&bytes| bytes <= room)?;
+
+        let results = call.evaluate()?;
+        let added: usize = results.iter().map(|tensor| tensor.data().len()).sum();
+        self.allowance = (self.allowance + freed).saturating_sub(added);
+        Some(results)
+    }
+}

@@ -1,0 +1,33 @@
+//! Brings the declared shapes of inputs and outputs in line with the profile.
+
+use crate::analysis::{Analysis, Dim, Fact};
+use crate::graph::{Extent, Model, Type};
+
+/// A dimension that every profile pins has been folded as a constant, so it is declared as one.
+pub fn declare_shapes(model: &mut Model, analysis: &Analysis) {
+    let mut names = vec![];
+    for &id in &model.graph.inputs {
+        let (declared, fact) = (&mut model.values[id].declared, analysis.fact(id));
+        refine(declared, fact, &[]);
+        let extents = declared.as_ref().and_then(Type::shape).unwrap_or_default();
+        let dims = fact.shape.iter().flatten().cloned().zip(extents.iter().cloned());
+        names.extend(dims.filter(|(_, extent)| extent.fixed().is_none()));
+    }
+    for output in &mut model.graph.outputs {
+        refine(&mut output.declared, analysis.fact(output.value), &names);
+    }
+}
+
+fn refine(declared: &mut Option<Type>, fact: &Fact, inputs: &[(Dim, Extent)]) {
+    let (Some(dtype), Some(shape), false) = (fact.dtype, &fact.shape, fact.is_container) else { return };
+    let old = declared.as_ref().and_then(Type::shape).filter(|old| old.len() == shape.len());
+    let extent = |(axis, dim): (usize, &Dim)| {
+        let of_input = inputs.iter().find(|(input, _)| input == dim).map(|(_, extent)| extent);
+        match (dim.known().and_then(|size| size.try_into().ok()), old.map(|old| &old[axis])) {
+            (Some(size), _) => Extent::Fixed(size),
+            (None, Some(named @ Extent::Named(_))) => named.clone(),
+            (None, old) => of_input.or(old).cloned().unwrap_or(Extent::Unknown),
+        }
+    };
+    *declared = Some(Type::tensor(dtype, shape.iter().enumerate().map(extent)));
+}

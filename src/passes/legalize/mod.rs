@@ -1,0 +1,107 @@
+//! Narrows INT64 to INT32 and FLOAT64 to FLOAT32, and never changes a result without saying so.
+
+mod explain;
+mod floats;
+mod io_types;
+mod narrow;
+mod sentinels;
+#[cfg(test)]
+mod tests;
+mod verdict;
+
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize};
+
+pub use verdict::{Int64Survey, Int64Tensor, Verdicts};
+
+use super::fold::{remove_dead, settle_integers};
+use super::{Abilities, verify_after};
+use crate::analysis::Analysis;
+use crate::diagnostic::{Result, Warning};
+use crate::graph::{DType, Model};
+use crate::profile::Envelope;
+use verdict::{Doubts, Verdict};
+
+/// What becomes of INT64 tensors.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, clap::ValueEnum)]
+#[serde(rename_all = "lowercase")]
+#[non_exhaustive]
+pub enum Int64 {
+    /// Narrow what fits. Keep the rest where the target has INT64, and otherwise warn or refuse.
+    #[default]
+    Auto,
+    /// Narrow everything, and refuse what is not proved to fit.
+    Strict,
+    /// Leave INT64 and FLOAT64 as they are.
+    Keep,
+}
+
+/// The options that legalize reads.
+#[derive(Clone, Debug, Serialize)]
+pub struct Narrowing {
+    pub int64: Int64,
+    pub target: Abilities,
+    pub io_types: BTreeMap<String, DType>,
+}
+
+impl Narrowing {
+    /// Whether a tensor that is not proved to fit can stay INT64.
+    fn may_keep_int64(&self) -> bool {
+        self.target.has_int64 && self.int64 != Int64::Strict
+    }
+}
+
+pub fn legalize(
+    model: &mut Model,
+    envelope: &Envelope,
+    options: &Narrowing,
+    warnings: &mut Vec<Warning>,
+) -> Result<()> {
+    io_types::apply(model, envelope, options, warnings)?;
+    if options.int64 == Int64::Keep {
+        if !options.target.has_int64 {
+            warnings.extend(explain::left_to_the_builder(&survey(model.clone(), envelope)));
+        }
+        return Ok(());
+    }
+    let mut doubts = settle(model, envelope, options);
+    let analysis = Analysis::of(model, envelope);
+    let verdicts = Verdicts::of(model, &analysis);
+    if !options.may_keep_int64() {
+        if let Some(culprit) = verdicts.overflowing().next() {
+            return Err(explain::overflow(model, envelope, &analysis, options, culprit));
+        }
+        doubts.extend(&verdicts);
+        match options.int64 {
+            Int64::Strict => explain::refuse_doubts(model, &doubts)?,
+            _ => warnings.extend(explain::warn_of_doubts(model, &doubts)),
+        }
+    }
+    floats::check(model, &analysis, warnings)?;
+    let fits = |id| !options.may_keep_int64() || Verdict::of(&analysis, id) == Verdict::Fits;
+    narrow::narrow(model, &analysis, &fits, options, warnings);
+    remove_dead(model);
+    verify_after("narrowing", model);
+    Ok(())
+}
+
+/// The verdicts that legalize would reach.
+pub fn survey(mut model: Model, envelope: &Envelope) -> Int64Survey {
+    settle(
+        &mut model,
+        envelope,
+        &Narrowing { int64: Int64::Strict, target: Abilities::onnx(), io_types: BTreeMap::new() },
+    );
+    Verdicts::of(&model, &Analysis::of(&model, envelope)).survey(&model)
+}
+
+/// Gets rid of the wide constants that are not data: those that cancel, sit in a dead branch, or
+/// only mean "to the end".
+fn settle(model: &mut Model, envelope: &Envelope, options: &Narrowing) -> Doubts {
+    settle_integers(model, envelope);
+    let doubts = sentinels::bound(model, envelope, options);
+    remove_dead(model);
+    verify_after("bounding sentinels", model);
+    doubts
+}

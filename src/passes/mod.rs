@@ -1,0 +1,48 @@
+//! Legalize, fold and lower: pure functions from model to model.
+
+mod fold;
+mod legalize;
+mod lower;
+#[cfg(test)]
+mod properties;
+
+use serde::Serialize;
+
+pub use fold::fold;
+pub use legalize::{Int64, Narrowing, legalize, survey};
+pub use legalize::{Int64Survey, Int64Tensor};
+pub use lower::lower;
+
+use crate::graph::{Model, verify};
+
+/// What a target can do. Passes go by this description, and never by a vendor's name.
+#[derive(Clone, Debug, PartialEq, Serialize)]
+pub struct Abilities {
+    /// For refusals only. Nothing that is cached mentions it, so like targets share their stages.
+    #[serde(skip)]
+    pub name: String,
+    pub has_int64: bool,
+    pub has_float64: bool,
+    /// A Slice may end at the limit of INT32. TensorRT 8.5 builds that, and then fails to run it.
+    pub has_open_slices: bool,
+    /// A Loop's body may read its iteration number.
+    pub has_iteration_number: bool,
+}
+
+impl Abilities {
+    /// Everything that the ONNX standard has.
+    pub fn onnx() -> Self {
+        Self {
+            name: "ONNX".into(),
+            has_int64: true,
+            has_float64: true,
+            has_open_slices: true,
+            has_iteration_number: true,
+        }
+    }
+}
+
+/// Holds a pass to the IR's invariants, in tests and debug builds.
+fn verify_after(pass: &str, model: &Model) {
+    debug_assert_eq!(verify(model), [""; 0], "after {pass}");
+}

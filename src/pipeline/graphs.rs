@@ -1,0 +1,28 @@
+//! Graphs in the store: a small ONNX file whose external data are blobs, named by their digests.
+
+use crate::diagnostic::{Error, Result};
+use crate::graph::Model;
+use crate::onnx::{self, External, WEIGHT_BYTES};
+use crate::store::{Digest, Store};
+
+/// Returns the graph's digest, and all blobs that it consists of.
+pub fn save(store: &Store, model: &Model) -> Result<(Digest, Vec<Digest>)> {
+    let data = model.constants().into_iter().map(|(_, tensor)| tensor.data());
+    store.put_all(&data.filter(|data| data.len() >= WEIGHT_BYTES).collect::<Vec<_>>())?;
+    let mut blobs = vec![];
+    let encoded = onnx::encode(model, &mut |weight| {
+        blobs.push(store.digest(weight));
+        Some(External { location: blobs.last()?.to_string(), offset: 0 })
+    });
+    let graph = store.put(&encoded.concat())?;
+    blobs.push(graph);
+    Ok((graph, blobs))
+}
+
+/// `None` if any part of the graph is missing or damaged.
+pub fn load(store: &Store, graph: Digest) -> Option<Model> {
+    let mut weight = |location: &str| {
+        Digest::parse(location).and_then(|digest| store.get(digest)).ok_or_else(|| Error::refused(location))
+    };
+    onnx::decode(store.get(graph)?, &mut weight).ok()
+}

@@ -1,0 +1,79 @@
+//! Describes a model or an engine. This runs in the worker.
+
+use std::collections::BTreeMap;
+use std::path::Path;
+
+use serde::{Deserialize, Serialize};
+
+use super::report::Interface;
+use super::{Port, manifest};
+use crate::analysis::check_profiles;
+use crate::diagnostic::{Result, Warning};
+use crate::graph::text;
+use crate::onnx::OnnxFile;
+use crate::passes::{self, Int64Survey};
+use crate::profile::{self, Shapes};
+
+/// What a file turned out to be.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[non_exhaustive]
+pub enum Inspection {
+    /// A model.
+    Model(Box<ModelSummary>),
+    /// An engine's manifest.
+    Manifest(serde_json::Value),
+}
+
+/// A model at a glance, with its functions inlined.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct ModelSummary {
+    /// The version of this format. Keys may be added without a change to it.
+    pub format_version: u32,
+    /// The version of each operator domain.
+    pub opsets: BTreeMap<String, i64>,
+    /// Without initializers that are also listed as inputs.
+    pub inputs: Vec<Port>,
+    /// As the model declares them.
+    pub outputs: Vec<Port>,
+    /// How many nodes use each operator, in subgraphs too. Constant nodes count as weights.
+    pub operators: BTreeMap<String, usize>,
+    /// The size of all constants.
+    pub weight_bytes: usize,
+    /// The verdicts on its INT64 tensors, under the given shapes and ranges.
+    pub int64: Int64Survey,
+    /// About the given shapes.
+    pub warnings: Vec<Warning>,
+    /// The graph as text, if that was asked for.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub graph: Option<String>,
+}
+
+pub fn inspect(path: &Path, shapes: &Shapes, with_graph: bool) -> Result<Inspection> {
+    if let Some(manifest) = manifest::find(path)? {
+        return Ok(Inspection::Manifest(manifest));
+    }
+    let (model, mut warnings) = (OnnxFile::open(path)?.to_model()?, vec![]);
+    let profiles = profile::bind(&model, shapes, false, &mut warnings)?;
+    // A model that cannot run is just what people want to look at.
+    warnings.extend(check_profiles(&model, &profiles).err().map(|error| Warning::new(error.message)));
+    let mut operators = BTreeMap::new();
+    for node in model.graph.all_nodes() {
+        let name =
+            if node.domain.is_empty() { node.op.clone() } else { format!("{}::{}", node.domain, node.op) };
+        *operators.entry(name).or_default() += 1;
+    }
+    let Interface { inputs, outputs } = Interface::of(&model);
+    let domain = |name: &String| if name.is_empty() { "ai.onnx".into() } else { name.clone() };
+    Ok(Inspection::Model(Box::new(ModelSummary {
+        format_version: 1,
+        opsets: model.opsets.iter().map(|(name, &version)| (domain(name), version)).collect(),
+        inputs,
+        outputs,
+        operators,
+        weight_bytes: model.constants().iter().map(|(_, tensor)| tensor.data().len()).sum(),
+        graph: with_graph.then(|| text::print(&model)),
+        int64: passes::survey(model, &profiles.envelope()),
+        warnings,
+    })))
+}

@@ -1,0 +1,67 @@
+//! The key of every cache entry: the identity of the code, the content of the input, and only those
+//! options that the step reads. No key holds a path, a time or a timeout.
+
+use serde::Serialize;
+
+use crate::passes::{Abilities, Narrowing};
+use crate::profile::{Envelope, Profiles, Shapes};
+use crate::store::Digest;
+use crate::targets::tensorrt::{BuilderOptions, Identity};
+
+/// Identifies the graph stages. See `build.rs`.
+const SOURCES: &str = env!("KILN_SOURCE_HASH");
+/// Identifies the code that drives the builder, so that engines survive an upgrade of kiln.
+/// Raise it when the same key would give another engine, or a record that cannot be read.
+const ENGINE_VERSION: u32 = 1;
+
+#[derive(Clone, Serialize)]
+pub enum Key<'a> {
+    /// The digests of the pieces of the model's files.
+    Import(&'a [Digest]),
+    Profiles {
+        graph: Digest,
+        shapes: &'a Shapes,
+        must_be_complete: bool,
+    },
+    Legalize {
+        graph: Digest,
+        envelope: &'a Envelope,
+        options: &'a Narrowing,
+    },
+    Fold {
+        graph: Digest,
+        envelope: &'a Envelope,
+    },
+    Lower {
+        graph: Digest,
+        envelope: &'a Envelope,
+        target: &'a Abilities,
+    },
+    Onnx {
+        graph: Digest,
+        metadata: Digest,
+    },
+    Engine {
+        graph: Digest,
+        toolchain: &'a Identity,
+        profiles: &'a Profiles,
+        options: &'a BuilderOptions,
+        plugins: &'a [Digest],
+    },
+}
+
+impl Key<'_> {
+    pub fn digest(&self) -> Digest {
+        self.digest_for(SOURCES, ENGINE_VERSION)
+    }
+
+    fn digest_for(&self, sources: &str, engine_version: u32) -> Digest {
+        match self {
+            Self::Engine { .. } => Digest::of_value(&(engine_version, self)),
+            _ => Digest::of_value(&(sources, self)),
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests;

@@ -1,0 +1,67 @@
+//! The JSON file beside an engine, which says what the engine takes and what built it.
+
+use std::path::Path;
+
+use bytes::Bytes;
+use serde_json::{Value, json};
+
+use super::Job;
+use super::emit::Engine;
+use super::run::Step;
+use crate::diagnostic::{Error, Result};
+use crate::mapped::MappedFile;
+use crate::store::Digest;
+use crate::targets::tensorrt::Identity;
+
+/// Keys may be added without a change to this.
+const FORMAT_VERSION: u64 = 1;
+
+/// It holds no path and no time, so the same key gives the same manifest anywhere.
+pub fn write(job: &Job, toolchain: &Identity, step: &Step<Engine>, engine_bytes: usize) -> Bytes {
+    let Engine { blob, built } = &step.output;
+    let manifest = json!({
+        "format_version": FORMAT_VERSION,
+        "kiln": env!("CARGO_PKG_VERSION"),
+        "target": job.target,
+        "key": step.key,
+        "engine": {"sha256": blob, "bytes": engine_bytes},
+        "toolchain": toolchain,
+        "options": job.builder,
+        "inputs": built.inputs,
+        "outputs": built.outputs,
+        "profiles": built.profiles,
+        "ranges": job.shapes.ranges,
+    });
+    format!("{manifest:#}\n").into()
+}
+
+/// The manifest that `path` is, or else the one beside it. `None` if there is neither.
+pub fn find(path: &Path) -> Result<Option<Value>> {
+    let read = |path: &Path| {
+        let manifest: Value = serde_json::from_slice(&MappedFile::open(path).ok()?.bytes).ok()?;
+        (manifest["format_version"].is_u64() && manifest["kiln"].is_string()).then_some(manifest)
+    };
+    let (own, beside) = (read(path), path.with_added_extension("json"));
+    let Some(manifest) = own.clone().or_else(|| read(&beside).filter(|_| path.exists())) else {
+        return Ok(None);
+    };
+    if manifest["format_version"].as_u64() > Some(FORMAT_VERSION) {
+        return Err(Error::refused(format!(
+            "the manifest is in format {}, from a newer kiln",
+            manifest["format_version"]
+        )));
+    }
+    let is_described = || {
+        MappedFile::open(path)
+            .is_ok_and(|file| manifest["engine"]["sha256"] == json!(Digest::of(&file.bytes)))
+    };
+    if own.is_none() && !is_described() {
+        return Err(Error::refused(format!(
+            "`{}` is not the engine that `{}` describes",
+            path.display(),
+            beside.display()
+        ))
+        .hint("it is damaged or was replaced; convert the model again"));
+    }
+    Ok(Some(manifest))
+}

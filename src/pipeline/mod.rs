@@ -1,0 +1,21 @@
+//! A conversion from end to end.
+//!
+//! The calling process only supervises (`supervise`). The stages run in a worker (`stages`), where
+//! reading a file, waiting for a lock and a vendor's builder can all be killed at a deadline.
+
+mod deliver;
+mod emit;
+mod graphs;
+mod inspect;
+mod job;
+mod keys;
+mod manifest;
+mod report;
+mod run;
+mod stages;
+mod supervise;
+
+pub use inspect::{Inspection, ModelSummary};
+pub use job::{Job, Stage, Target, Timeouts};
+pub use report::{Artifact, Port, Progress, Report, StageReport};
+pub use supervise::{Kiln, serve_as_worker};

@@ -1,0 +1,152 @@
+//! What a conversion tells its caller, along the way and at the end.
+
+use std::path::PathBuf;
+
+use serde::{Deserialize, Serialize};
+
+use super::Stage;
+use crate::diagnostic::{Error, Warning};
+use crate::graph::{Extent, Model, Type};
+
+const FORMAT_VERSION: u32 = 1;
+
+/// The outcome of a conversion. Serialized, this is what `--json` prints.
+#[derive(Clone, Debug, Serialize)]
+#[non_exhaustive]
+pub struct Report {
+    /// The version of this format. Keys may be added without a change to it.
+    pub format_version: u32,
+    /// The stages that finished.
+    pub stages: Vec<StageReport>,
+    /// The artifact's inputs. After a failure, those of the last stage that finished.
+    pub inputs: Vec<Port>,
+    /// Likewise its outputs.
+    pub outputs: Vec<Port>,
+    /// The same whether a stage ran or came from the cache.
+    pub warnings: Vec<Warning>,
+    /// `None` on failure.
+    pub artifact: Option<Artifact>,
+    /// `None` on success.
+    pub error: Option<Error>,
+}
+
+/// A stage that finished.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct StageReport {
+    /// Which one.
+    pub name: Stage,
+    /// The SHA-256 of all that its result depends on.
+    pub key: String,
+    /// Whether the result was in the cache.
+    pub cached: bool,
+    /// How long it took.
+    pub seconds: f64,
+}
+
+/// An input or an output.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Port {
+    /// Its name in the model.
+    pub name: String,
+    /// An element type such as `float32`, or a container such as `sequence(float32)`.
+    pub dtype: String,
+    /// `None` if even the rank is open.
+    pub shape: Option<Vec<Extent>>,
+}
+
+/// The file that a conversion wrote.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Artifact {
+    /// As given in the job.
+    pub path: PathBuf,
+    /// Of that file.
+    pub sha256: String,
+    /// Files written beside it: an engine's manifest, or the external data of a large ONNX model.
+    pub companions: Vec<PathBuf>,
+}
+
+/// News of work in progress.
+#[derive(Clone, Copy, Debug)]
+#[non_exhaustive]
+pub enum Progress<'a> {
+    /// Work on the named stage starts or resumes.
+    Working(&'a str),
+    /// The named stage waits for another process that is computing the same key.
+    Waiting(&'a str),
+    /// What the builder is doing.
+    Phase(&'a str),
+    /// A stage is done.
+    Finished(&'a StageReport),
+    /// Raised by the stage that just finished.
+    Warning(&'a Warning),
+}
+
+/// A model's inputs and outputs.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Interface {
+    pub inputs: Vec<Port>,
+    pub outputs: Vec<Port>,
+}
+
+/// What a worker sends when a stage is done.
+#[derive(Serialize, Deserialize)]
+pub struct Finished {
+    pub stage: StageReport,
+    pub interface: Interface,
+    pub warnings: Vec<Warning>,
+}
+
+impl Report {
+    /// The report of a conversion that failed before it began.
+    pub fn of_error(error: Error) -> Self {
+        Self { error: Some(error), ..Self::empty() }
+    }
+
+    pub(crate) fn empty() -> Self {
+        let (stages, inputs, outputs, warnings) = Default::default();
+        Self {
+            format_version: FORMAT_VERSION,
+            stages,
+            inputs,
+            outputs,
+            warnings,
+            artifact: None,
+            error: None,
+        }
+    }
+
+    /// A stage may finish twice: after damage is found in the cache, or in a second worker.
+    pub(crate) fn record(&mut self, finished: Finished, observe: &mut dyn FnMut(Progress)) {
+        let Finished { stage, interface, warnings } = finished;
+        (self.inputs, self.outputs) = (interface.inputs, interface.outputs);
+        match self.stages.iter_mut().find(|known| known.name == stage.name) {
+            Some(_) if stage.cached => {}
+            Some(known) => *known = stage,
+            None => {
+                observe(Progress::Finished(&stage));
+                warnings.iter().for_each(|warning| observe(Progress::Warning(warning)));
+                self.stages.push(stage);
+                self.warnings.extend(warnings);
+            }
+        }
+    }
+}
+
+impl Interface {
+    pub fn of(model: &Model) -> Self {
+        let port = |name: &String, declared: &Option<Type>| Port {
+            name: name.clone(),
+            dtype: declared
+                .as_ref()
+                .map_or("unknown".into(), |t| t.dtype().map_or(t.to_string(), |dtype| dtype.to_string())),
+            shape: declared.as_ref().and_then(Type::shape).map(Vec::from),
+        };
+        Self {
+            inputs: model.inputs().map(|(_, input)| port(&input.name, &input.declared)).collect(),
+            outputs: model.graph.outputs.iter().map(|output| port(&output.name, &output.declared)).collect(),
+        }
+    }
+}

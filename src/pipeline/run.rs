@@ -1,0 +1,111 @@
+//! The state of one conversion inside its worker, and the way every step goes through the cache.
+
+use std::cell::Cell;
+use std::path::Path;
+use std::time::Instant;
+
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+
+use super::keys::Key;
+use super::report::{Finished, Interface, StageReport};
+use super::{Job, Stage, graphs};
+use crate::diagnostic::{Error, Result, Warning};
+use crate::graph::Model;
+use crate::onnx::OnnxFile;
+use crate::store::{Digest, Store};
+use crate::worker::{Activity, Channel};
+
+pub struct Run<'a> {
+    pub job: &'a Job,
+    /// A folder beside the output, which the parent removes.
+    pub scratch: &'a Path,
+    pub source: OnnxFile,
+    pub store: Store,
+    /// Entries are followed without reading their graphs, until a graph turns out to be damaged.
+    pub is_wary: Cell<bool>,
+    /// When the last stage finished.
+    pub lap: Cell<Instant>,
+}
+
+/// What an entry holds. A hit replays the warnings.
+#[derive(Serialize, Deserialize)]
+struct Record<T> {
+    output: T,
+    warnings: Vec<Warning>,
+}
+
+/// The result of a step, from the cache or not.
+pub struct Step<T> {
+    pub output: T,
+    pub warnings: Vec<Warning>,
+    pub key: Digest,
+    pub cached: bool,
+}
+
+impl Run<'_> {
+    pub fn lookup<T: DeserializeOwned>(&self, key: &Key, is_usable: impl Fn(&T) -> bool) -> Option<Step<T>> {
+        let key = key.digest();
+        let Record { output, warnings } =
+            self.store.lookup(key).filter(|record: &Record<T>| is_usable(&record.output))?;
+        Some(Step { output, warnings, key, cached: true })
+    }
+
+    /// Looks a key up, and on a miss computes it under its lock. `compute` also lists the blobs that
+    /// its output refers to.
+    pub fn cached<T: Serialize + DeserializeOwned>(
+        &self,
+        stage: Stage,
+        key: &Key,
+        is_usable: impl Fn(&T) -> bool,
+        compute: impl FnOnce(&mut Vec<Warning>) -> Result<(T, Vec<Digest>)>,
+    ) -> Result<Step<T>> {
+        Channel::enter(stage.name(), Activity::Computing);
+        if let Some(hit) = self.lookup(key, &is_usable) {
+            return Ok(hit);
+        }
+        let _lock = self.store.lock(key.digest(), || Channel::enter(stage.name(), Activity::Waiting))?;
+        Channel::enter(stage.name(), Activity::Computing);
+        if let Some(hit) = self.lookup(key, &is_usable) {
+            return Ok(hit);
+        }
+        let mut warnings = vec![];
+        let (output, blobs) = compute(&mut warnings)?;
+        self.require_unchanged_source()?;
+        let (record, key) = (Record { output, warnings }, key.digest());
+        self.store.publish(key, &record, blobs)?;
+        Ok(Step { output: record.output, warnings: record.warnings, key, cached: false })
+    }
+
+    /// Tells the parent that a stage is done.
+    pub fn finish<T>(&self, stage: Stage, step: &Step<T>, interface: &Interface) {
+        let seconds = self.lap.replace(Instant::now()).elapsed().as_secs_f64();
+        let warnings = step
+            .warnings
+            .iter()
+            .map(|warning| Warning { stage: Some(stage.name().into()), ..warning.clone() });
+        Channel::event(&Finished {
+            stage: StageReport { name: stage, key: step.key.to_string(), cached: step.cached, seconds },
+            interface: interface.clone(),
+            warnings: warnings.collect(),
+        });
+    }
+
+    pub fn load(&self, graph: Digest) -> Result<Model> {
+        graphs::load(&self.store, graph).ok_or_else(|| {
+            self.is_wary.set(true);
+            Error::internal(format!("the graph {graph} cannot be read back"))
+        })
+    }
+
+    /// Weights are views of the source, so a write to it would put new bytes under old digests.
+    pub fn require_unchanged_source(&self) -> Result<()> {
+        match self.source.files().iter().find(|file| !file.is_unchanged()) {
+            Some(file) => {
+                Err(Error::refused(format!("`{}` changed during the conversion", file.path.display()))
+                    .hint("convert it again once it is completely written"))
+            }
+            None => Ok(()),
+        }
+    }
+}

@@ -1,0 +1,268 @@
+//! Matches what the user typed with a model's inputs.
+
+use std::collections::BTreeMap;
+
+use rustc_hash::FxHashSet;
+
+use super::spec::Entry;
+use super::{InputProfile, Point, ProfileSpec, Profiles, Shapes, Triple};
+use crate::diagnostic::{Error, Result, Warning, join, name_list, shell_word};
+use crate::graph::{DType, Extent, Model, Type};
+use crate::operators::shape_inputs;
+
+/// TensorRT's limit on the elements of a shape tensor.
+const MOST_SHAPE_VALUES: u64 = 64;
+
+struct Input<'a> {
+    name: &'a str,
+    declared: &'a Type,
+    /// The number of its elements, if the model uses them as a shape.
+    shape_values: Option<usize>,
+}
+
+/// With `must_be_complete`, as for an engine, every dynamic dimension needs bounds.
+pub fn bind(
+    model: &Model,
+    shapes: &Shapes,
+    must_be_complete: bool,
+    warnings: &mut Vec<Warning>,
+) -> Result<Profiles> {
+    check_ranges(model, shapes)?;
+    let inputs = inputs(model);
+    let unspecified = [ProfileSpec::default()];
+    let specs = if shapes.profiles.is_empty() { &unspecified[..] } else { &shapes.profiles };
+    let bind = |(index, spec)| {
+        let profile = bind_one(&inputs, spec, shapes, warnings).and_then(|profile| {
+            if must_be_complete { require_bounds(&inputs, profile) } else { Ok(profile) }
+        });
+        profile.map_err(|error| error.details((specs.len() > 1).then(|| format!("in profile {index}"))))
+    };
+    Ok(Profiles {
+        each: specs.iter().enumerate().map(bind).collect::<Result<_>>()?,
+        ranges: shapes.ranges.clone(),
+    })
+}
+
+/// The option that bounds one axis of an input, for a hint.
+pub fn flag_for_axis(input: &str, declared: &Type, axis: usize) -> String {
+    let extents = declared.shape().unwrap_or_default();
+    if let Some(Extent::Named(name)) = extents.get(axis) {
+        return format!("--dim {}", shell_word(&format!("{name}=MIN:OPT:MAX")));
+    }
+    let flag = |point: Point| {
+        let size = |extent: &Extent| {
+            extent.fixed().map_or(point.to_string().to_uppercase(), |size| size.to_string())
+        };
+        let sizes = if extents.is_empty() { "SHAPE".into() } else { join(extents.iter().map(size), "x") };
+        format!("--{point}-shapes {}", shell_word(&format!("{input}:{sizes}")))
+    };
+    join(Point::ALL.map(flag), " ")
+}
+
+fn inputs(model: &Model) -> Vec<Input<'_>> {
+    let used_as_shapes = shape_inputs(model);
+    let inputs = model.inputs().filter_map(|(id, input)| {
+        let declared = input.declared.as_ref()?;
+        let count = match declared.shape() {
+            Some([]) => Some(1),
+            Some([Extent::Fixed(count @ 1..=MOST_SHAPE_VALUES)]) => Some(*count as usize),
+            _ => None,
+        };
+        let is_shape =
+            used_as_shapes.contains(&id) && matches!(declared.dtype(), Some(DType::I32 | DType::I64));
+        Some(Input { name: &input.name, declared, shape_values: count.filter(|_| is_shape) })
+    });
+    inputs.collect()
+}
+
+fn check_ranges(model: &Model, shapes: &Shapes) -> Result<()> {
+    if shapes.ranges.is_empty() {
+        return Ok(());
+    }
+    let tensors: FxHashSet<_> =
+        model.graph.definitions().into_iter().map(|id| &model.values[id].name).collect();
+    let dtypes =
+        || model.inputs().filter_map(|(_, input)| Some((&input.name, input.declared.as_ref()?.dtype()?)));
+    for (name, &(lo, hi)) in &shapes.ranges {
+        let complaint = match dtypes().find(|(input, _)| *input == name) {
+            Some((_, dtype)) if !dtype.is_integer() => {
+                format!("--range is for integers, but `{name}` is {dtype}")
+            }
+            Some((_, dtype)) if !dtype.holds(lo.into()) || !dtype.holds(hi.into()) => {
+                format!("`{name}` is {dtype}, which cannot hold its --range of {lo}..{hi}")
+            }
+            None if !tensors.contains(name) => {
+                format!("--range names `{name}`, which is no input or computed tensor")
+            }
+            _ => continue,
+        };
+        let integers = name_list(dtypes().filter(|(_, dtype)| dtype.is_integer()).map(|(name, _)| name));
+        return Err(Error::refused(complaint).hint(format!("the model's integer inputs are {integers}")));
+    }
+    Ok(())
+}
+
+fn bind_one(
+    inputs: &[Input],
+    spec: &ProfileSpec,
+    shapes: &Shapes,
+    warnings: &mut Vec<Warning>,
+) -> Result<Vec<InputProfile>> {
+    let mut entries = spec.bounds.iter().flatten().chain(&spec.fixed);
+    if let Some(entry) = entries.find(|entry| !inputs.iter().any(|input| entry.matches(input.name))) {
+        return Err(Error::refused(format!("the model has no input `{}`", entry.pattern))
+            .hint(format!("its inputs are {}", name_list(inputs.iter().map(|input| input.name)))));
+    }
+    let mut profile = vec![];
+    for input in inputs {
+        profile.push(input.bind(given(spec, input.name, warnings), shapes.ranges.get(input.name).copied())?);
+    }
+    share_named_dimensions(inputs, spec, &mut profile)?;
+    Ok(profile)
+}
+
+/// The numbers given for an input at each point. As in trtexec, a missing point copies another.
+fn given<'a>(spec: &'a ProfileSpec, name: &str, warnings: &mut Vec<Warning>) -> Option<[&'a [i64]; 3]> {
+    let find = |entries: &'a Vec<Entry>| {
+        let entry = entries.iter().rfind(|entry| entry.pattern == name);
+        entry.or_else(|| entries.iter().rfind(|entry| entry.matches(name))).map(|entry| &entry.numbers[..])
+    };
+    let found @ [min, opt, max] = spec.bounds.each_ref().map(find);
+    let Some(nearest) = opt.or(max).or(min) else { return find(&spec.fixed).map(|numbers| [numbers; 3]) };
+    for point in Point::ALL.into_iter().filter(|&point| found[point as usize].is_none()) {
+        let sizes = join(nearest, "x");
+        let flag = format!("--{point}-shapes {}", shell_word(&format!("{name}:{sizes}")));
+        let warning = Warning::new(format!("`{name}` has no {point} shape, so that is taken to be {sizes}"));
+        warnings.push(warning.hint(format!("add {flag}, with the sizes that you need")));
+    }
+    Some(found.map(|numbers| numbers.unwrap_or(nearest)))
+}
+
+impl Input<'_> {
+    fn bind(&self, given: Option<[&[i64]; 3]>, range: Option<(i64, i64)>) -> Result<InputProfile> {
+        let extents = self.declared.shape();
+        let fixed = |extent: &Extent| extent.fixed().map(|size| [size as i64; 3]);
+        let axes: Option<Vec<_>> = extents.map(|extents| extents.iter().map(fixed).collect());
+        let is_dynamic = self.shape_values.is_some() || axes.as_ref().is_none_or(|axes| axes.contains(&None));
+        let values =
+            self.shape_values.zip(range).map(|(count, (lo, hi))| vec![[lo, lo.midpoint(hi), hi]; count]);
+        let mut profile = InputProfile { name: self.name.into(), is_dynamic, axes, values };
+        let Some(given) = given else { return Ok(profile) };
+
+        let count = given[0].len();
+        let are_values = self.shape_values == Some(count);
+        let suits = |numbers: &[i64]| {
+            let fits =
+                |(extent, &size): (&Extent, &i64)| extent.fixed().is_none_or(|fixed| fixed as i64 == size);
+            let suits_extents =
+                |extents: &[Extent]| extents.len() == count && extents.iter().zip(numbers).all(fits);
+            numbers.len() == count
+                && (are_values || extents.is_none_or(suits_extents) && numbers.iter().all(|&n| n >= 0))
+        };
+        if let Some(point) = Point::ALL.into_iter().find(|&point| !suits(given[point as usize])) {
+            let (name, declared, sizes) = (self.name, self.declared, join(given[point as usize], "x"));
+            return Err(Error::refused(format!(
+                "`{name}` is {declared}, so its {point} shape cannot be {sizes}"
+            ))
+            .hint("only the dimensions that the model leaves open can vary"));
+        }
+        let triples: Vec<Triple> = (0..count).map(|index| given.map(|numbers| numbers[index])).collect();
+        for (index, triple) in triples.iter().enumerate() {
+            check_order(
+                &format!("{} {index} of `{}`", if are_values { "value" } else { "axis" }, self.name),
+                *triple,
+            )?;
+            if let Some((lo, hi)) = range.filter(|&(lo, hi)| are_values && (triple[0] < lo || triple[2] > hi))
+            {
+                return Err(Error::refused(format!(
+                    "the profile of `{}` leaves its --range of {lo}..{hi}",
+                    self.name
+                )));
+            }
+        }
+        match are_values {
+            true => profile.values = Some(triples),
+            false => profile.axes = Some(triples.into_iter().map(Some).collect()),
+        }
+        Ok(profile)
+    }
+}
+
+fn check_order(subject: &str, triple @ [min, opt, max]: Triple) -> Result<()> {
+    if triple.is_sorted() {
+        return Ok(());
+    }
+    Err(Error::refused(format!("{subject} has min {min}, opt {opt} and max {max}"))
+        .hint("give min <= opt <= max"))
+}
+
+/// Dimensions of one name are one dimension, so the bounds of any go for all.
+fn share_named_dimensions(inputs: &[Input], spec: &ProfileSpec, profile: &mut [InputProfile]) -> Result<()> {
+    let mut uses = BTreeMap::<&str, Vec<(&str, &mut Option<Triple>)>>::new();
+    for (input, bound) in inputs.iter().zip(profile) {
+        for (extent, axis) in
+            input.declared.shape().into_iter().flatten().zip(bound.axes.iter_mut().flatten())
+        {
+            if let Extent::Named(name) = extent {
+                uses.entry(name).or_default().push((input.name, axis));
+            }
+        }
+    }
+    for (name, &triple) in &spec.dims {
+        if !uses.contains_key(name.as_str()) {
+            let inputs = inputs.iter().map(|input| format!("`{}` is {}", input.name, input.declared));
+            return Err(Error::refused(format!("no input has a dimension `{name}`"))
+                .details(inputs.take(16))
+                .hint(format!("the named dimensions are {}", name_list(uses.keys()))));
+        }
+        check_order(&format!("the dimension `{name}`"), triple)?;
+        if triple[0] < 0 {
+            return Err(Error::refused(format!("the dimension `{name}` cannot be {}", triple[0])));
+        }
+    }
+    for (name, uses) in uses {
+        let by_input = uses.iter().filter_map(|(input, axis)| Some((format!("`{input}`"), (**axis)?)));
+        let claims: Vec<_> =
+            by_input.chain(spec.dims.get(name).map(|&triple| ("--dim".into(), triple))).collect();
+        if claims.iter().any(|(_, triple)| *triple != claims[0].1) {
+            return Err(Error::refused(format!("the dimension `{name}` is given different sizes"))
+                .details(claims.iter().map(|(source, triple)| format!("{} by {source}", join(triple, ":"))))
+                .hint(format!(
+                    "dimensions of one name are equal; bound it once, with --dim {}=MIN:OPT:MAX",
+                    shell_word(name)
+                )));
+        }
+        uses.into_iter().for_each(|(_, axis)| *axis = claims.first().map(|(_, triple)| *triple));
+    }
+    Ok(())
+}
+
+fn require_bounds(inputs: &[Input], profile: Vec<InputProfile>) -> Result<Vec<InputProfile>> {
+    let (mut gaps, mut flags) = (vec![], vec![]);
+    for (input, bound) in inputs.iter().zip(&profile) {
+        let Input { name, declared, .. } = *input;
+        if declared.dtype().is_none() {
+            return Err(Error::refused(format!(
+                "the input `{name}` is a {declared}, but an engine only takes tensors"
+            )));
+        }
+        let open = bound
+            .axes
+            .as_ref()
+            .map_or(vec![0], |axes| (0..axes.len()).filter(|&i| axes[i].is_none()).collect());
+        gaps.extend(open.first().map(|_| format!("`{name}` is {declared}")));
+        flags.extend(open.into_iter().map(|axis| flag_for_axis(name, declared, axis)));
+        if input.shape_values.is_some() && bound.values.is_none() {
+            gaps.push(format!("the values of `{name}` decide a shape"));
+            flags.push(format!("--range {}", shell_word(&format!("{name}=LO..HI"))));
+        }
+    }
+    let mut seen = FxHashSet::default();
+    flags.retain(|flag| seen.insert(flag.clone()));
+    match gaps.is_empty() {
+        true => Ok(profile),
+        false => Err(Error::refused("an engine needs bounds for every dynamic dimension")
+            .details(gaps)
+            .hint(format!("add {}", flags.join(" ")))),
+    }
+}

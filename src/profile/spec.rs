@@ -1,0 +1,125 @@
+//! Profiles and ranges as people type them, before they meet a model.
+
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize};
+
+use super::{Point, Triple};
+use crate::diagnostic::{Error, Result};
+
+/// What is known about a model's inputs: the sizes that they take, and the values.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Shapes {
+    /// TensorRT's optimization profiles. None at all suits a model of static shape.
+    pub profiles: Vec<ProfileSpec>,
+    /// The least and greatest value of integer tensors, by name.
+    pub ranges: BTreeMap<String, (i64, i64)>,
+}
+
+/// One optimization profile. Its methods take the text of the command line's options.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct ProfileSpec {
+    /// The entries of `--min-shapes`, `--opt-shapes` and `--max-shapes`.
+    pub(super) bounds: [Vec<Entry>; 3],
+    pub(super) fixed: Vec<Entry>,
+    pub(super) dims: BTreeMap<String, Triple>,
+}
+
+/// Sizes for the inputs that a pattern matches, or values if they are used as shapes.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Entry {
+    pub pattern: String,
+    pub numbers: Vec<i64>,
+}
+
+impl Shapes {
+    /// Adds a range such as `input_ids=0..30521`.
+    pub fn add_range(&mut self, text: &str) -> Result<()> {
+        let malformed =
+            || Error::usage(format!("`{text}` is not a range")).hint("write it like input_ids=0..30521");
+        let (name, bounds) = text
+            .split_once("..=")
+            .map_or_else(
+                || assignment(text),
+                |(head, hi)| assignment(head).map(|(name, lo)| (name, format!("{lo}..{hi}"))),
+            )
+            .ok_or_else(malformed)?;
+        let (lo, hi) = bounds.split_once("..").unwrap_or((&bounds, &bounds));
+        let (lo, hi) = number(lo).zip(number(hi)).ok_or_else(malformed)?;
+        if lo > hi {
+            return Err(
+                Error::usage(format!("the range `{text}` is empty")).hint("give its least value first")
+            );
+        }
+        self.ranges.insert(name, (lo, hi));
+        Ok(())
+    }
+}
+
+impl ProfileSpec {
+    /// Adds shapes such as `ids:1x8,mask:1x8` for one point, or fixes all three if `point` is `None`.
+    pub fn add_shapes(&mut self, point: Option<Point>, text: &str) -> Result<()> {
+        let entries =
+            text.split(',').filter(|entry| !entry.trim().is_empty() || text.trim().is_empty()).map(|entry| {
+                parse_entry(entry).ok_or_else(|| {
+                    Error::usage(format!("`{}` is not an input with a shape", entry.trim()))
+                        .hint("write it like images:1x3x224x224, or count:scalar")
+                })
+            });
+        let list = point.map_or(&mut self.fixed, |point| &mut self.bounds[point as usize]);
+        list.extend(entries.collect::<Result<Vec<_>>>()?);
+        Ok(())
+    }
+
+    /// Adds bounds such as `batch=1:4:8` or `batch=1`.
+    pub fn add_dim(&mut self, text: &str) -> Result<()> {
+        let parsed = assignment(text).and_then(|(name, sizes)| {
+            match sizes.split(':').map(number).collect::<Option<Vec<_>>>()?[..] {
+                [size] => Some((name, [size; 3])),
+                [min, opt, max] => Some((name, [min, opt, max])),
+                _ => None,
+            }
+        });
+        let (name, sizes) = parsed.ok_or_else(|| {
+            Error::usage(format!("`{text}` is not a dimension with its sizes"))
+                .hint("write it like batch=1:4:8 for min, opt and max, or batch=1")
+        })?;
+        self.dims.insert(name, sizes);
+        Ok(())
+    }
+}
+
+impl Entry {
+    /// The first `*` of a pattern stands for any text, as in trtexec.
+    pub fn matches(&self, name: &str) -> bool {
+        let wildcard =
+            |(prefix, suffix)| name.strip_prefix(prefix).is_some_and(|rest: &str| rest.ends_with(suffix));
+        self.pattern == name || self.pattern.split_once('*').is_some_and(wildcard)
+    }
+}
+
+/// Splits at the last colon, since names from TensorFlow have colons of their own.
+fn parse_entry(text: &str) -> Option<Entry> {
+    let (pattern, numbers) = text.rsplit_once(':')?;
+    let numbers = match numbers.trim() {
+        scalar if scalar.eq_ignore_ascii_case("scalar") => vec![],
+        numbers => numbers.split(['x', 'X', '×']).map(number).collect::<Option<_>>()?,
+    };
+    Some(Entry { pattern: name(pattern)?, numbers })
+}
+
+fn assignment(text: &str) -> Option<(String, String)> {
+    let (left, right) = text.rsplit_once('=')?;
+    Some((name(left)?, right.into()))
+}
+
+fn name(text: &str) -> Option<String> {
+    let text = text.trim();
+    let unquoted = ['\'', '"'].into_iter().find_map(|quote| text.strip_prefix(quote)?.strip_suffix(quote));
+    Some(unquoted.unwrap_or(text).to_owned()).filter(|name| !name.is_empty())
+}
+
+fn number(text: &str) -> Option<i64> {
+    text.trim().replace('_', "").parse().ok()
+}

@@ -1,0 +1,34 @@
+//! The things that kiln converts for: what each can do, and how to build for it.
+
+pub mod tensorrt;
+
+use crate::diagnostic::{Error, Result};
+use crate::passes::Abilities;
+use tensorrt::{Flavor, Release};
+
+/// The abilities behind a name that `--for` takes. No toolchain is needed for them.
+pub fn abilities_for(name: &str) -> Result<Abilities> {
+    let lower = name.trim().to_ascii_lowercase();
+    let release = match lower.strip_prefix("tensorrt") {
+        _ if lower == "onnx" => return Ok(Abilities::onnx()),
+        _ if lower == "tidl" => {
+            return Ok(Abilities {
+                name: "TIDL".into(),
+                has_int64: false,
+                has_float64: false,
+                ..Abilities::onnx()
+            });
+        }
+        Some("-rtx") => Some(Release::newest(Flavor::Rtx)),
+        Some(version) => {
+            version.strip_prefix('-').and_then(Release::parse).filter(|release| release.abi().is_some())
+        }
+        None => None,
+    };
+    release.map(Release::abilities).ok_or_else(|| {
+        Error::usage(format!("kiln cannot prepare a model for `{name}`")).hint(format!(
+            "--for takes tensorrt-rtx, tidl, or a version such as tensorrt-10.3; kiln knows {}",
+            Release::all_known()
+        ))
+    })
+}

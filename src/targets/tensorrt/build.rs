@@ -1,0 +1,186 @@
+//! Builds an engine from a prepared ONNX file.
+
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+
+use bytes::Bytes;
+use serde::{Deserialize, Serialize};
+
+use super::ffi::{self, Builder, Network, Severity};
+use super::{BuilderOptions, Toolchain};
+use crate::diagnostic::{Error, Result, Warning, shell_word};
+use crate::graph::{DType, Model};
+use crate::profile::{InputProfile, Profiles, Triple};
+use crate::worker::Channel;
+
+pub struct Request<'a> {
+    /// `model`, written out.
+    pub file: &'a Path,
+    pub model: &'a Model,
+    pub profiles: &'a Profiles,
+    pub options: &'a BuilderOptions,
+    pub plugins: &'a [PathBuf],
+}
+
+/// An engine's interface, as TensorRT sees it.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Built {
+    pub inputs: Vec<Binding>,
+    pub outputs: Vec<Binding>,
+    /// What the builder was given for each dynamic input: sizes, or values for a shape tensor.
+    pub profiles: Vec<BTreeMap<String, ProfileBounds>>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Binding {
+    pub name: String,
+    pub dtype: String,
+    /// -1 where it is dynamic.
+    pub shape: Vec<i64>,
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_shape_tensor: bool,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct ProfileBounds {
+    pub min: Vec<i64>,
+    pub opt: Vec<i64>,
+    pub max: Vec<i64>,
+}
+
+impl Toolchain {
+    pub fn build(&self, request: &Request, warnings: &mut Vec<Warning>) -> Result<(Bytes, Built)> {
+        Channel::phase("creating the builder");
+        request.plugins.iter().try_for_each(|plugin| ffi::load_plugin(plugin))?;
+        let builder = self.library.builder().ok_or_else(|| {
+            Error::toolchain(format!("{} cannot start its builder", self.release))
+                .details(ffi::take_log(Severity::Error))
+                .hint("`kiln doctor` checks the libraries and the driver")
+        })?;
+        let config = builder.config();
+        request.options.apply(&config, self.release, warnings)?;
+
+        Channel::phase("parsing the model");
+        // A DLA takes no strongly typed network.
+        let network = builder.network(request.options.dla_core.is_none());
+        network.parse(request.file).map_err(|faults| self.refusal(request.model, &faults))?;
+        let (inputs, outputs) = (network.inputs(), network.outputs());
+        warnings.extend(changed_bindings(request.model, inputs.iter().chain(&outputs)));
+        let bound = |profile: &Vec<InputProfile>| {
+            self.add_profile(&builder, &config, &inputs, profile, request.profiles)
+        };
+        let profiles = request.profiles.each.iter().map(bound).collect::<Result<_>>()?;
+
+        Channel::phase("building");
+        let engine = self.run_builder(&builder, &network, &config)?;
+        warnings.extend(
+            ffi::take_log(Severity::Warning)
+                .into_iter()
+                .filter(|line| !is_noise(line))
+                .map(|line| Warning::new(format!("{}: {line}", self.release.flavor))),
+        );
+        Ok((engine, Built { inputs, outputs, profiles }))
+    }
+
+    fn run_builder(&self, builder: &Builder, network: &Network, config: &ffi::Config) -> Result<Bytes> {
+        // An error line alone means nothing: builds that succeed log some too.
+        builder.build(network, config).ok_or_else(|| {
+            Error::builder(format!("{} could not build the engine", self.release))
+                .details(ffi::take_log(Severity::Error))
+                .hint("--target onnx with --for writes the model that it was given")
+        })
+    }
+
+    fn add_profile(
+        &self,
+        builder: &Builder,
+        config: &ffi::Config,
+        inputs: &[Binding],
+        profile: &[InputProfile],
+        all: &Profiles,
+    ) -> Result<BTreeMap<String, ProfileBounds>> {
+        let (handle, mut given) = (builder.profile(), BTreeMap::new());
+        let rejected = || {
+            Error::builder(format!("{} rejects the profile", self.release))
+                .details(ffi::take_log(Severity::Error))
+        };
+        for input in inputs.iter().filter(|input| input.is_shape_tensor || input.shape.contains(&-1)) {
+            let triples = bounds(input, profile, all)?;
+            let [min, opt, max] =
+                [0, 1, 2].map(|point| triples.iter().map(|triple| triple[point]).collect::<Vec<_>>());
+            if !handle.set(&input.name, input.is_shape_tensor, [&min, &opt, &max]) {
+                return Err(rejected().details([format!("`{}` spans {min:?} to {max:?}", input.name)]));
+            }
+            given.insert(input.name.clone(), ProfileBounds { min, opt, max });
+        }
+        // A static model needs no profile, but callers that select the nth must find one.
+        let is_needed = !given.is_empty() || all.each.len() > 1;
+        if is_needed && !config.add_profile(&handle) { Err(rejected()) } else { Ok(given) }
+    }
+
+    fn refusal(&self, model: &Model, faults: &[ffi::ParserFault]) -> Error {
+        let node = |fault: &ffi::ParserFault| model.graph.nodes.get(fault.node?);
+        let line = |fault: &ffi::ParserFault| match node(fault) {
+            Some(node) if fault.description.contains("Plugin not found") => {
+                format!(
+                    "{}: the operator {} is neither built in nor a loaded plugin",
+                    node.describe(&model.values),
+                    node.op
+                )
+            }
+            Some(node) => format!("{}: {}", node.describe(&model.values), fault.description),
+            None => fault.description.clone(),
+        };
+        let lines = if faults.is_empty() {
+            ffi::take_log(Severity::Error)
+        } else {
+            faults.iter().map(line).collect()
+        };
+        let error =
+            Error::builder(format!("{} cannot parse the model", self.release)).details(lines.iter().take(12));
+        match faults.iter().any(|fault| fault.description.contains("Plugin not found")) {
+            true => error.hint("load a plugin for it with --plugin LIB, or export the model without it"),
+            false => error,
+        }
+    }
+}
+
+/// TensorRT has the last word on which inputs are shape tensors.
+fn bounds(input: &Binding, profile: &[InputProfile], all: &Profiles) -> Result<Vec<Triple>> {
+    let (name, bound) = (&input.name, profile.iter().find(|bound| bound.name == input.name));
+    let bounds = match input.is_shape_tensor {
+        true => bound.and_then(|bound| bound.values.clone()).or_else(|| {
+            let (&(lo, hi), count) =
+                (all.ranges.get(name)?, usize::try_from(input.shape.iter().product::<i64>()).ok()?);
+            Some(vec![[lo, lo.midpoint(hi), hi]; count])
+        }),
+        false => bound.and_then(|bound| bound.axes.clone()?.into_iter().collect()),
+    };
+    bounds.ok_or_else(|| {
+        Error::refused(format!("TensorRT needs bounds for `{name}`, whose values decide a shape"))
+            .hint(format!("give it a fixed size, and add --range {}", shell_word(&format!("{name}=LO..HI"))))
+    })
+}
+
+/// Callers fill buffers by the model's names and types, so any difference must be heard of.
+fn changed_bindings<'a>(model: &Model, bindings: impl Iterator<Item = &'a Binding> + Clone) -> Vec<Warning> {
+    let inputs = model.inputs().map(|(_, input)| (&input.name, &input.declared));
+    let ports = inputs.chain(model.graph.outputs.iter().map(|output| (&output.name, &output.declared)));
+    let change = |(name, declared): (&String, &Option<crate::graph::Type>)| {
+        let dtype = declared.as_ref().and_then(|declared| declared.dtype()).map(DType::name);
+        match bindings.clone().find(|binding| binding.name == *name) {
+            Some(binding) if dtype.is_none_or(|dtype| dtype == binding.dtype) => None,
+            Some(binding) => {
+                Some(Warning::new(format!("TensorRT binds `{name}` as {}, not {}", binding.dtype, dtype?)))
+            }
+            None => Some(Warning::new(format!("the engine has no binding named `{name}`"))),
+        }
+    };
+    ports.filter_map(change).collect()
+}
+
+/// Warnings that say nothing about this engine, or that kiln has already settled.
+fn is_noise(line: &str) -> bool {
+    const NOISE: [&str; 3] = ["Make sure input", "Make sure output", "has been generated with INT64 weights"];
+    NOISE.iter().any(|noise| line.contains(noise))
+}

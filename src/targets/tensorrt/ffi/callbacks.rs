@@ -1,0 +1,108 @@
+//! The objects through which TensorRT calls back: its logger and its progress monitor.
+//!
+//! Neither has any state of its own, so each is just a pointer to a vtable.
+
+use std::ffi::c_char;
+use std::io::Write;
+use std::sync::{Mutex, PoisonError};
+
+use super::{Abi, Pointer, from_c};
+use crate::worker::{Channel, is_cancelled};
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Severity {
+    Error,
+    Warning,
+}
+
+/// A builder may repeat itself for every layer, and the log file has them all.
+const MOST_KEPT: usize = 16;
+
+static KEPT: Mutex<Vec<(Severity, String)>> = Mutex::new(vec![]);
+static PHASES: Mutex<Vec<String>> = Mutex::new(vec![]);
+
+/// The distinct lines of one severity since the last call.
+pub fn take_log(severity: Severity) -> Vec<String> {
+    let mut kept = KEPT.lock().unwrap_or_else(PoisonError::into_inner);
+    kept.extract_if(.., |(of, _)| *of == severity).map(|(_, line)| line).collect()
+}
+
+/// `IVersionedInterface`'s answer about itself.
+#[repr(C)]
+struct InterfaceInfo(*const c_char, i32, i32);
+
+/// From TensorRT 11 and RTX 1.5 a logger is a versioned interface, and `log` has moved.
+pub(super) fn logger(abi: &Abi) -> Pointer {
+    extern "C" fn info(_: Pointer) -> InterfaceInfo {
+        InterfaceInfo(c"ILogger".as_ptr(), 1, 0)
+    }
+    match abi.get("ILogger::versioned") {
+        Some(1) => object(&[language as _, info as _, destroy as _, destroy as _, log as _]),
+        _ => object(&[log as _, destroy as _, destroy as _]),
+    }
+}
+
+pub(super) fn progress_monitor() -> Pointer {
+    extern "C" fn info(_: Pointer) -> InterfaceInfo {
+        InterfaceInfo(c"IProgressMonitor".as_ptr(), 1, 0)
+    }
+    object(&[
+        language as _,
+        info as _,
+        destroy as _,
+        destroy as _,
+        phase_start as _,
+        step_complete as _,
+        phase_finish as _,
+    ])
+}
+
+fn object(methods: &[*const ()]) -> Pointer {
+    // Before a vtable's methods stand its offset to the top, and its type information.
+    let vtable = [&[std::ptr::null(); 2], methods].concat().leak();
+    Box::into_raw(Box::new(vtable[2..].as_ptr())).cast()
+}
+
+/// `APILanguage::kCPP`.
+extern "C" fn language(_: Pointer) -> i32 {
+    0
+}
+
+extern "C" fn destroy(_: Pointer) {}
+
+/// Even verbose lines go to the log: they are the only sign of life that 8.x gives.
+extern "C" fn log(_: Pointer, level: i32, message: *const c_char) {
+    let message = from_c(message).trim().to_owned();
+    let (tag, severity) = match level {
+        0 | 1 => ('E', Some(Severity::Error)),
+        2 => ('W', Some(Severity::Warning)),
+        3 => ('I', None),
+        _ => ('V', None),
+    };
+    let _ = std::io::stderr().write_all(format!("[{tag}] {message}\n").as_bytes());
+    if let Some(line) = severity.map(|severity| (severity, message)) {
+        let mut kept = KEPT.lock().unwrap_or_else(PoisonError::into_inner);
+        if !kept.contains(&line) && kept.iter().filter(|(of, _)| *of == line.0).count() < MOST_KEPT {
+            kept.push(line);
+        }
+    }
+}
+
+extern "C" fn phase_start(_: Pointer, name: *const c_char, _parent: *const c_char, _steps: i32) {
+    change_phases(|phases| phases.push(from_c(name)));
+}
+
+extern "C" fn step_complete(_: Pointer, _name: *const c_char, _step: i32) -> bool {
+    Channel::heartbeat();
+    !is_cancelled()
+}
+
+extern "C" fn phase_finish(_: Pointer, name: *const c_char) {
+    change_phases(|phases| phases.retain(|phase| *phase != from_c(name)));
+}
+
+fn change_phases(change: impl FnOnce(&mut Vec<String>)) {
+    let mut phases = PHASES.lock().unwrap_or_else(PoisonError::into_inner);
+    change(&mut phases);
+    Channel::phase(&if phases.is_empty() { "building".into() } else { phases.join(" > ") });
+}

@@ -1,0 +1,83 @@
+//! Holds the GPU and its driver against a TensorRT release, before any time goes into a build.
+
+use std::fmt;
+
+use serde::{Deserialize, Serialize};
+
+use super::Release;
+use super::ffi::Cuda;
+use crate::diagnostic::{Error, Result};
+use crate::worker::Channel;
+
+/// A model of GPU. Engines are tuned to it, so it is part of their keys.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Gpu {
+    /// As the driver names it.
+    pub name: String,
+    /// Major and minor.
+    pub compute_capability: (u32, u32),
+}
+
+/// Makes a GPU the current one, if it suits the release.
+pub fn select_gpu(release: Release, device: u32) -> Result<Gpu> {
+    Channel::phase("probing the GPU");
+    let cuda = Cuda::get()?;
+    let gpus = cuda.gpus()?;
+    let gpu = gpus.get(device as usize).cloned().ok_or_else(|| {
+        Error::toolchain(format!("there is no GPU {device}"))
+            .details(gpus.iter().enumerate().map(|(index, gpu)| format!("GPU {index} is {gpu}")))
+            .hint("choose one with --device, and see CUDA_VISIBLE_DEVICES")
+    })?;
+    check(release, &gpu, cuda.version()?)?;
+    cuda.select(device)?;
+    Ok(gpu)
+}
+
+/// `cuda` is the newest CUDA version that the driver runs.
+pub fn check(release: Release, gpu: &Gpu, cuda: (u32, u32)) -> Result<()> {
+    // The least and greatest compute capability, and the oldest CUDA that has a build of the release.
+    let (least, greatest, least_cuda) = match (release.major, release.minor) {
+        (8, 5) => ((3, 5), Some((9, 0)), (10, 2)),
+        (8, _) => ((5, 0), Some((9, 0)), (11, 0)),
+        (10, 0..=4) => ((7, 0), Some((9, 0)), (11, 0)),
+        (10, _) => ((7, 5), None, (11, 0)),
+        _ => ((7, 5), None, (12, 0)),
+    };
+    let (complaint, hint) = if gpu.compute_capability < least {
+        (
+            format!("{release} needs compute capability {}, but the GPU is {gpu}", dotted(least)),
+            "use an older TensorRT, or a newer GPU",
+        )
+    } else if let Some(greatest) = greatest.filter(|&greatest| gpu.compute_capability > greatest) {
+        (
+            format!(
+                "{release} has no kernels past compute capability {}, but the GPU is {gpu}",
+                dotted(greatest)
+            ),
+            "use a newer TensorRT",
+        )
+    } else if cuda < least_cuda {
+        (
+            format!(
+                "{release} needs a driver for CUDA {}, but this one is for {}",
+                dotted(least_cuda),
+                dotted(cuda)
+            ),
+            "update the NVIDIA driver",
+        )
+    } else {
+        return Ok(());
+    };
+    Err(Error::toolchain(complaint).hint(hint))
+}
+
+pub fn dotted((major, minor): (u32, u32)) -> String {
+    format!("{major}.{minor}")
+}
+
+impl fmt::Display for Gpu {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        write!(f, "{} (compute capability {})", self.name, dotted(self.compute_capability))
+    }
+}
