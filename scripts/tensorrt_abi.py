@@ -15,7 +15,7 @@ from pathlib import Path
 
 SLOTS = {
     "VBuilder": "createBuilderConfig createNetworkV2 createOptimizationProfile buildSerializedNetwork getNbDLACores",
-    "VBuilderConfig": """setFlag clearFlag addOptimizationProfile setAvgTimingIterations setTacticSources
+    "VBuilderConfig": """setFlag clearFlag addOptimizationProfile setTacticSources
         getTacticSources setMemoryPoolLimit setBuilderOptimizationLevel setMaxNbTactics setProgressMonitor
         createTimingCache setTimingCache setPreviewFeature setDefaultDeviceType setDLACore
         setHardwareCompatibilityLevel setNbComputeCapabilities setComputeCapability""",
@@ -25,14 +25,17 @@ SLOTS = {
     "VHostMemory": "data size",
     "VTimingCache": "serialize combine",
     "VRuntime": "deserializeCudaEngine",
-    "VCudaEngine": "createExecutionContext getNbIOTensors getIOTensorName getTensorDataType isShapeInferenceIO",
-    "VExecutionContext": "setInputShape getTensorShape setTensorAddress enqueueV3",
+    "VCudaEngine": """createExecutionContext getNbIOTensors getIOTensorName getTensorDataType getTensorIOMode
+        getTensorLocation""",
+    "VExecutionContext": """setOptimizationProfileAsync setInputShape getTensorShape setTensorAddress
+        setOutputAllocator enqueueV3""",
+    "IOutputAllocator": "reallocateOutput reallocateOutputAsync notifyShape",
     "IParser": "parseFromFile getNbErrors getError",
     "IParserError": "desc node",
 }
 ENUMS = {
     "NetworkDefinitionCreationFlag": "kEXPLICIT_BATCH kSTRONGLY_TYPED",
-    "BuilderFlag": "kTF32 kFP16 kINT8 kGPU_FALLBACK kVERSION_COMPATIBLE",
+    "BuilderFlag": "kTF32 kGPU_FALLBACK kVERSION_COMPATIBLE",
     "TacticSource": "kCUBLAS kCUBLAS_LT kCUDNN kEDGE_MASK_CONVOLUTIONS kJIT_CONVOLUTIONS",
     "PreviewFeature": "kFASTER_DYNAMIC_SHAPES_0805",
     "DataType": "kFLOAT kHALF kINT8 kINT32 kBOOL kUINT8 kFP8 kBF16 kINT64",
@@ -118,7 +121,7 @@ def main() -> None:
     columns = merge(known + [read_release(include) for include in options.includes])
     print(HEADING, end="")
     for name in columns[0]:
-        print(f"{name:46}" + "".join(f"{column[name]:>8}" for column in columns))
+        print(f"{name:48}" + "".join(f"{column[name]:>8}" for column in columns))
 
 
 if __name__ == "__main__":

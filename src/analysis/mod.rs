@@ -5,6 +5,7 @@
 //! values are not believed, since they go stale when people edit a model's inputs.
 
 mod bounds;
+mod builder;
 mod cause;
 mod check;
 mod control;
@@ -23,6 +24,7 @@ mod tests;
 
 use std::cell::RefCell;
 
+pub use builder::Builder;
 pub use cause::{Cause, Causes};
 pub use check::check_profiles;
 pub use dim::Dim;

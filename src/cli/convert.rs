@@ -7,6 +7,7 @@ use clap::{ArgMatches, Args};
 use modelkiln::{BuilderOptions, Error, HardwareCompatibility, Int64, Job, Report, Stage, Target};
 
 use super::cache::CacheFolder;
+use super::machine::Machine;
 use super::shapes::ShapeOptions;
 use super::{progress, terminal, values};
 
@@ -62,10 +63,7 @@ pub struct Convert {
 #[command(next_help_heading = "TensorRT")]
 struct TensorRtOptions {
     #[command(flatten)]
-    folder: TensorRtFolder,
-    /// The GPU to build on
-    #[arg(long, value_name = "N", default_value_t = 0)]
-    device: u32,
+    machine: Machine,
     /// Load a library of plugins
     #[arg(long, value_name = "LIB")]
     plugin: Vec<PathBuf>,
@@ -81,6 +79,15 @@ struct TensorRtOptions {
     /// The most scratch memory for a layer, as in 2G; a bare number is in MiB
     #[arg(long, value_name = "SIZE", value_parser = values::workspace)]
     workspace: Option<u64>,
+    /// On TensorRT 8.5, use the builder for dynamic shapes that is the default from 8.6
+    #[arg(long)]
+    faster_dynamic_shapes: bool,
+    /// If the build overruns half of the time left, start again with cheaper settings
+    #[arg(long)]
+    retry_cheaper: bool,
+    /// A timing cache to import and update, beside the stored one
+    #[arg(long, value_name = "FILE", alias = "timingCacheFile")]
+    timing_cache: Option<PathBuf>,
     /// Compute FP32 in full, without rounding products to TF32
     #[arg(long, alias = "noTF32")]
     no_tf32: bool,
@@ -96,19 +103,6 @@ struct TensorRtOptions {
     /// For TensorRT-RTX, the GPUs to build for, as in 8.6,8.9
     #[arg(long, value_name = "LIST", value_delimiter = ',', value_parser = values::compute_capability)]
     compute_capability: Vec<u32>,
-}
-
-#[derive(Args)]
-pub struct TensorRtFolder {
-    /// The folder with TensorRT's libraries, or an SDK root; nothing else is searched then
-    #[arg(long, value_name = "DIR", env = "KILN_TENSORRT")]
-    tensorrt: Option<std::ffi::OsString>,
-}
-
-impl TensorRtFolder {
-    pub fn resolve(&self) -> Option<PathBuf> {
-        self.tensorrt.clone().filter(|folder| !folder.is_empty()).map(PathBuf::from)
-    }
 }
 
 impl Convert {
@@ -137,8 +131,10 @@ impl Convert {
         job.skip.extend(&self.skip);
         job.builder = self.tensorrt.builder_options();
         job.plugins.clone_from(&self.tensorrt.plugin);
-        job.tensorrt = self.tensorrt.folder.resolve();
-        job.device = self.tensorrt.device;
+        job.tensorrt = self.tensorrt.machine.tensorrt();
+        job.device = self.tensorrt.machine.device;
+        job.retry_cheaper = self.tensorrt.retry_cheaper;
+        job.timing_cache.clone_from(&self.tensorrt.timing_cache);
         job.cache = if self.no_cache { None } else { Some(self.cache.resolve()?.folder().into()) };
         job.timeouts = values::timeouts(&self.timeout);
         job.timeouts.stall = self.stall_timeout.unwrap_or(job.timeouts.stall);
@@ -153,6 +149,7 @@ impl TensorRtOptions {
         options.max_tactics = self.max_tactics;
         options.tactic_sources.clone_from(&self.tactic_sources);
         options.workspace = self.workspace;
+        options.faster_dynamic_shapes = self.faster_dynamic_shapes;
         options.no_tf32 = self.no_tf32;
         options.dla_core = self.dla_core;
         options.hardware_compatibility = self.hardware_compatibility;

@@ -64,15 +64,19 @@ impl Inspect {
     }
 }
 
-fn describe_model(model: &ModelSummary) -> String {
-    let list = |items: Vec<String>| inert(&items.join(", "));
-    let port = |port: &Port| {
-        let shape = port
-            .shape
-            .as_ref()
-            .map(|shape| format!("[{}]", list(shape.iter().map(ToString::to_string).collect())));
+pub fn ports(ports: &[Port]) -> String {
+    let row = |port: &Port| {
+        let shape = port.shape.as_ref().map(|shape| format!("[{}]", list(shape.iter().map(ToString::to_string).collect())));
         [port.name.clone(), port.dtype.clone(), shape.unwrap_or_default()]
     };
+    table(ports.iter().map(row))
+}
+
+fn list(items: Vec<String>) -> String {
+    inert(&items.join(", "))
+}
+
+fn describe_model(model: &ModelSummary) -> String {
     let verdicts = |verdict: &str, tensors: &[Int64Tensor]| {
         let rows = tensors
             .iter()
@@ -87,8 +91,8 @@ fn describe_model(model: &ModelSummary) -> String {
             list(model.opsets.iter().map(|(domain, version)| format!("{domain} {version}")).collect())
         ),
         format!("weights: {}", HumanBytes(model.weight_bytes as u64)),
-        format!("inputs:{}", table(model.inputs.iter().map(port))),
-        format!("outputs:{}", table(model.outputs.iter().map(port))),
+        format!("inputs:{}", ports(&model.inputs)),
+        format!("outputs:{}", ports(&model.outputs)),
         format!(
             "operators:{}",
             table(model.operators.iter().map(|(op, count)| [op.clone(), count.to_string()]))

@@ -2,8 +2,11 @@
 
 mod cache;
 mod convert;
+mod doctor;
 mod inspect;
+mod machine;
 mod progress;
+mod run;
 mod setup;
 mod shapes;
 mod terminal;
@@ -29,6 +32,10 @@ enum Command {
     Convert(Box<convert::Convert>),
     /// Show a model's inputs, outputs, operators and INT64 verdicts, or an engine's manifest
     Inspect(inspect::Inspect),
+    /// Run an engine on sample data, and time it
+    Run(run::Run),
+    /// List the toolchains and GPUs, and what is wrong with them
+    Doctor(doctor::Doctor),
     /// Install the builder that needs no GPU
     Setup(setup::Setup),
     /// Look after the cache
@@ -51,6 +58,8 @@ pub fn main() -> ExitCode {
     let outcome = match arguments.command {
         Command::Convert(convert) => convert.run(matches),
         Command::Inspect(inspect) => inspect.run(matches),
+        Command::Run(run) => run.run(),
+        Command::Doctor(doctor) => doctor.run(),
         Command::Setup(setup) => setup.run(),
         Command::Cache(cache) => cache.run(),
     };

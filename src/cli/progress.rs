@@ -43,6 +43,7 @@ impl Display {
                 self.spin("");
             }
             Progress::Waiting(stage) => self.line(' ', stage, "waiting for another run with the same key"),
+            Progress::Retrying => self.line(' ', "emit", "out of time; trying cheaper settings"),
             Progress::Phase(phase) if self.spinner.is_some() => self.spin(&terminal::inert(phase)),
             Progress::Phase(phase) if self.last_line.elapsed() >= PLAIN_INTERVAL => {
                 self.line(' ', &self.stage.clone(), &terminal::inert(phase));

@@ -49,6 +49,11 @@ impl Node {
         self
     }
 
+    pub fn without(mut self, name: &str) -> Self {
+        self.attributes.remove(name);
+        self
+    }
+
     /// The operator to match on. It is empty for a custom domain, whose `Add` need not add.
     pub fn kind(&self) -> &str {
         if self.domain.is_empty() { &self.op } else { "" }
@@ -131,12 +136,32 @@ impl Node {
         self.subgraphs().for_each(|graph| graph.for_each_use(visit));
     }
 
-    /// The node as a diagnostic names it. Exporters may leave nodes unnamed, but not their results.
+    /// What a user knows the node by. Exporters may leave nodes unnamed, but not their results.
+    pub fn label<'a>(&'a self, values: &'a Values) -> &'a str {
+        self.results().next().filter(|_| self.name.is_empty()).map_or(&self.name, |id| &values[id].name)
+    }
+
+    /// The node as a diagnostic names it.
     pub fn describe(&self, values: &Values) -> String {
-        match self.results().next() {
-            Some(result) if self.name.is_empty() => format!("{} `{}`", self.op, values[result].name),
-            _ => format!("{} `{}`", self.op, self.name),
-        }
+        format!("{} `{}`", self.op, self.label(values))
+    }
+}
+
+impl From<i64> for Attribute {
+    fn from(value: i64) -> Self {
+        Self::Int(value)
+    }
+}
+
+impl From<&[i64]> for Attribute {
+    fn from(values: &[i64]) -> Self {
+        Self::Ints(values.into())
+    }
+}
+
+impl From<&str> for Attribute {
+    fn from(word: &str) -> Self {
+        Self::String(Bytes::copy_from_slice(word.as_bytes()))
     }
 }
 

@@ -5,6 +5,10 @@ mod legalize;
 mod lower;
 #[cfg(test)]
 mod properties;
+#[cfg(test)]
+mod testing;
+
+use std::collections::BTreeSet;
 
 use serde::Serialize;
 
@@ -27,6 +31,15 @@ pub struct Abilities {
     pub has_open_slices: bool,
     /// A Loop's body may read its iteration number.
     pub has_iteration_number: bool,
+    pub has_opsets_above_17: bool,
+    pub has_scatter_reductions: bool,
+    /// The user has loaded plugins, which may stand in for any missing operator.
+    pub has_plugins: bool,
+    /// Booleans can be gathered, sliced, reshaped and so on.
+    pub moves_booleans: bool,
+    /// Without this, forms that parsers are known to misread are respelled or refused.
+    pub follows_the_standard: bool,
+    pub missing_operators: BTreeSet<&'static str>,
 }
 
 impl Abilities {
@@ -38,7 +51,17 @@ impl Abilities {
             has_float64: true,
             has_open_slices: true,
             has_iteration_number: true,
+            has_opsets_above_17: true,
+            has_scatter_reductions: true,
+            has_plugins: false,
+            moves_booleans: true,
+            follows_the_standard: true,
+            missing_operators: BTreeSet::new(),
         }
+    }
+
+    fn lacks(&self, op: &str) -> bool {
+        self.missing_operators.contains(op)
     }
 }
 

@@ -26,6 +26,7 @@ pub const DATA: &str = "data";
 pub struct Staged {
     pub sha256: Digest,
     pub companion: Option<String>,
+    pub cheaper: Option<String>,
 }
 
 /// Also finds out now, and not after the build, whether the output can be written.
@@ -84,5 +85,5 @@ pub fn publish(staged: &Staged, scratch: &Path, output: &Path) -> Result<Artifac
         fs::rename(scratch.join(companion), &companions[0]).map_err(Error::output)?;
     }
     fs::rename(scratch.join(MAIN), output).map_err(Error::output)?;
-    Ok(Artifact { path: output.into(), sha256: staged.sha256.to_string(), companions })
+    Ok(Artifact { path: output.into(), sha256: staged.sha256.to_string(), companions, cheaper: staged.cheaper.clone() })
 }

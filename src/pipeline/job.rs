@@ -36,6 +36,10 @@ pub struct Job {
     pub skip: BTreeSet<Stage>,
     /// Options for TensorRT's builder.
     pub builder: BuilderOptions,
+    /// If the build overruns half of the time left, start again with cheaper options.
+    pub retry_cheaper: bool,
+    /// A timing cache to import and update, beside the one in the store.
+    pub timing_cache: Option<PathBuf>,
     /// Libraries with TensorRT plugins.
     pub plugins: Vec<PathBuf>,
     /// The folder with TensorRT's libraries. With `None`, kiln searches for them.
@@ -109,6 +113,8 @@ impl Job {
             io_types: BTreeMap::new(),
             skip: BTreeSet::new(),
             builder: BuilderOptions::default(),
+            retry_cheaper: false,
+            timing_cache: None,
             plugins: vec![],
             tensorrt: None,
             device: 0,

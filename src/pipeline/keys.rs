@@ -6,7 +6,7 @@ use serde::Serialize;
 use crate::passes::{Abilities, Narrowing};
 use crate::profile::{Envelope, Profiles, Shapes};
 use crate::store::Digest;
-use crate::targets::tensorrt::{BuilderOptions, Identity};
+use crate::targets::tensorrt::{BuilderOptions, HardwareCompatibility, Identity};
 
 /// Identifies the graph stages. See `build.rs`.
 const SOURCES: &str = env!("KILN_SOURCE_HASH");
@@ -48,6 +48,14 @@ pub enum Key<'a> {
         options: &'a BuilderOptions,
         plugins: &'a [Digest],
     },
+    /// Holds the longest timeout that the build of an engine has not fitted.
+    Overrun {
+        engine: Digest,
+    },
+    Timings {
+        toolchain: &'a Identity,
+        hardware: Option<HardwareCompatibility>,
+    },
 }
 
 impl Key<'_> {
@@ -57,7 +65,7 @@ impl Key<'_> {
 
     fn digest_for(&self, sources: &str, engine_version: u32) -> Digest {
         match self {
-            Self::Engine { .. } => Digest::of_value(&(engine_version, self)),
+            Self::Engine { .. } | Self::Overrun { .. } | Self::Timings { .. } => Digest::of_value(&(engine_version, self)),
             _ => Digest::of_value(&(sources, self)),
         }
     }

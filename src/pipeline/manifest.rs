@@ -6,18 +6,18 @@ use bytes::Bytes;
 use serde_json::{Value, json};
 
 use super::Job;
-use super::emit::Engine;
+use super::engine::Engine;
 use super::run::Step;
 use crate::diagnostic::{Error, Result};
 use crate::mapped::MappedFile;
 use crate::store::Digest;
-use crate::targets::tensorrt::Identity;
+use crate::targets::tensorrt::{BuilderOptions, Identity};
 
 /// Keys may be added without a change to this.
 const FORMAT_VERSION: u64 = 1;
 
 /// It holds no path and no time, so the same key gives the same manifest anywhere.
-pub fn write(job: &Job, toolchain: &Identity, step: &Step<Engine>, engine_bytes: usize) -> Bytes {
+pub fn write(job: &Job, toolchain: &Identity, step: &Step<Engine>, options: &BuilderOptions, cheaper: Option<&str>, engine_bytes: usize) -> Bytes {
     let Engine { blob, built } = &step.output;
     let manifest = json!({
         "format_version": FORMAT_VERSION,
@@ -26,7 +26,8 @@ pub fn write(job: &Job, toolchain: &Identity, step: &Step<Engine>, engine_bytes:
         "key": step.key,
         "engine": {"sha256": blob, "bytes": engine_bytes},
         "toolchain": toolchain,
-        "options": job.builder,
+        "options": options,
+        "cheaper": cheaper,
         "inputs": built.inputs,
         "outputs": built.outputs,
         "profiles": built.profiles,

@@ -4,8 +4,10 @@
 //! reading a file, waiting for a lock and a vendor's builder can all be killed at a deadline.
 
 mod deliver;
-mod emit;
+mod engine;
+mod export;
 mod graphs;
+mod inference;
 mod inspect;
 mod job;
 mod keys;
@@ -14,7 +16,9 @@ mod report;
 mod run;
 mod stages;
 mod supervise;
+mod timings;
 
+pub use inference::{Inference, InferenceReport};
 pub use inspect::{Inspection, ModelSummary};
 pub use job::{Job, Stage, Target, Timeouts};
 pub use report::{Artifact, Port, Progress, Report, StageReport};

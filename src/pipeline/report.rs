@@ -66,6 +66,8 @@ pub struct Artifact {
     pub sha256: String,
     /// Files written beside it: an engine's manifest, or the external data of a large ONNX model.
     pub companions: Vec<PathBuf>,
+    /// The options that `--retry-cheaper` fell back to, as flags. `None` for a build at full effort.
+    pub cheaper: Option<String>,
 }
 
 /// News of work in progress.
@@ -78,6 +80,8 @@ pub enum Progress<'a> {
     Waiting(&'a str),
     /// What the builder is doing.
     Phase(&'a str),
+    /// The build has overrun its share of the timeout, and starts again with cheaper options.
+    Retrying,
     /// A stage is done.
     Finished(&'a StageReport),
     /// Raised by the stage that just finished.

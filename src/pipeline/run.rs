@@ -20,6 +20,8 @@ pub struct Run<'a> {
     pub job: &'a Job,
     /// A folder beside the output, which the parent removes.
     pub scratch: &'a Path,
+    /// How many levels of effort have run out of time in earlier workers of this conversion.
+    pub overruns: usize,
     pub source: OnnxFile,
     pub store: Store,
     /// Entries are followed without reading their graphs, until a graph turns out to be damaged.

@@ -10,7 +10,7 @@ use super::deliver::{self, Staged};
 use super::keys::Key;
 use super::report::Interface;
 use super::run::{Run, Step};
-use super::{Job, Stage, emit, graphs};
+use super::{Job, Stage, engine, export, graphs};
 use crate::analysis::check_profiles;
 use crate::diagnostic::{Result, Warning};
 use crate::graph::Model;
@@ -29,12 +29,12 @@ pub struct Prepared {
     pub interface: Interface,
 }
 
-pub fn convert(job: &Job, scratch: &Path) -> Result<Staged> {
+pub fn convert(job: &Job, scratch: &Path, overruns: usize) -> Result<Staged> {
     let lap = Cell::new(Instant::now());
     let (source, store) = (OnnxFile::open(&job.model)?, Store::new(job.cache.as_deref()));
     deliver::refuse_to_overwrite(job, source.files())?;
     let pieces = store.borrow(&source.pieces());
-    let run = Run { job, scratch, source, store, is_wary: Cell::new(false), lap };
+    let run = Run { job, scratch, overruns, source, store, is_wary: Cell::new(false), lap };
     let staged = match stages(&run, &pieces) {
         Err(_) if run.is_wary.get() => stages(&run, &pieces),
         result => result,
@@ -51,6 +51,7 @@ fn stages(run: &Run, pieces: &[Digest]) -> Result<Staged> {
         (None, Some(name)) => abilities_for(name)?,
         (None, None) => Abilities::onnx(),
     };
+    let target = Abilities { has_plugins: !job.plugins.is_empty(), ..target };
 
     let (envelope, graph) = (&profiles.envelope(), model.graph);
     let options = &Narrowing { int64: job.int64, target: target.clone(), io_types: job.parsed_io_types()? };
@@ -75,9 +76,10 @@ fn stages(run: &Run, pieces: &[Digest]) -> Result<Staged> {
 
     let unchecked = (job.skip.contains(&Stage::Legalize) && !target.has_int64)
         .then(|| Warning::new(format!("legalize is skipped, so {} clamps any INT64 unchecked", target.name)));
+    let notices = unchecked.into_iter().collect();
     match toolchain {
-        Some(toolchain) => emit::engine(run, &model, &profiles, &toolchain, unchecked),
-        None => emit::onnx(run, &model, unchecked),
+        Some(toolchain) => engine::emit(run, &model, &profiles, &toolchain, notices),
+        None => export::emit(run, &model, notices),
     }
 }
 

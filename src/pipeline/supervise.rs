@@ -9,23 +9,28 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
 use super::report::Finished;
-use super::{Inspection, Job, Progress, Report, Stage, Timeouts, deliver, inspect, stages};
-use crate::diagnostic::{Error, Result};
+use super::{Inference, InferenceReport, Inspection, Job, Progress, Report, Stage, Timeouts, deliver, inference, inspect, stages};
+use crate::diagnostic::{Error, ErrorKind, Result};
 use crate::profile::Shapes;
 use crate::store::Store;
-use crate::targets::tensorrt::{Installed, Setup};
-use crate::worker::{self, Activity, Clock, Supervisor, Update};
+use crate::targets::tensorrt::{Checkup, Driver, Installation, Installed, Libraries, Setup};
+use crate::worker::{self, Activity, Channel, Clock, Outcome, Supervisor, Update};
 
 /// Long enough to download 100 MB over a slow line.
 const SETUP_TIMEOUT: Duration = Duration::from_hours(1);
+
+const DOCTOR: &str = "doctor";
 
 static CAN_BE_WORKER: AtomicBool = AtomicBool::new(false);
 
 #[derive(Serialize, Deserialize)]
 enum Task {
-    Convert { job: Box<Job>, scratch: PathBuf },
+    Convert { job: Box<Job>, scratch: PathBuf, overruns: usize },
     Inspect { path: PathBuf, shapes: Shapes, with_graph: bool },
     Setup(Setup),
+    Run { inference: Inference, scratch: Option<PathBuf> },
+    ProbeDriver,
+    ProbeToolchain { libraries: Libraries, device: u32, scratch: Option<PathBuf> },
 }
 
 /// Lets this program serve as its own worker. Call it first thing in `main`.
@@ -37,9 +42,18 @@ pub fn serve_as_worker() {
     }
     CAN_BE_WORKER.store(true, Ordering::Relaxed);
     worker::serve_if_worker(|task| match task {
-        Task::Convert { job, scratch } => answer(stages::convert(&job, &scratch)),
+        Task::Convert { job, scratch, overruns } => answer(stages::convert(&job, &scratch, overruns)),
         Task::Inspect { path, shapes, with_graph } => answer(inspect::inspect(&path, &shapes, with_graph)),
         Task::Setup(setup) => answer(setup.run()),
+        Task::Run { inference, scratch } => answer(inference.run(scratch.as_deref())),
+        Task::ProbeDriver => {
+            Channel::enter(DOCTOR, Activity::Vendor);
+            answer(Driver::probe())
+        }
+        Task::ProbeToolchain { libraries, device, scratch } => {
+            Channel::enter(DOCTOR, Activity::Vendor);
+            answer(Installation::probe(&libraries, device, scratch.as_deref()))
+        }
     });
 }
 
@@ -91,13 +105,40 @@ impl Kiln {
         timeouts: &Timeouts,
     ) -> Result<Inspection> {
         let task = Task::Inspect { path: path.into(), shapes: shapes.clone(), with_graph };
-        self.run_once(&task, Stage::Import.name(), timeouts, &mut |_| {})
+        self.run_once(&task, Stage::Import.name(), timeouts.of(Stage::Import.name()), None, &mut |_| {})
     }
 
     /// Installs TensorRT-RTX, unless it is there already.
     pub fn setup(&self, setup: &Setup, mut observe: impl FnMut(Progress)) -> Result<Installed> {
-        let timeouts = Timeouts { each: Some(SETUP_TIMEOUT), ..Timeouts::default() };
-        self.run_once(&Task::Setup(setup.clone()), "setup", &timeouts, &mut observe)
+        self.run_once(&Task::Setup(setup.clone()), "setup", SETUP_TIMEOUT, None, &mut observe)
+    }
+
+    /// Runs an engine on this machine's GPU.
+    pub fn run(&self, inference: &Inference) -> Result<InferenceReport> {
+        let scratch = inference.output.as_deref().map(deliver::scratch_folder).transpose()?;
+        let scratch = scratch.as_ref().map(tempfile::TempDir::path);
+        let task = Task::Run { inference: inference.clone(), scratch: scratch.map(PathBuf::from) };
+        let report = self.run_once(&task, inference::STAGE, inference.timeout, scratch, &mut |_| {})?;
+        if let Some((scratch, output)) = scratch.zip(inference.output.as_ref()) {
+            fs_err::rename(scratch.join(deliver::MAIN), output).map_err(Error::output)?;
+        }
+        Ok(report)
+    }
+
+    /// Examines the driver, and every TensorRT in `folder` or else on this machine, each within
+    /// `timeout`. With `self_test`, each builds a tiny engine and runs it on `device` if it can.
+    pub fn doctor(&self, folder: Option<&Path>, device: u32, self_test: bool, timeout: Duration) -> Result<Checkup> {
+        let driver = self.run_once(&Task::ProbeDriver, DOCTOR, timeout, None, &mut |_| {});
+        let driver = driver.or_else(|error| as_finding(error).map(Driver::missing))?;
+        let examine = |libraries: Libraries| {
+            let scratch = self_test.then(tempfile::tempdir).transpose().map_err(Error::output)?;
+            let scratch = scratch.as_ref().map(tempfile::TempDir::path);
+            let task = Task::ProbeToolchain { libraries: libraries.clone(), device, scratch: scratch.map(PathBuf::from) };
+            self.run_once(&task, DOCTOR, timeout, scratch, &mut |_| {})
+                .or_else(|error| Ok(Installation::broken(&libraries, as_finding(error)?)))
+        };
+        let toolchains = Installation::search(folder).into_iter().map(examine).collect::<Result<_>>()?;
+        Ok(Checkup::new(driver, toolchains))
     }
 
     fn try_convert(&self, job: &Job, report: &mut Report, observe: &mut dyn FnMut(Progress)) -> Result<()> {
@@ -106,12 +147,19 @@ impl Kiln {
         let supervisor = self.supervisor(job.cache.as_deref(), Some(scratch.path()));
         let limit = |stage: &str| job.timeouts.of(stage);
         let mut clock = Clock::start(Stage::Import.name(), &limit, job.timeouts.stall);
-        let task = Task::Convert { job: job.clone().into(), scratch: scratch.path().into() };
-        let staged = supervisor.run(&task, &mut clock, &mut |update: Update<Finished>| match update {
-            Update::Event(finished) => report.record(finished, observe),
-            update => relay(&update, observe),
-        })?;
-        let staged = staged.expect("no ration was set");
+        let mut overruns = 0;
+        let staged = loop {
+            let task = Task::Convert { job: job.clone().into(), scratch: scratch.path().into(), overruns };
+            let outcome = supervisor.run(&task, &mut clock, &mut |update: Update<Finished>| match update {
+                Update::Event(finished) => report.record(finished, observe),
+                update => relay(&update, observe),
+            })?;
+            match outcome {
+                Outcome::Answered(staged) => break staged,
+                Outcome::Overran(attempt) => overruns = attempt + 1,
+            }
+            observe(Progress::Retrying);
+        };
         report.artifact = Some(deliver::publish(&staged, scratch.path(), &job.output)?);
         Ok(())
     }
@@ -120,20 +168,26 @@ impl Kiln {
         &self,
         task: &Task,
         stage: &str,
-        timeouts: &Timeouts,
+        timeout: Duration,
+        scratch: Option<&Path>,
         observe: &mut dyn FnMut(Progress),
     ) -> Result<T> {
-        let limit = |stage: &str| timeouts.of(stage);
-        let mut clock = Clock::start(stage, &limit, timeouts.stall);
-        let answer = self
-            .supervisor(None, None)
-            .run(task, &mut clock, &mut |update: Update<()>| relay(&update, observe))?;
-        Ok(answer.expect("only a conversion sets itself a ration"))
+        let limit = |_: &str| timeout;
+        let mut clock = Clock::start(stage, &limit, Duration::MAX);
+        match self.supervisor(None, scratch).run(task, &mut clock, &mut |update: Update<()>| relay(&update, observe))? {
+            Outcome::Answered(answer) => Ok(answer),
+            Outcome::Overran(_) => unreachable!("only a conversion sets itself a ration"),
+        }
     }
 
     fn supervisor<'a>(&'a self, cache: Option<&Path>, scratch: Option<&'a Path>) -> Supervisor<'a> {
         Supervisor { program: &self.worker, stop: &self.stop, log_folder: Store::log_folder(cache), scratch }
     }
+}
+
+/// Any failure of a probe is something that the doctor has found, but a signal ends the checkup.
+fn as_finding(error: Error) -> Result<Error> {
+    if matches!(error.kind, ErrorKind::Interrupted | ErrorKind::Terminated) { Err(error) } else { Ok(error) }
 }
 
 fn relay<Event>(update: &Update<Event>, observe: &mut dyn FnMut(Progress)) {

@@ -3,6 +3,8 @@
 mod bind;
 mod spec;
 #[cfg(test)]
+pub mod testing;
+#[cfg(test)]
 mod tests;
 
 use std::collections::BTreeMap;

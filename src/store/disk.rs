@@ -9,6 +9,7 @@
 //!          tmp/             files on their way to a rename
 //! ```
 
+use std::fs::{File, TryLockError};
 use std::io::{self, Write};
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
@@ -81,17 +82,14 @@ impl Disk {
 
     /// Marks an entry as used, for pruning. A read-only cache still serves hits.
     pub fn touch(&self, key: Digest) {
-        let _ = std::fs::File::open(self.path(Shelf::Entries, key))
+        let _ = File::open(self.path(Shelf::Entries, key))
             .and_then(|file| file.set_modified(SystemTime::now()));
     }
 
     /// Publishes a file by rename, so that no reader sees a part of it.
     pub fn write(&self, shelf: Shelf, name: Digest, bytes: &[u8]) -> io::Result<()> {
         self.create(shelf)?;
-        // Subject to the umask like any other file, so that a team can share a cache.
-        let permissions = std::fs::Permissions::from_mode(0o666);
-        let mut file =
-            tempfile::Builder::new().permissions(permissions).tempfile_in(self.create(Shelf::Tmp)?)?;
+        let mut file = shared_temporary_file(&self.create(Shelf::Tmp)?)?;
         file.write_all(bytes)?;
         file.persist(self.path(shelf, name))?;
         Ok(())
@@ -107,6 +105,22 @@ impl Disk {
         }
         Ok(folder)
     }
+}
+
+/// Subject to the umask like any other file, so that a team can share a cache.
+pub fn shared_temporary_file(folder: &Path) -> io::Result<tempfile::NamedTempFile> {
+    tempfile::Builder::new().permissions(std::fs::Permissions::from_mode(0o666)).tempfile_in(folder)
+}
+
+/// The lock lasts until the file is closed. `on_wait` is called before waiting for another holder.
+pub fn lock_file(path: &Path, on_wait: impl FnOnce()) -> io::Result<File> {
+    let file = fs::File::create(path).map(fs::File::into_file).or_else(|denied| File::open(path).or(Err(denied)))?;
+    // Where a file system has no locks, the worst that follows is a second build.
+    if let Err(TryLockError::WouldBlock) = file.try_lock() {
+        on_wait();
+        file.lock()?;
+    }
+    Ok(file)
 }
 
 fn checksum(key: Digest, json: &str) -> Digest {

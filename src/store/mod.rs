@@ -9,7 +9,7 @@ mod housekeeping;
 mod tests;
 
 use std::cell::RefCell;
-use std::fs::{File, TryLockError};
+use std::fs::File;
 use std::io;
 use std::path::{Path, PathBuf};
 
@@ -20,7 +20,7 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 
 pub use digest::Digest;
-
+pub use disk::{lock_file, shared_temporary_file};
 pub use housekeeping::{Cache, CacheUsage};
 
 use crate::diagnostic::{Error, Result};
@@ -120,16 +120,7 @@ impl Store {
     pub fn lock(&self, key: Digest, on_wait: impl FnOnce()) -> Result<Option<File>> {
         let lock = |disk: &Disk| {
             disk.create(Shelf::Locks)?;
-            let path = disk.path(Shelf::Locks, key);
-            let file = fs_err::File::create(&path)
-                .map(fs_err::File::into_file)
-                .or_else(|denied| File::open(&path).or(Err(denied)))?;
-            // Where a file system has no locks, the worst that follows is a second build.
-            if let Err(TryLockError::WouldBlock) = file.try_lock() {
-                on_wait();
-                file.lock()?;
-            }
-            Ok(file)
+            lock_file(&disk.path(Shelf::Locks, key), on_wait)
         };
         self.disk.as_ref().map(lock).transpose().map_err(unwritable)
     }

@@ -38,8 +38,8 @@ impl Channel {
         send(&Message::<(), ()>::Phase(None));
     }
 
-    pub fn ration(time: Option<Duration>) {
-        send(&Message::<(), ()>::Ration(time.map(|time| time.as_secs_f64())));
+    pub fn ration(attempt: Option<usize>) {
+        send(&Message::<(), ()>::Ration(attempt));
     }
 
     pub fn event(event: &impl Serialize) {

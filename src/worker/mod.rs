@@ -12,7 +12,7 @@ mod process;
 use serde::{Deserialize, Serialize};
 
 pub use child::{Channel, is_cancelled, serve_if_worker};
-pub use parent::{Clock, Supervisor};
+pub use parent::{Clock, Outcome, Supervisor};
 
 use crate::diagnostic::Result;
 
@@ -40,8 +40,8 @@ enum Message<Event, Answer> {
     },
     /// Names what the vendor's code is doing. Without a name, only says that it is still doing it.
     Phase(Option<String>),
-    /// Asks to be stopped once the stage has taken this many more seconds, short of its timeout.
-    Ration(Option<f64>),
+    /// Starts a numbered attempt that may take half of the stage's remaining time, or ends it.
+    Ration(Option<usize>),
     Event(Event),
     Done(Result<Answer>),
 }

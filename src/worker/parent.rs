@@ -41,8 +41,12 @@ impl<'a> Clock<'a> {
     }
 
     /// The time that the current stage has spent on the current kind of activity.
-    pub fn spent(&self) -> Duration {
+    fn spent(&self) -> Duration {
         self.spent.get(&self.account()).copied().unwrap_or_default() + self.since.elapsed()
+    }
+
+    fn remaining(&self) -> Duration {
+        (self.limit)(&self.stage).saturating_sub(self.spent())
     }
 
     fn account(&self) -> (String, bool) {
@@ -64,6 +68,12 @@ pub struct Supervisor<'a> {
     pub scratch: Option<&'a Path>,
 }
 
+pub enum Outcome<Answer> {
+    Answered(Answer),
+    /// The worker was stopped because this attempt used up its ration of time.
+    Overran(usize),
+}
+
 enum Line {
     Message(String),
     Log(String),
@@ -77,21 +87,21 @@ struct Watch<'a, 'c> {
     clock: &'a mut Clock<'c>,
     phase: Option<String>,
     last_sign_of_life: Instant,
-    ration_ends: Option<Instant>,
+    /// An attempt, and the stage's remaining time at which it ends.
+    ration: Option<(usize, Duration)>,
 }
 
 impl Supervisor<'_> {
-    /// The worker's answer, or `None` if it used up a ration of time that it had set itself.
     pub fn run<Event: DeserializeOwned, Answer: DeserializeOwned>(
         &self,
         task: &impl Serialize,
         clock: &mut Clock,
         observe: &mut dyn FnMut(Update<Event>),
-    ) -> Result<Option<Answer>> {
+    ) -> Result<Outcome<Answer>> {
         let mut watch = self.start(task, clock)?;
         let error = loop {
             match watch.receive(POLL, observe) {
-                Some(Ok(answer)) => return Ok(Some(answer)),
+                Some(Ok(answer)) => return Ok(Outcome::Answered(answer)),
                 Some(Err(error)) if matches!(error.kind, ErrorKind::Builder | ErrorKind::Internal) => {
                     break error.details(watch.finish_log(false));
                 }
@@ -109,13 +119,13 @@ impl Supervisor<'_> {
                 watch.cancel();
                 break watch.with_evidence(overdue);
             }
-            if watch.ration_ends.is_some_and(|end| Instant::now() >= end) {
+            if let Some((attempt, _)) = watch.ration.filter(|&(_, end)| watch.clock.remaining() <= end) {
                 watch.cancel();
-                return Ok(None);
+                return Ok(Outcome::Overran(attempt));
             }
             if let Some(end) = watch.process.end() {
                 match watch.last_words(observe) {
-                    Some(Ok(answer)) => return Ok(Some(answer)),
+                    Some(Ok(answer)) => return Ok(Outcome::Answered(answer)),
                     Some(Err(error)) => break error,
                     None => break watch.with_evidence(watch.crash(&end)),
                 }
@@ -144,7 +154,7 @@ impl Supervisor<'_> {
             clock,
             phase: None,
             last_sign_of_life: Instant::now(),
-            ration_ends: None,
+            ration: None,
         })
     }
 }
@@ -192,9 +202,7 @@ impl Watch<'_, '_> {
             }
             Ok(Message::Phase(Some(phase))) => observe(Update::Phase(self.phase.insert(phase))),
             Ok(Message::Phase(None)) => {}
-            Ok(Message::Ration(time)) => {
-                self.ration_ends = time.map(|time| Instant::now() + Duration::from_secs_f64(time))
-            }
+            Ok(Message::Ration(attempt)) => self.ration = attempt.zip(Some(self.clock.remaining() / 2)),
             Ok(Message::Event(event)) => observe(Update::Event(event)),
             Ok(Message::Done(answer)) => return Some(answer),
             Err(text) => self.log.push(text),

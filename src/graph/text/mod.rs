@@ -12,7 +12,8 @@
 //! output y: float32[batch]
 //! ```
 //!
-//! `_` is an omitted operand and `domain::Op` a custom operator. Unusual names go in quotes.
+//! `_` is an omitted operand and `domain::Op` a custom operator. Unusual names go in quotes,
+//! and `;` may stand for the end of a line.
 
 mod parse;
 mod print;

@@ -26,7 +26,7 @@ impl<'a> Parser<'a> {
     fn graph(&mut self) -> Parsed<Graph> {
         let mut graph = Graph { name: "graph".into(), ..Graph::default() };
         loop {
-            self.rest = self.rest.trim_start();
+            self.rest = self.rest.trim_start_matches(|c: char| c.is_whitespace() || c == ';');
             if self.rest.is_empty() || self.eat("}") {
                 return Ok(graph);
             } else if self.eat("opset ") {

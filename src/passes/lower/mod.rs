@@ -1,44 +1,114 @@
-//! Rewrites what a target lacks into what it has. Each rule is a file of its own.
+//! Rewrites what a target lacks into what it has, and refuses what it would get wrong.
 
-mod loop_counter;
+mod activations;
+mod attention;
+mod booleans;
+mod loops;
+mod misread;
+mod norms;
+mod obstacles;
+mod opset17;
+mod rotary;
+#[cfg(test)]
+mod tests;
 
-use super::fold::clean_up;
+use super::fold::{clean_up, remove_dead};
 use super::legalize::Verdicts;
 use super::{Abilities, verify_after};
-use crate::analysis::Analysis;
+use crate::analysis::{Analysis, Builder};
 use crate::diagnostic::{Error, Result};
-use crate::graph::{Graph, Model, Node, Values};
+use crate::graph::{Graph, Model, Node, ValueId};
 use crate::profile::Envelope;
 
-/// Rewrites one node in place, and tells whether it did.
-type Rule = fn(&mut Node, &mut Values, &Abilities) -> bool;
+/// Gives `None` if it does not apply. It must not apply again to what it has written.
+type Rule = fn(&Builder, &Node, &Abilities) -> Option<Lowered>;
 
-const RULES: &[Rule] = &[loop_counter::carry_iteration_number];
+const RULES: &[Rule] = &[
+    expand_missing_operator,
+    loops::carry_iteration_number,
+    booleans::move_as_integers,
+    misread::trilu,
+    misread::reduction_over_no_axes,
+    misread::slice_without_axes,
+    misread::scatter_without_reduction,
+    opset17::respell,
+];
 
-pub fn lower(model: &mut Model, envelope: &Envelope, target: &Abilities) -> Result<()> {
-    let before = model.clone();
-    let changed = apply_rules(&mut model.graph, &mut model.values, target);
-    verify_after("lowering", model);
-    clean_up(model, envelope);
-    let overflowing =
-        |model| Verdicts::of(model, &Analysis::of(model, envelope)).overflowing().collect::<Vec<_>>();
-    if changed && !target.has_int64 {
-        let known = overflowing(&before);
-        if let Some(id) = overflowing(model).into_iter().find(|id| !known.contains(id)) {
-            return Err(Error::internal(format!(
-                "lowering brought in `{}`, which does not fit INT32",
-                model.values[id].name
-            )));
-        }
-    }
-    Ok(())
+/// What takes a node's place, after the nodes that the rule has added.
+enum Lowered {
+    /// A value for each of its results. Only unused ones may be left off the end.
+    Values(Vec<ValueId>),
+    Node(Node),
 }
 
-fn apply_rules(graph: &mut Graph, values: &mut Values, target: &Abilities) -> bool {
-    let mut changed = false;
-    for node in &mut graph.nodes {
-        node.subgraphs_mut().for_each(|subgraph| changed |= apply_rules(subgraph, values, target));
-        RULES.iter().for_each(|rule| changed |= rule(node, values, target));
+impl From<ValueId> for Lowered {
+    fn from(value: ValueId) -> Self {
+        Self::Values(vec![value])
+    }
+}
+
+pub fn lower(model: &mut Model, envelope: &Envelope, target: &Abilities) -> Result<()> {
+    remove_dead(model);
+    let analysis = Analysis::of(model, envelope);
+    let overflowed = Verdicts::of(model, &analysis).overflowing().next().is_some();
+    let builder = Builder::new(&mut model.values, analysis);
+    let changed = apply_rules(&mut model.graph, &builder, target);
+    obstacles::refuse_any(&model.graph, &builder, target)?;
+    if opset17::is_needed(builder.opset, target) {
+        opset17::declare(model);
+    }
+    verify_after("lowering", model);
+    clean_up(model, envelope);
+    if !changed || target.has_int64 || overflowed {
+        return Ok(());
+    }
+    match Verdicts::of(model, &Analysis::of(model, envelope)).overflowing().next() {
+        Some(id) => Err(Error::refused(format!(
+            "`{}`, which lowering for {} brings in, does not fit INT32",
+            model.values[id].name, target.name
+        ))),
+        None => Ok(()),
+    }
+}
+
+/// What a rule writes is lowered in its turn, so a rule need only take one step.
+fn apply_rules(graph: &mut Graph, builder: &Builder, target: &Abilities) -> bool {
+    let (mut pending, mut changed): (Vec<_>, _) = (graph.nodes.drain(..).rev().collect(), false);
+    while let Some(mut node) = pending.pop() {
+        builder.enter(node.label(&builder.values()));
+        let attempt = |rule: &Rule| {
+            let (lowered, added) = (rule(builder, &node, target), builder.take_nodes());
+            Some((lowered?, added))
+        };
+        let Some((lowered, mut instead)) = RULES.iter().find_map(attempt) else {
+            node.subgraphs_mut().for_each(|subgraph| changed |= apply_rules(subgraph, builder, target));
+            graph.nodes.push(node);
+            continue;
+        };
+        match lowered {
+            Lowered::Node(node) => {
+                builder.push(node);
+                instead.extend(builder.take_nodes());
+            }
+            Lowered::Values(values) => {
+                let results = values.into_iter().zip(&node.outputs);
+                instead.extend(results.filter_map(|(value, id)| Some(Node::new("Identity", [value], (*id)?))));
+            }
+        }
+        pending.extend(instead.into_iter().rev());
+        changed = true;
     }
     changed
+}
+
+fn expand_missing_operator(builder: &Builder, node: &Node, target: &Abilities) -> Option<Lowered> {
+    let expand = match Some(node.kind()).filter(|kind| target.lacks(kind))? {
+        "Attention" => attention::attention,
+        "GroupNormalization" => norms::group,
+        "LayerNormalization" => norms::layer,
+        "RMSNormalization" => norms::root_mean_square,
+        "RotaryEmbedding" => rotary::embedding,
+        _ => activations::expand,
+    };
+    expand(builder, node)
 }

@@ -7,7 +7,6 @@ use rustc_hash::FxHashMap;
 use serde::{Deserialize, Serialize};
 
 use crate::diagnostic::join;
-use crate::passes::Abilities;
 
 /// The two products. Their engines are not interchangeable.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
@@ -52,6 +51,17 @@ impl Abi {
 
     pub fn has(&self, name: &str) -> bool {
         self.get(name).is_some()
+    }
+}
+
+impl Flavor {
+    /// Which of the two wrote an engine, by its magic number.
+    pub fn of_engine(bytes: &[u8]) -> Option<Self> {
+        match bytes.first_chunk()? {
+            b"vtrt" => Some(Self::Rtx),
+            b"ptrt" | b"ftrt" => Some(Self::TensorRt),
+            _ => None,
+        }
     }
 }
 
@@ -104,16 +114,6 @@ impl Release {
     /// Whether kiln has built engines with the real library.
     pub fn has_been_run(self) -> bool {
         matches!((self.flavor, self.major, self.minor), (Flavor::TensorRt, 8, 5) | (Flavor::Rtx, 1, 4 | 7))
-    }
-
-    pub fn abilities(self) -> Abilities {
-        Abilities {
-            name: self.to_string(),
-            has_int64: self.abi().is_some_and(|abi| abi.has("DataType::kINT64")),
-            has_float64: false,
-            has_open_slices: false,
-            has_iteration_number: false,
-        }
     }
 }
 

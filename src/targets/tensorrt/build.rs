@@ -1,14 +1,14 @@
 //! Builds an engine from a prepared ONNX file.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 
 use bytes::Bytes;
 use serde::{Deserialize, Serialize};
 
 use super::ffi::{self, Builder, Network, Severity};
-use super::{BuilderOptions, Toolchain};
-use crate::diagnostic::{Error, Result, Warning, shell_word};
+use super::{BuilderOptions, Release, Timings, Toolchain};
+use crate::diagnostic::{Error, Result, Warning, name_list, shell_word};
 use crate::graph::{DType, Model};
 use crate::profile::{InputProfile, Profiles, Triple};
 use crate::worker::Channel;
@@ -48,10 +48,39 @@ pub struct ProfileBounds {
     pub max: Vec<i64>,
 }
 
+/// A model that is parsed and configured, with all but the slow part done.
+pub struct Build<'a> {
+    release: Release,
+    builder: Builder<'a>,
+    network: Network<'a>,
+    config: ffi::Config,
+    interface: Built,
+}
+
+impl Build<'_> {
+    pub fn timings(&self) -> Option<Timings> {
+        Timings::new(self.config)
+    }
+
+    pub fn build(self, timings: Option<&Timings>, warnings: &mut Vec<Warning>) -> Result<(Bytes, Built)> {
+        Channel::phase("building");
+        timings.inspect(|timings| _ = timings.attach());
+        // An error line alone means nothing: builds that succeed log some too.
+        let engine = self.builder.build(&self.network, &self.config).ok_or_else(|| {
+            Error::builder(format!("{} could not build the engine", self.release))
+                .details(ffi::take_log(Severity::Error))
+                .hint("--target onnx with --for writes the model that it was given")
+        })?;
+        let lines = ffi::take_log(Severity::Warning).into_iter().filter(|line| !is_noise(line));
+        warnings.extend(lines.map(|line| Warning::new(format!("{}: {line}", self.release.flavor))));
+        Ok((engine, self.interface))
+    }
+}
+
 impl Toolchain {
-    pub fn build(&self, request: &Request, warnings: &mut Vec<Warning>) -> Result<(Bytes, Built)> {
+    pub fn prepare(&self, request: &Request, warnings: &mut Vec<Warning>) -> Result<Build<'_>> {
         Channel::phase("creating the builder");
-        request.plugins.iter().try_for_each(|plugin| ffi::load_plugin(plugin))?;
+        self.load_plugins(request.plugins)?;
         let builder = self.library.builder().ok_or_else(|| {
             Error::toolchain(format!("{} cannot start its builder", self.release))
                 .details(ffi::take_log(Severity::Error))
@@ -70,25 +99,7 @@ impl Toolchain {
             self.add_profile(&builder, &config, &inputs, profile, request.profiles)
         };
         let profiles = request.profiles.each.iter().map(bound).collect::<Result<_>>()?;
-
-        Channel::phase("building");
-        let engine = self.run_builder(&builder, &network, &config)?;
-        warnings.extend(
-            ffi::take_log(Severity::Warning)
-                .into_iter()
-                .filter(|line| !is_noise(line))
-                .map(|line| Warning::new(format!("{}: {line}", self.release.flavor))),
-        );
-        Ok((engine, Built { inputs, outputs, profiles }))
-    }
-
-    fn run_builder(&self, builder: &Builder, network: &Network, config: &ffi::Config) -> Result<Bytes> {
-        // An error line alone means nothing: builds that succeed log some too.
-        builder.build(network, config).ok_or_else(|| {
-            Error::builder(format!("{} could not build the engine", self.release))
-                .details(ffi::take_log(Severity::Error))
-                .hint("--target onnx with --for writes the model that it was given")
-        })
+        Ok(Build { release: self.release, builder, network, config, interface: Built { inputs, outputs, profiles } })
     }
 
     fn add_profile(
@@ -121,7 +132,7 @@ impl Toolchain {
     fn refusal(&self, model: &Model, faults: &[ffi::ParserFault]) -> Error {
         let node = |fault: &ffi::ParserFault| model.graph.nodes.get(fault.node?);
         let line = |fault: &ffi::ParserFault| match node(fault) {
-            Some(node) if fault.description.contains("Plugin not found") => {
+            Some(node) if lacks_plugin(fault) => {
                 format!(
                     "{}: the operator {} is neither built in nor a loaded plugin",
                     node.describe(&model.values),
@@ -138,11 +149,21 @@ impl Toolchain {
         };
         let error =
             Error::builder(format!("{} cannot parse the model", self.release)).details(lines.iter().take(12));
-        match faults.iter().any(|fault| fault.description.contains("Plugin not found")) {
-            true => error.hint("load a plugin for it with --plugin LIB, or export the model without it"),
-            false => error,
+        if !faults.iter().any(lacks_plugin) {
+            return error;
         }
+        // Older parsers stop at the first, and each further one would cost the user another try.
+        let is_named = |op: &String| faults.iter().filter_map(node).any(|node| node.op == *op);
+        let custom = model.graph.all_nodes().into_iter().filter(|node| !node.domain.is_empty());
+        let others: BTreeSet<_> = custom.map(|node| &node.op).filter(|op| !is_named(op)).collect();
+        error
+            .details((!others.is_empty()).then(|| format!("also from outside the standard: {}", name_list(others))))
+            .hint("load a plugin for it with --plugin LIB, or export the model without it")
     }
+}
+
+fn lacks_plugin(fault: &ffi::ParserFault) -> bool {
+    fault.description.contains("Plugin not found")
 }
 
 /// TensorRT has the last word on which inputs are shape tensors.

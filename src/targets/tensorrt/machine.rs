@@ -4,8 +4,8 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
-use super::Release;
 use super::ffi::Cuda;
+use super::{Flavor, Release};
 use crate::diagnostic::{Error, Result};
 use crate::worker::Channel;
 
@@ -35,7 +35,10 @@ pub fn select_gpu(release: Release, device: u32) -> Result<Gpu> {
 }
 
 /// `cuda` is the newest CUDA version that the driver runs.
-pub fn check(release: Release, gpu: &Gpu, cuda: (u32, u32)) -> Result<()> {
+fn check(release: Release, gpu: &Gpu, cuda: (u32, u32)) -> Result<()> {
+    if release.flavor == Flavor::Rtx && !matches!(gpu.compute_capability, (7, 5) | (8, 0 | 6 | 9) | (12, _)) {
+        return Err(Error::toolchain(format!("{release} does not run on {gpu}")).hint("use --target tensorrt there"));
+    }
     // The least and greatest compute capability, and the oldest CUDA that has a build of the release.
     let (least, greatest, least_cuda) = match (release.major, release.minor) {
         (8, 5) => ((3, 5), Some((9, 0)), (10, 2)),
@@ -72,6 +75,10 @@ pub fn check(release: Release, gpu: &Gpu, cuda: (u32, u32)) -> Result<()> {
     Err(Error::toolchain(complaint).hint(hint))
 }
 
+pub fn platform() -> String {
+    format!("{}-{}", std::env::consts::OS, std::env::consts::ARCH)
+}
+
 pub fn dotted((major, minor): (u32, u32)) -> String {
     format!("{major}.{minor}")
 }
@@ -79,5 +86,29 @@ pub fn dotted((major, minor): (u32, u32)) -> String {
 impl fmt::Display for Gpu {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         write!(f, "{} (compute capability {})", self.name, dotted(self.compute_capability))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn verdict(release: &str, compute_capability: (u32, u32), cuda: (u32, u32)) -> String {
+        let gpu = Gpu { name: "G".into(), compute_capability };
+        check(Release::parse(release).unwrap(), &gpu, cuda).map_or_else(|error| error.message, |()| "fit".into())
+    }
+
+    #[test]
+    fn a_gpu_may_be_too_old_or_too_new() {
+        assert_eq!(verdict("8.6", (6, 1), (12, 0)), "fit");
+        assert!(verdict("10.3", (6, 1), (12, 0)).contains("needs compute capability 7.0"));
+        assert!(verdict("8.5", (12, 0), (13, 0)).contains("no kernels past compute capability 9.0"));
+        assert_eq!(verdict("rtx-1.7", (8, 9), (13, 0)), "fit");
+        assert!(verdict("rtx-1.7", (9, 0), (13, 0)).contains("does not run on G"));
+    }
+
+    #[test]
+    fn a_driver_may_be_too_old() {
+        assert!(verdict("11.0", (8, 6), (11, 8)).contains("needs a driver for CUDA 12.0"));
     }
 }

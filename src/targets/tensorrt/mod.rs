@@ -1,33 +1,40 @@
 //! TensorRT and TensorRT-RTX, loaded at run time. Only a worker may load them: they can hang or crash.
 
 mod abi;
+mod abilities;
+mod budget;
 mod build;
+mod checkup;
 mod discover;
 #[allow(unsafe_code)]
 mod ffi;
 mod machine;
 mod options;
+mod run;
 mod setup;
+mod timing;
 
 use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 
 pub use abi::{Flavor, Release};
-pub use build::{Binding, Built, ProfileBounds, Request};
+pub use build::{Binding, Built, Request};
+pub use checkup::{Checkup, Driver, Installation};
+pub use discover::Libraries;
 pub use machine::Gpu;
 pub use options::{BuilderOptions, HardwareCompatibility};
+pub use run::Inference;
 pub use setup::{Installed, Setup};
+pub use timing::Timings;
 
 use crate::diagnostic::{Error, Result, Warning};
-use crate::worker::Channel;
-use discover::Libraries;
 
 /// A TensorRT that is loaded and fit for this machine.
 pub struct Toolchain {
     library: ffi::Library,
     pub release: Release,
-    pub folder: PathBuf,
+    device: u32,
     pub identity: Identity,
 }
 
@@ -46,12 +53,11 @@ pub struct Identity {
 impl Toolchain {
     /// Loads the TensorRT in `folder`, or else the first that a search finds.
     pub fn find(flavor: Flavor, folder: Option<&Path>, device: u32) -> Result<Self> {
-        Self::load(&discover::first(flavor, folder)?, device)
+        let libraries = &discover::first(flavor, folder)?;
+        Self::around(ffi::Library::load(libraries)?, libraries, device)
     }
 
-    fn load(libraries: &Libraries, device: u32) -> Result<Self> {
-        Channel::phase("loading TensorRT");
-        let library = ffi::Library::load(libraries)?;
+    fn around(library: ffi::Library, libraries: &Libraries, device: u32) -> Result<Self> {
         let release = library.release;
         let gpu =
             (release.flavor == Flavor::TensorRt).then(|| machine::select_gpu(release, device)).transpose()?;
@@ -62,10 +68,14 @@ impl Toolchain {
             name: release.flavor.to_string(),
             version: library.version.clone(),
             library_bytes: [bytes(&libraries.core)?, bytes(&libraries.parser)?],
-            platform: format!("{}-{}", std::env::consts::OS, std::env::consts::ARCH),
+            platform: machine::platform(),
             gpu,
         };
-        Ok(Self { library, release, folder: libraries.folder().into(), identity })
+        Ok(Self { library, release, device, identity })
+    }
+
+    pub fn load_plugins(&self, plugins: &[PathBuf]) -> Result<()> {
+        plugins.iter().try_for_each(|plugin| ffi::load_plugin(plugin))
     }
 
     /// Says so if kiln has never been run with this release.

@@ -26,6 +26,9 @@ pub struct BuilderOptions {
     /// The most scratch memory that a layer may use, in bytes.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub workspace: Option<u64>,
+    /// On TensorRT 8.5, use the builder for dynamic shapes that became the default in 8.6.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub faster_dynamic_shapes: bool,
     /// Compute FP32 in full, where TensorRT would round the operands of products to TF32.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub no_tf32: bool,
@@ -88,6 +91,7 @@ impl BuilderOptions {
             ("--opt-level", self.opt_level.map(|level| Setting::OptimizationLevel(level.into()))),
             ("--max-tactics", self.max_tactics.map(Setting::MaxTactics)),
             ("--workspace", self.workspace.map(Setting::Workspace)),
+            ("--faster-dynamic-shapes", self.faster_dynamic_shapes.then_some(Setting::FasterDynamicShapes)),
         ];
         for (option, _) in
             budget.into_iter().filter(|(_, setting)| setting.is_some_and(|setting| !config.set(setting)))

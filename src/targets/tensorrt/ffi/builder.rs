@@ -21,10 +21,17 @@ const DATA_TYPES: [(&str, DType); 9] = [
     ("DataType::kINT64", DType::I64),
 ];
 
+/// Timings from another kind of GPU would choose the wrong tactics.
+const IGNORE_MISMATCH: bool = false;
+
 pub struct Builder<'a>(Object, &'a Library);
 pub struct Network<'a>(Object, &'a Library);
 pub struct Profile(Object);
 
+#[derive(Clone, Copy)]
+pub struct TimingCache(Object);
+
+#[derive(Clone, Copy)]
 pub struct Config {
     config: Object,
     builder: Object,
@@ -40,6 +47,7 @@ pub struct ParserFault {
 pub enum Setting<'a> {
     /// A member of `BuilderFlag`, and whether it is on.
     Flag(&'a str, bool),
+    FasterDynamicShapes,
     OptimizationLevel(u32),
     MaxTactics(u32),
     TacticSources(u32),
@@ -106,6 +114,10 @@ impl Config {
                 let method = if is_on { "VBuilderConfig::setFlag" } else { "VBuilderConfig::clearFlag" };
                 config.abi.get(&format!("BuilderFlag::{name}")).is_some_and(|flag| set(method, flag))
             }
+            Setting::FasterDynamicShapes => {
+                let enable = |feature| call!(config, "VBuilderConfig::setPreviewFeature", (feature => u32, true => bool));
+                config.abi.get("PreviewFeature::kFASTER_DYNAMIC_SHAPES_0805").map(enable).is_some()
+            }
             Setting::OptimizationLevel(level) => set("VBuilderConfig::setBuilderOptimizationLevel", level),
             Setting::MaxTactics(count) => set("VBuilderConfig::setMaxNbTactics", count.min(i32::MAX as u32)),
             Setting::Hardware(level) => set("VBuilderConfig::setHardwareCompatibilityLevel", level),
@@ -140,6 +152,27 @@ impl Config {
     pub fn add_profile(&self, profile: &Profile) -> bool {
         call!(self.config, "VBuilderConfig::addOptimizationProfile", (profile.0.pointer => Pointer) -> i32)
             >= 0
+    }
+
+    /// An empty cache for no bytes. `None` for bytes that are not a cache.
+    pub fn timing_cache(&self, bytes: &[u8]) -> Option<TimingCache> {
+        let data = if bytes.is_empty() { std::ptr::null() } else { bytes.as_ptr() };
+        let cache = call!(self.config, "VBuilderConfig::createTimingCache", (data => *const u8, bytes.len() => usize) -> Pointer);
+        self.config.wrap(cache).map(TimingCache)
+    }
+
+    pub fn use_timing_cache(&self, cache: TimingCache) -> bool {
+        call!(self.config, "VBuilderConfig::setTimingCache", (cache.0.pointer => Pointer, IGNORE_MISMATCH => bool) -> bool)
+    }
+}
+
+impl TimingCache {
+    pub fn combine(self, other: Self) -> bool {
+        call!(self.0, "VTimingCache::combine", (other.0.pointer => Pointer, IGNORE_MISMATCH => bool) -> bool)
+    }
+
+    pub fn serialize(self) -> Option<Bytes> {
+        Some(self.0.wrap(call!(self.0, "VTimingCache::serialize", () -> Pointer))?.host_memory())
     }
 }
 

@@ -29,7 +29,12 @@ pub fn take_log(severity: Severity) -> Vec<String> {
 
 /// `IVersionedInterface`'s answer about itself.
 #[repr(C)]
-struct InterfaceInfo(*const c_char, i32, i32);
+pub(super) struct InterfaceInfo(pub *const c_char, pub i32, pub i32);
+
+/// The methods that every `IVersionedInterface` starts with.
+pub(super) fn versioned_methods(info: extern "C" fn(Pointer) -> InterfaceInfo) -> [*const (); 4] {
+    [language as _, info as _, destroy as _, destroy as _]
+}
 
 /// From TensorRT 11 and RTX 1.5 a logger is a versioned interface, and `log` has moved.
 pub(super) fn logger(abi: &Abi) -> Pointer {
@@ -37,7 +42,7 @@ pub(super) fn logger(abi: &Abi) -> Pointer {
         InterfaceInfo(c"ILogger".as_ptr(), 1, 0)
     }
     match abi.get("ILogger::versioned") {
-        Some(1) => object(&[language as _, info as _, destroy as _, destroy as _, log as _]),
+        Some(1) => object(&[&versioned_methods(info)[..], &[log as _]].concat()),
         _ => object(&[log as _, destroy as _, destroy as _]),
     }
 }
@@ -46,21 +51,16 @@ pub(super) fn progress_monitor() -> Pointer {
     extern "C" fn info(_: Pointer) -> InterfaceInfo {
         InterfaceInfo(c"IProgressMonitor".as_ptr(), 1, 0)
     }
-    object(&[
-        language as _,
-        info as _,
-        destroy as _,
-        destroy as _,
-        phase_start as _,
-        step_complete as _,
-        phase_finish as _,
-    ])
+    object(&[&versioned_methods(info)[..], &[phase_start as _, step_complete as _, phase_finish as _]].concat())
 }
 
 fn object(methods: &[*const ()]) -> Pointer {
+    Box::into_raw(Box::new(vtable(methods))).cast()
+}
+
+pub(super) fn vtable(methods: &[*const ()]) -> *const *const () {
     // Before a vtable's methods stand its offset to the top, and its type information.
-    let vtable = [&[std::ptr::null(); 2], methods].concat().leak();
-    Box::into_raw(Box::new(vtable[2..].as_ptr())).cast()
+    [&[std::ptr::null(); 2], methods].concat().leak()[2..].as_ptr()
 }
 
 /// `APILanguage::kCPP`.

@@ -17,6 +17,15 @@ macro_rules! driver {
 #[derive(Clone, Copy)]
 pub struct Cuda(&'static Handle);
 
+#[derive(Clone, Copy)]
+pub struct DeviceMemory {
+    pub address: u64,
+    pub size: usize,
+}
+
+#[derive(Clone, Copy)]
+pub struct Stream(pub(super) Pointer);
+
 impl Cuda {
     pub fn get() -> Result<Self> {
         let without_gpu = "install the NVIDIA driver; --target tensorrt-rtx builds without a GPU";
@@ -58,6 +67,43 @@ impl Cuda {
         let device = self.device(index)?;
         driver!(self, "cuDevicePrimaryCtxRetain", (&mut context => *mut Pointer, device => i32))?;
         driver!(self, "cuCtxSetCurrent", (context => Pointer))
+    }
+
+    /// Never empty, since TensorRT takes a null address for one that was not set.
+    pub fn allocate(self, size: usize) -> Result<DeviceMemory> {
+        let mut address = 0;
+        driver!(self, "cuMemAlloc_v2", (&mut address => *mut u64, size.max(1) => usize))?;
+        Ok(DeviceMemory { address, size })
+    }
+
+    /// Memory that the CPU and the GPU both reach at the same address.
+    pub fn allocate_shared(self, size: usize) -> Result<DeviceMemory> {
+        let mut address = 0;
+        driver!(self, "cuMemAllocHost_v2", (&mut address => *mut u64, size.max(1) => usize))?;
+        Ok(DeviceMemory { address, size })
+    }
+
+    pub fn upload(self, bytes: &[u8]) -> Result<DeviceMemory> {
+        let memory = self.allocate(bytes.len())?;
+        driver!(self, "cuMemcpyHtoD_v2", (memory.address => u64, bytes.as_ptr() => *const u8, bytes.len() => usize))?;
+        Ok(memory)
+    }
+
+    pub fn download(self, memory: DeviceMemory, size: usize) -> Result<Vec<u8>> {
+        let mut bytes = vec![0; size.min(memory.size)];
+        driver!(self, "cuMemcpy", (bytes.as_mut_ptr() => *mut u8, memory.address => u64, bytes.len() => usize))?;
+        Ok(bytes)
+    }
+
+    /// Its work waits for earlier uploads.
+    pub fn stream(self) -> Result<Stream> {
+        let mut stream = std::ptr::null_mut();
+        driver!(self, "cuStreamCreate", (&mut stream => *mut Pointer, 0 => u32))?;
+        Ok(Stream(stream))
+    }
+
+    pub fn wait(self, stream: Stream) -> Result<()> {
+        driver!(self, "cuStreamSynchronize", (stream.0 => Pointer))
     }
 
     fn device(self, index: u32) -> Result<i32> {

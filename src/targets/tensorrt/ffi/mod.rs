@@ -7,19 +7,22 @@
 mod builder;
 mod callbacks;
 mod cuda;
+mod runtime;
 
 use std::ffi::{CStr, CString, c_char, c_void};
 use std::path::Path;
 
 use libloading::os::unix::{Library as Handle, RTLD_GLOBAL, RTLD_LAZY};
 
-pub use builder::{Builder, Config, Network, ParserFault, Setting};
+pub use builder::{Builder, Config, Network, ParserFault, Setting, TimingCache};
 pub use callbacks::{Severity, take_log};
-pub use cuda::Cuda;
+pub use cuda::{Cuda, DeviceMemory};
+pub use runtime::{Context, LateOutput, Slot};
 
 use super::abi::{Abi, Release};
 use super::discover::Libraries;
 use crate::diagnostic::{Error, Result};
+use crate::worker::Channel;
 
 type Pointer = *mut c_void;
 
@@ -45,6 +48,7 @@ pub struct Library {
 
 impl Library {
     pub fn load(libraries: &Libraries) -> Result<Self> {
+        Channel::phase("loading TensorRT");
         let core = open(&libraries.core)?;
         let number = |name| Some(function::<extern "C" fn() -> i32>(core, name)?());
         let code = number("getInferLibVersion").ok_or_else(|| {

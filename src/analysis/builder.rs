@@ -1,0 +1,160 @@
+//! Writes new nodes, and knows the facts of their results at once.
+
+use std::cell::{Ref, RefCell};
+
+use super::{Analysis, Fact};
+use crate::graph::{Attribute, DType, Node, Tensor, ValueId, Values};
+
+/// Its methods take `&self`, so that calls nest like the formula that they spell.
+pub struct Builder<'a> {
+    pub opset: i64,
+    values: RefCell<&'a mut Values>,
+    analysis: RefCell<Analysis<'a>>,
+    nodes: RefCell<Vec<Node>>,
+    scope: RefCell<String>,
+}
+
+impl<'a> Builder<'a> {
+    pub fn new(values: &'a mut Values, analysis: Analysis<'a>) -> Self {
+        let (opset, nodes, scope) = (analysis.opset, RefCell::default(), RefCell::default());
+        Self { opset, values: values.into(), analysis: analysis.into(), nodes, scope }
+    }
+
+    /// Names what follows after something that the user knows, so that diagnostics point to it.
+    pub fn enter(&self, scope: &str) {
+        scope.clone_into(&mut self.scope.borrow_mut());
+    }
+
+    /// The nodes that were added since the last call.
+    pub fn take_nodes(&self) -> Vec<Node> {
+        self.nodes.take()
+    }
+
+    pub fn values(&self) -> Ref<'_, Values> {
+        Ref::map(self.values.borrow(), |values| &**values)
+    }
+
+    pub fn fact(&self, id: ValueId) -> Fact {
+        self.analysis.borrow().fact(id).clone()
+    }
+
+    pub fn dtype(&self, id: ValueId) -> Option<DType> {
+        self.analysis.borrow().fact(id).dtype
+    }
+
+    pub fn rank(&self, id: ValueId) -> Option<i64> {
+        Some(self.analysis.borrow().fact(id).shape.as_ref()?.len() as i64)
+    }
+
+    /// The size of an axis, if it is the same on every run.
+    pub fn known_size(&self, id: ValueId, axis: i64) -> Option<i64> {
+        let shape = self.fact(id).shape?;
+        shape[crate::operators::axis_index(axis, shape.len())?].known()?.try_into().ok()
+    }
+
+    /// A value that is yet to be defined.
+    pub fn value(&self, role: &str) -> ValueId {
+        self.values.borrow_mut().add(format!("{}/{role}", self.scope.borrow()))
+    }
+
+    pub fn declare(&self, id: ValueId, declared: crate::graph::Type) {
+        self.values.borrow_mut()[id].declared = Some(declared);
+    }
+
+    pub fn push(&self, node: Node) {
+        self.analysis.borrow_mut().infer(&node, &self.values());
+        self.nodes.borrow_mut().push(node);
+    }
+
+    pub fn op(&self, op: &str, inputs: impl IntoIterator<Item = ValueId>) -> ValueId {
+        self.op_with(op, inputs, [])
+    }
+
+    pub fn op_with<'n>(
+        &self,
+        op: &str,
+        inputs: impl IntoIterator<Item = ValueId>,
+        attributes: impl IntoIterator<Item = (&'n str, Attribute)>,
+    ) -> ValueId {
+        let result = self.value(op);
+        let node = Node::new(op, inputs, result);
+        self.push(attributes.into_iter().fold(node, |node, (name, attribute)| node.with(name, attribute)));
+        result
+    }
+
+    pub fn constant(&self, tensor: Tensor) -> ValueId {
+        let id = self.value("constant");
+        self.values.borrow_mut()[id].constant = Some(tensor);
+        self.analysis.borrow_mut().learn(id, &self.values());
+        id
+    }
+
+    /// A scalar of any numeric type.
+    pub fn number(&self, dtype: DType, value: f64) -> ValueId {
+        self.constant(match dtype.is_float() {
+            true => Tensor::from_floats(dtype, vec![], [value]),
+            false => Tensor::scalar(dtype, value as i128),
+        })
+    }
+
+    /// An INT64 vector.
+    pub fn ints(&self, values: &[i64]) -> ValueId {
+        self.constant(Tensor::vector(values))
+    }
+
+    pub fn cast(&self, id: ValueId, to: DType) -> ValueId {
+        if self.fact(id).is(to) { id } else { self.op_with("Cast", [id], [("to", to.code().into())]) }
+    }
+
+    /// The size of an axis, as an INT64 scalar.
+    pub fn size(&self, id: ValueId, axis: i64) -> ValueId {
+        self.op("Gather", [self.op("Shape", [id]), self.number(DType::I64, axis as f64)])
+    }
+
+    /// `0, 1, ...` up to a scalar.
+    pub fn count_to(&self, end: ValueId, dtype: DType) -> ValueId {
+        self.op("Range", [self.number(dtype, 0.0), self.cast(end, dtype), self.number(dtype, 1.0)])
+    }
+
+    pub fn concat(&self, parts: impl IntoIterator<Item = ValueId>, axis: i64) -> ValueId {
+        self.op_with("Concat", parts, [("axis", axis.into())])
+    }
+
+    pub fn transpose(&self, id: ValueId, perm: &[i64]) -> ValueId {
+        self.op_with("Transpose", [id], [("perm", perm.into())])
+    }
+
+    /// A 0 in `shape` keeps that axis's size.
+    pub fn reshape(&self, id: ValueId, shape: &[i64]) -> ValueId {
+        self.op("Reshape", [id, self.ints(shape)])
+    }
+
+    pub fn slice(&self, id: ValueId, axis: i64, range: std::ops::Range<i64>) -> ValueId {
+        self.op("Slice", [id, self.ints(&[range.start]), self.ints(&[range.end]), self.ints(&[axis])])
+    }
+
+    pub fn unsqueeze(&self, id: ValueId, axes: &[i64]) -> ValueId {
+        self.with_axes("Unsqueeze", id, axes, 13, None)
+    }
+
+    /// One of the Reduce operators.
+    pub fn reduce(&self, op: &str, id: ValueId, axes: &[i64], keeps_axes: bool) -> ValueId {
+        let keepdims = ("keepdims", i64::from(keeps_axes).into());
+        self.with_axes(op, id, axes, if op == "ReduceSum" { 13 } else { 18 }, Some(keepdims))
+    }
+
+    /// The axes are an operand from the opset `since`, and an attribute before.
+    fn with_axes(
+        &self,
+        op: &str,
+        id: ValueId,
+        axes: &[i64],
+        since: i64,
+        attribute: Option<(&str, Attribute)>,
+    ) -> ValueId {
+        match self.opset >= since {
+            true => self.op_with(op, [id, self.ints(axes)], attribute),
+            false => self.op_with(op, [id], attribute.into_iter().chain([("axes", axes.into())])),
+        }
+    }
+}

@@ -1,0 +1,119 @@
+//! `.npz` archives of numeric arrays.
+
+use std::io::{self, Cursor, Read, Write};
+use std::path::Path;
+
+use bytes::Bytes;
+use npyz::{Endianness, NpyHeader, Order, TypeChar};
+use zip::write::SimpleFileOptions;
+use zip::{CompressionMethod, ZipArchive, ZipWriter};
+
+use super::Sample;
+use crate::diagnostic::{Error, Result};
+use crate::graph::{DType, Tensor};
+use crate::mapped::MappedFile;
+
+#[rustfmt::skip]
+const KINDS: [(TypeChar, &[DType]); 4] = [
+    (TypeChar::Bool, &[DType::Bool]),
+    (TypeChar::Int, &[DType::I8, DType::I16, DType::I32, DType::I64]),
+    (TypeChar::Uint, &[DType::U8, DType::U16, DType::U32, DType::U64]),
+    (TypeChar::Float, &[DType::F16, DType::F32, DType::F64]),
+];
+
+pub fn read_npz(path: &Path) -> Result<Sample> {
+    MappedFile::open(path).and_then(|file| unpack(&file.bytes)).map_err(|cause| {
+        Error::refused(format!("cannot read `{}` as .npz: {cause}", path.display()))
+            .hint("save it with numpy.savez, with one array for each input, under the input's name")
+    })
+}
+
+pub fn write_npz(sample: &Sample) -> Result<Bytes> {
+    let pack = || {
+        let mut archive = ZipWriter::new(Cursor::new(vec![]));
+        for (name, tensor) in sample {
+            let options = SimpleFileOptions::default().compression_method(CompressionMethod::Stored);
+            archive.start_file(format!("{name}.npy"), options.large_file(true))?;
+            write_array(tensor, &mut archive)?;
+        }
+        io::Result::Ok(archive.finish()?.into_inner().into())
+    };
+    pack().map_err(Error::output)
+}
+
+fn unpack(bytes: &[u8]) -> io::Result<Sample> {
+    let mut archive = ZipArchive::new(Cursor::new(bytes))?;
+    let member = |index| {
+        let mut member = archive.by_index(index)?;
+        let name = String::from_utf8_lossy(member.name_raw()).into_owned();
+        let array = read_array(&mut member).map_err(|cause| io::Error::other(format!("`{name}`: {cause}")))?;
+        Ok((name.strip_suffix(".npy").unwrap_or(&name).to_owned(), array))
+    };
+    (0..ZipArchive::new(Cursor::new(bytes))?.len()).map(member).collect()
+}
+
+fn read_array(reader: &mut impl Read) -> io::Result<Tensor> {
+    let header = NpyHeader::from_reader(&mut *reader)?;
+    let unsupported = || io::Error::other(format!("its type {} is not a plain number", header.dtype().descr()));
+    let npyz::DType::Plain(descriptor) = header.dtype() else { return Err(unsupported()) };
+    let candidates = KINDS.iter().filter(|(kind, _)| *kind == descriptor.type_char()).flat_map(|(_, dtypes)| *dtypes);
+    let mut sized = candidates.copied().filter(|dtype| dtype.bits() as u64 == 8 * descriptor.size_field());
+    let dtype = sized.next().ok_or_else(unsupported)?;
+
+    let (shape, width): (Vec<_>, _) = (header.shape().iter().map(|&size| size as usize).collect(), dtype.bits() / 8);
+    let mut data = vec![];
+    reader.read_to_end(&mut data)?;
+    if descriptor.endianness() == Endianness::Big {
+        data.chunks_mut(width).for_each(<[u8]>::reverse);
+    }
+    if header.order() == Order::Fortran {
+        data = row_major(&data, &shape, width).unwrap_or_default();
+    }
+    Tensor::new(dtype, shape, data.into()).ok_or_else(|| io::Error::other("its data does not match its shape"))
+}
+
+/// NumPy saves a transposed array as it lies in memory.
+fn row_major(data: &[u8], shape: &[usize], width: usize) -> Option<Vec<u8>> {
+    let stored: Vec<_> = shape.iter().rev().copied().chain([width]).collect();
+    let axes: Vec<_> = (0..shape.len()).rev().chain([shape.len()]).collect();
+    Some(ndarray::ArrayViewD::from_shape(stored, data).ok()?.permuted_axes(axes).iter().copied().collect())
+}
+
+fn write_array(tensor: &Tensor, writer: &mut impl Write) -> io::Result<()> {
+    const MAGIC: &[u8] = b"\x93NUMPY\x01\x00";
+    let tensor = if tensor.dtype() == DType::BF16 { &tensor.narrowed(DType::F32) } else { tensor };
+    let (kind, _) = KINDS.iter().find(|(_, dtypes)| dtypes.contains(&tensor.dtype())).ok_or_else(|| {
+        io::Error::other(format!("NumPy has no {}", tensor.dtype()))
+    })?;
+    let sizes: String = tensor.shape().iter().map(|size| format!("{size}, ")).collect();
+    let width = tensor.dtype().bits() / 8;
+    let header = format!("{{'descr': '<{kind}{width}', 'fortran_order': False, 'shape': ({sizes})}}");
+    let padded = (MAGIC.len() + 3 + header.len()).next_multiple_of(64) - MAGIC.len() - 3;
+    writer.write_all(&[MAGIC, &(padded as u16 + 1).to_le_bytes()].concat())?;
+    writeln!(writer, "{header:padded$}")?;
+    writer.write_all(tensor.data())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn arrays_survive_a_round_trip() {
+        let sample = vec![
+            ("in/x:0".to_owned(), Tensor::from_floats(DType::F16, vec![2, 1], [0.5, -2.0])),
+            ("flag".to_owned(), Tensor::scalar(DType::Bool, 1)),
+            ("none".to_owned(), Tensor::vector(&[])),
+        ];
+        assert_eq!(unpack(&write_npz(&sample).unwrap()).unwrap(), sample);
+    }
+
+    #[test]
+    fn a_transposed_big_endian_array_is_read_by_value() {
+        let header = "{'descr': '>i2', 'fortran_order': True, 'shape': (2, 3), }\n";
+        let data = [0, 1, 0, 4, 0, 2, 0, 5, 0, 3, 0, 6];
+        let file = [b"\x93NUMPY\x01\x00", &[header.len() as u8, 0][..], header.as_bytes(), &data].concat();
+        assert_eq!(read_array(&mut &file[..]).unwrap(), Tensor::from_ints(DType::I16, vec![2, 3], 1..=6));
+        assert!(read_array(&mut &file[..file.len() - 1]).is_err());
+    }
+}

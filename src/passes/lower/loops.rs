@@ -1,0 +1,29 @@
+//! TensorRT refuses some bodies that read their iteration number, but takes a counter that the
+//! loop carries like any other value.
+
+use super::Lowered;
+use crate::analysis::Builder;
+use crate::graph::{DType, Node, Output, Tensor, Type};
+use crate::passes::Abilities;
+
+pub fn carry_iteration_number(b: &Builder, node: &Node, target: &Abilities) -> Option<Lowered> {
+    let body = node.graph("body").filter(|_| node.kind() == "Loop" && !target.has_iteration_number)?;
+    let iteration = Some(body.inputs[0]).filter(|id| body.use_counts().contains_key(id))?;
+    let dtype = if target.has_int64 { DType::I64 } else { DType::I32 };
+    let extents = b.values()[iteration].declared.as_ref().and_then(Type::shape).unwrap_or_default().to_vec();
+    let [zero, one] = [0, 1].map(|value| b.constant(Tensor::from_ints(dtype, vec![1; extents.len()], [value])));
+    let [counter, wide, next, turns] = ["counter", "iteration", "next", "turns"].map(|role| b.value(role));
+    let declared = Type::tensor(dtype, extents);
+    b.declare(counter, declared.clone());
+
+    let (mut node, carried) = (node.clone(), body.inputs.len() - 2);
+    let body = node.graph_mut("body")?;
+    body.replace_uses(&|id| if id == iteration { wide } else { id });
+    body.nodes.splice(..0, [Node::cast(counter, DType::I64, wide), Node::new("Add", [counter, one], next)]);
+    body.inputs.push(counter);
+    body.outputs.insert(1 + carried, Output { name: "next".into(), value: next, declared: Some(declared) });
+    node.inputs.resize(2 + carried, None);
+    node.inputs.push(Some(zero));
+    node.outputs.insert(carried, Some(turns));
+    Some(Lowered::Node(node))
+}

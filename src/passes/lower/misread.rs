@@ -1,0 +1,51 @@
+//! Forms that a target's parser takes differently from the standard, some without any warning.
+
+use super::Lowered;
+use crate::analysis::Builder;
+use crate::graph::{DType, Node};
+use crate::passes::Abilities;
+
+/// TensorRT defaults to the lower triangle, and clears the other by multiplying it with zero,
+/// which turns the infinities of an attention mask into NaN.
+pub fn trilu(b: &Builder, node: &Node, target: &Abilities) -> Option<Lowered> {
+    let x = node.input(0).filter(|_| node.kind() == "Trilu" && !target.follows_the_standard)?;
+    let dtype = b.dtype(x).filter(|dtype| dtype.is_integer() || dtype.is_float())?;
+    let diagonal = node.input(1).unwrap_or_else(|| b.number(DType::I64, 0.0));
+    let index = if !target.has_int64 || b.fact(diagonal).range.fits(DType::I32) { DType::I32 } else { DType::I64 };
+    let [rows, columns] = [-2, -1].map(|axis| b.count_to(b.size(x, axis), index));
+    let comparison = if node.int("upper") == Some(0) { "LessOrEqual" } else { "GreaterOrEqual" };
+    let is_kept = b.op(comparison, [b.op("Sub", [columns, b.unsqueeze(rows, &[1])]), b.cast(diagonal, index)]);
+    Some(match dtype {
+        DType::Bool => b.op("And", [is_kept, x]).into(),
+        _ => b.op("Where", [is_kept, x, b.number(dtype, 0.0)]).into(),
+    })
+}
+
+/// An empty list of axes means all of them, or none with `noop_with_empty_axes`. TensorRT 8 reads
+/// neither. Over no axes a reduction still squares or takes a logarithm, as over an axis of size 1.
+pub fn reduction_over_no_axes(b: &Builder, node: &Node, target: &Abilities) -> Option<Lowered> {
+    let x = node.input(0).filter(|_| node.kind().starts_with("Reduce") && !target.follows_the_standard)?;
+    let is_empty = node.input(1).map(|axes| b.fact(axes).count() == Some(0));
+    match (node.flag("noop_with_empty_axes"), is_empty) {
+        (true, None | Some(true)) => Some(b.reduce(&node.op, b.unsqueeze(x, &[-1]), &[-1], false).into()),
+        (false, Some(true)) => Some(Lowered::Node(Node { inputs: vec![Some(x)], ..node.clone() })),
+        _ => None,
+    }
+}
+
+/// Without axes, TensorRT 8 wants bounds for every axis and not just for the first few.
+pub fn slice_without_axes(b: &Builder, node: &Node, target: &Abilities) -> Option<Lowered> {
+    let is_affected = node.kind() == "Slice" && node.input(3).is_none() && !target.follows_the_standard;
+    let starts = b.fact(node.input(1).filter(|_| is_affected)?);
+    let axes: Vec<_> = (0..starts.count()? as i64).collect();
+    let mut slice = node.clone();
+    slice.inputs.resize(slice.inputs.len().max(4), None);
+    slice.inputs[3] = Some(b.cast(b.ints(&axes), starts.dtype?));
+    Some(Lowered::Node(slice))
+}
+
+/// TensorRT 10 refuses a ScatterND that has the attribute at all, and exporters write it.
+pub fn scatter_without_reduction(_: &Builder, node: &Node, target: &Abilities) -> Option<Lowered> {
+    let is_affected = node.kind() == "ScatterND" && node.string("reduction") == Some("none");
+    (is_affected && !target.follows_the_standard).then(|| Lowered::Node(node.clone().without("reduction")))
+}

@@ -1,0 +1,63 @@
+//! Normalizations as means and square roots. As the standard has it, those are taken in FLOAT32.
+
+use super::Lowered;
+use crate::analysis::Builder;
+use crate::graph::{DType, Node, ValueId};
+use crate::operators::axis_index;
+
+pub fn layer(b: &Builder, node: &Node) -> Option<Lowered> {
+    let (x, axes) = (node.input(0)?, trailing_axes(b, node)?);
+    let (mean, centred) = centre(b, widened(b, x), &axes);
+    let deviation = root_of_mean_square(b, node, centred, &axes)?;
+    let scaled = b.op("Mul", [b.cast(b.op("Div", [centred, deviation]), b.dtype(x)?), node.input(1)?]);
+    let y = node.input(2).map_or(scaled, |bias| b.op("Add", [scaled, bias]));
+    let statistics = [mean, b.op("Reciprocal", [deviation])].map(|value| b.cast(value, DType::F32));
+    Some(Lowered::Values([&[y][..], &statistics].concat()))
+}
+
+pub fn root_mean_square(b: &Builder, node: &Node) -> Option<Lowered> {
+    let (x, scale, axes) = (widened(b, node.input(0)?), node.input(1)?, trailing_axes(b, node)?);
+    let unit = b.op("Div", [x, root_of_mean_square(b, node, x, &axes)?]);
+    Some(b.op("Mul", [b.cast(unit, b.dtype(scale)?), scale]).into())
+}
+
+pub fn group(b: &Builder, node: &Node) -> Option<Lowered> {
+    let (x, groups) = (node.input(0)?, node.int("num_groups")?);
+    let (_, centred) = centre(b, b.reshape(widened(b, x), &[0, groups, -1]), &[2]);
+    let unit = b.cast(b.op("Div", [centred, root_of_mean_square(b, node, centred, &[2])?]), b.dtype(x)?);
+    let restore = |grouped| b.op("Reshape", [grouped, b.op("Shape", [x])]);
+    let along_axis_1 = |y: ValueId| {
+        let shape = [&[-1][..], &vec![1; usize::try_from(b.rank(y)? - 2).ok()?]].concat();
+        let [scale, bias] = [node.input(1)?, node.input(2)?].map(|vector| b.reshape(vector, &shape));
+        Some(b.op("Add", [b.op("Mul", [y, scale]), bias]))
+    };
+    // Scale and bias were per group until opset 21, and are per channel since.
+    Some(if b.opset < 21 { restore(along_axis_1(unit)?) } else { along_axis_1(restore(unit))? }.into())
+}
+
+/// Counted from the end, which needs no rank.
+fn trailing_axes(b: &Builder, node: &Node) -> Option<Vec<i64>> {
+    let first = match node.int("axis").unwrap_or(-1) {
+        negative @ ..0 => negative,
+        axis => {
+            let rank = b.rank(node.input(0)?)?;
+            axis_index(axis, rank as usize)? as i64 - rank
+        }
+    };
+    Some((first.max(-64)..0).collect())
+}
+
+fn widened(b: &Builder, x: ValueId) -> ValueId {
+    if b.dtype(x) == Some(DType::F64) { x } else { b.cast(x, DType::F32) }
+}
+
+fn centre(b: &Builder, x: ValueId, axes: &[i64]) -> (ValueId, ValueId) {
+    let mean = b.reduce("ReduceMean", x, axes, true);
+    (mean, b.op("Sub", [x, mean]))
+}
+
+fn root_of_mean_square(b: &Builder, node: &Node, x: ValueId, axes: &[i64]) -> Option<ValueId> {
+    let (dtype, epsilon) = (b.dtype(x)?, node.float("epsilon").unwrap_or(1e-5));
+    let power = b.reduce("ReduceMean", b.op("Pow", [x, b.number(dtype, 2.0)]), axes, true);
+    Some(b.op("Sqrt", [b.op("Add", [power, b.number(dtype, epsilon.into())])]))
+}

@@ -1,0 +1,54 @@
+//! Names, in one message, all that is left which a target lacks or would silently get wrong.
+
+use std::collections::BTreeMap;
+
+use super::opset17;
+use crate::analysis::Builder;
+use crate::diagnostic::{Error, Result, name_list};
+use crate::graph::{Graph, Node};
+use crate::passes::Abilities;
+
+const MOST_NAMED_NODES: usize = 3;
+
+pub fn refuse_any(graph: &Graph, b: &Builder, target: &Abilities) -> Result<()> {
+    let (values, mut nodes_by_obstacle) = (b.values(), BTreeMap::<_, Vec<_>>::new());
+    for node in graph.all_nodes().into_iter().filter(|node| node.domain.is_empty()) {
+        if let Some(obstacle) = obstacle(b, node, target) {
+            nodes_by_obstacle.entry(obstacle).or_default().push(node.label(&values));
+        }
+    }
+    let line = |(obstacle, nodes): (&String, &Vec<&str>)| match nodes.split_at_checked(MOST_NAMED_NODES) {
+        Some((named, rest @ [_, ..])) => format!("{obstacle}: {} and {} more", name_list(named), rest.len()),
+        _ => format!("{obstacle}: {}", name_list(nodes)),
+    };
+    if nodes_by_obstacle.is_empty() {
+        return Ok(());
+    }
+    Err(Error::refused(format!("the model has operators that {} does not support", target.name))
+        .details(nodes_by_obstacle.iter().map(line))
+        .hint("export it without them, use a newer TensorRT, or load plugins for them with --plugin"))
+}
+
+fn obstacle(b: &Builder, node: &Node, target: &Abilities) -> Option<String> {
+    if target.lacks(&node.op) {
+        return (!target.has_plugins).then(|| node.op.clone());
+    }
+    let reduction = node.string("reduction").filter(|&how| how != "none" && node.op.starts_with("Scatter"));
+    let form = match node.kind() {
+        _ if reduction.is_some() && !target.has_scatter_reductions => format!("with reduction {}", reduction?),
+        "GRU" | "LSTM" | "RNN" if node.flag("layout") && !target.follows_the_standard => "with layout 1".into(),
+        "Loop" if collects_until_condition(b, node) && !target.follows_the_standard => {
+            "that stacks values and stops on a condition, where the stack would keep its full length".into()
+        }
+        _ => opset17::obstacle(b, node).filter(|_| opset17::is_needed(b.opset, target))?,
+    };
+    Some(format!("{} {form}", node.op))
+}
+
+fn collects_until_condition(b: &Builder, node: &Node) -> bool {
+    let (Some(body), Some(condition)) = (node.graph("body"), node.input(1)) else { return false };
+    let is_true = |id| b.fact(id).range.exact() == Some(1);
+    let next = body.outputs[0].value;
+    let never_stops = is_true(condition) && (next == body.inputs[1] || is_true(next));
+    !never_stops && node.outputs.len() > body.inputs.len() - 2
+}

@@ -1,0 +1,17 @@
+//! What the passes' tests share.
+
+use super::Abilities;
+use crate::targets::abilities_for;
+
+pub fn with_int64() -> Abilities {
+    abilities_for("tensorrt-rtx").unwrap()
+}
+
+pub fn without_int64() -> Abilities {
+    abilities_for("tensorrt-8.5").unwrap()
+}
+
+/// A printed graph on one line, without its opset.
+pub fn lines(printed: &str) -> String {
+    printed.lines().skip(1).map(str::trim).collect::<Vec<_>>().join("; ")
+}

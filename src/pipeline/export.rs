@@ -1,0 +1,46 @@
+//! `emit` for ONNX.
+
+use super::Stage;
+use super::deliver::{self, DATA, MAIN, Staged};
+use super::keys::Key;
+use super::run::Run;
+use super::stages::Prepared;
+use crate::diagnostic::{Result, Warning};
+use crate::onnx;
+use crate::store::Digest;
+use crate::targets::tensorrt::BuilderOptions;
+use crate::worker::{Activity, Channel};
+
+/// The file is put together from its weights on every run, so the store holds no second copy of
+/// them. The entry spares hashing it.
+pub fn emit(run: &Run, prepared: &Prepared, notices: Vec<Warning>) -> Result<Staged> {
+    Channel::enter(Stage::Emit.name(), Activity::Computing);
+    let (metadata, data_name) = (run.source.metadata(), deliver::file_name(&run.job.output, DATA));
+    let (file, data) = onnx::encode_files(&run.load(prepared.graph)?, &metadata, &data_name);
+    let write = || {
+        data.iter().try_for_each(|data| deliver::write(run.scratch, DATA, &data.0))?;
+        deliver::write(run.scratch, MAIN, &file.0)
+    };
+    let key = Key::Onnx { graph: prepared.graph, metadata: Digest::of(&metadata) };
+    let mut step = run.cached(
+        Stage::Emit,
+        &key,
+        |_| true,
+        |_| {
+            // With external data, the file holds the output's name, which is in no key.
+            let (written, digest) = rayon::join(write, || data.is_none().then(|| Digest::of_pieces(&file.0)));
+            written.map(|()| (digest, vec![]))
+        },
+    )?;
+    if step.cached {
+        write()?;
+    }
+    let has_builder_options = run.job.builder != BuilderOptions::default() || !run.job.plugins.is_empty();
+    step.warnings.extend(
+        has_builder_options.then(|| Warning::new("the builder's options have no effect on --target onnx")),
+    );
+    step.warnings.extend(notices);
+    run.finish(Stage::Emit, &step, &prepared.interface);
+    let sha256 = step.output.unwrap_or_else(|| Digest::of_pieces(&file.0));
+    Ok(Staged { sha256, companion: data.map(|_| DATA.into()), cheaper: None })
+}

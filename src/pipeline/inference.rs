@@ -1,0 +1,104 @@
+//! Runs an engine on data from a file. This runs in the worker.
+
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+
+use super::deliver::{self, MAIN};
+use super::{Port, manifest};
+use crate::data::{self, Sample};
+use crate::diagnostic::{Error, Result, Warning};
+use crate::graph::{Extent, Tensor};
+use crate::mapped::MappedFile;
+use crate::targets::tensorrt::{self, Flavor, Toolchain};
+use crate::worker::{Activity, Channel};
+
+pub const STAGE: &str = "run";
+
+/// One run of an engine.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Inference {
+    /// The engine's file.
+    pub engine: PathBuf,
+    /// An `.npz` file with an array for each input.
+    pub data: PathBuf,
+    /// Where to save the outputs, as `.npz`.
+    pub output: Option<PathBuf>,
+    /// The optimization profile to use.
+    pub profile: u32,
+    /// How many further runs to time.
+    pub repeats: u32,
+    /// Libraries with the engine's plugins.
+    pub plugins: Vec<PathBuf>,
+    /// The folder with TensorRT's libraries. With `None`, kiln searches for them.
+    pub tensorrt: Option<PathBuf>,
+    /// The GPU to run on.
+    pub device: u32,
+    /// How long all of it may take.
+    pub timeout: Duration,
+}
+
+/// What came of an [`Inference`]. Serialized, this is what `--json` prints.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct InferenceReport {
+    /// The version of this format. Keys may be added without a change to it.
+    pub format_version: u32,
+    /// With the shapes that they had.
+    pub outputs: Vec<Port>,
+    /// The median of the timed runs, from launch until the GPU is done. Copies are not included.
+    pub latency_ms: Option<f64>,
+    /// About data outside the ranges that the engine was built for.
+    pub warnings: Vec<Warning>,
+}
+
+impl Inference {
+    /// A single run on the first GPU, whose outputs are not saved.
+    pub fn new(engine: impl Into<PathBuf>, data: impl Into<PathBuf>) -> Self {
+        let (engine, data, timeout) = (engine.into(), data.into(), Duration::from_mins(10));
+        Self { engine, data, output: None, profile: 0, repeats: 0, plugins: vec![], tensorrt: None, device: 0, timeout }
+    }
+
+    /// Leaves the outputs in `scratch`, if there is one.
+    pub(super) fn run(&self, scratch: Option<&Path>) -> Result<InferenceReport> {
+        let engine = MappedFile::open(&self.engine)
+            .map_err(|cause| Error::refused(format!("cannot read `{}`: {cause}", self.engine.display())))?;
+        let flavor = Flavor::of_engine(&engine.bytes).ok_or_else(|| {
+            Error::refused(format!("`{}` is not a TensorRT engine", self.engine.display()))
+                .hint("`kiln convert` builds one from a model")
+        })?;
+        let inputs = &data::read_npz(&self.data)?;
+        let warnings = self.outside_ranges(inputs)?;
+
+        Channel::enter(STAGE, Activity::Vendor);
+        let toolchain = Toolchain::find(flavor, self.tensorrt.as_deref(), self.device)?;
+        toolchain.load_plugins(&self.plugins)?;
+        let Self { profile, repeats, .. } = *self;
+        let inferred = toolchain.run(&tensorrt::Inference { engine: &engine.bytes, inputs, profile, repeats })?;
+        scratch.iter().try_for_each(|scratch| deliver::write(scratch, MAIN, &[data::write_npz(&inferred.outputs)?]))?;
+        Ok(InferenceReport {
+            format_version: 1,
+            outputs: inferred.outputs.iter().map(port).collect(),
+            latency_ms: inferred.latency.map(|latency| latency.as_secs_f64() * 1e3),
+            warnings,
+        })
+    }
+
+    /// An engine cannot check the ranges that its INT32 arithmetic was proved for.
+    fn outside_ranges(&self, inputs: &Sample) -> Result<Vec<Warning>> {
+        let Some(manifest) = manifest::find(&self.engine)? else { return Ok(vec![]) };
+        let warning = |(name, tensor): &(String, Tensor)| {
+            let (lo, hi): (i64, i64) = serde_json::from_value(manifest["ranges"][name].clone()).ok()?;
+            let value = tensor.ints()?.find(|value| !(lo.into()..=hi.into()).contains(value))?;
+            Some(Warning::new(format!("`{name}` holds {value}, but the engine is only right for {lo}..{hi}")))
+        };
+        Ok(inputs.iter().filter_map(warning).collect())
+    }
+}
+
+fn port((name, tensor): &(String, Tensor)) -> Port {
+    let shape = tensor.shape().iter().map(|&size| Extent::Fixed(size as u64)).collect();
+    Port { name: name.clone(), dtype: tensor.dtype().to_string(), shape: Some(shape) }
+}
