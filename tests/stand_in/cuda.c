@@ -1,0 +1,24 @@
+// Poses as NVIDIA's driver with one GPU. STAND_IN_GPU is its compute capability, as in 86, or `stuck`.
+
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+static const char *gpu(void) { return getenv("STAND_IN_GPU") ? getenv("STAND_IN_GPU") : "86"; }
+
+int cuInit(void) {
+    while (!strcmp(gpu(), "stuck")) pause();
+    return 0;
+}
+
+int cuDriverGetVersion(int *version) { return *version = 12040, 0; }
+int cuDeviceGetCount(int *count) { return *count = 1, 0; }
+int cuDeviceGet(int *device, int index) { return *device = index, 0; }
+int cuDeviceGetName(char *name) { return strcpy(name, "Stand-in GPU"), 0; }
+int cuDevicePrimaryCtxRetain(void) { return 0; }
+int cuCtxSetCurrent(void) { return 0; }
+
+int cuDeviceGetAttribute(int *value, int attribute) {
+    const int major = 75;
+    return *value = attribute == major ? atoi(gpu()) / 10 : atoi(gpu()) % 10, 0;
+}
