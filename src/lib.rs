@@ -44,12 +44,14 @@ pub use diagnostic::{Error, ErrorKind, Warning};
 pub use graph::Extent;
 pub use passes::{Int64, Int64Survey, Int64Tensor};
 pub use pipeline::{
-    Artifact, Inference, InferenceReport, Inspection, Job, Kiln, ModelSummary, Port, Progress, Report, Stage, StageReport, Target,
-    Timeouts, serve_as_worker,
+    Artifact, Inference, InferenceReport, Inspection, Job, Kiln, ModelSummary, Port, Progress, Report, Stage,
+    StageReport, Target, Timeouts, serve_as_worker,
 };
 pub use profile::{Point, ProfileSpec, Shapes};
 pub use store::{Cache, CacheUsage};
-pub use targets::tensorrt::{BuilderOptions, Checkup, Driver, Gpu, HardwareCompatibility, Installation, Installed, Setup};
+pub use targets::tensorrt::{
+    BuilderOptions, Checkup, Driver, Gpu, HardwareCompatibility, Installation, Installed, Setup,
+};
 
 /// Encodes the IR's text form as ONNX. For kiln's own tests, and not part of its API.
 #[doc(hidden)]

@@ -102,7 +102,8 @@ fn what_is_unknown_names_its_cause() {
 
 #[test]
 fn loops_are_followed_turn_by_turn_or_widened() {
-    let body = "body={ input i: int64[]; input go: bool[]; input sum; next = Add(sum, i); output go; output next }";
+    let body =
+        "body={ input i: int64[]; input go: bool[]; input sum; next = Add(sum, i); output go; output next }";
     assert_facts(&[
         (&format!("y = Loop(n, _, zero) {body}"), "int64[] 0..56"),
         (&format!("const on = bool[] {{1}}; y = Loop(_, on, zero) {body}"), "int64[] rests on i"),

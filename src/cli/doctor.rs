@@ -26,8 +26,13 @@ pub struct Doctor {
 impl Doctor {
     pub fn run(self) -> Result<(), Error> {
         let folder = self.machine.tensorrt();
-        let checkup = super::kiln()?.doctor(folder.as_deref(), self.machine.device, self.self_test, self.timeout)?;
-        if self.json { terminal::print_json(&checkup) } else { show(&checkup) }
+        let checkup =
+            super::kiln()?.doctor(folder.as_deref(), self.machine.device, self.self_test, self.timeout)?;
+        if self.json {
+            terminal::print_json(&checkup)
+        } else {
+            show(&checkup)
+        }
         if checkup.toolchains.iter().any(|toolchain| toolchain.problem.is_none()) {
             return Ok(());
         }
@@ -50,7 +55,9 @@ fn show(Checkup { platform, driver, toolchains, .. }: &Checkup) {
     toolchains.iter().for_each(show_toolchain);
 }
 
-fn show_toolchain(Installation { name, library, version, has_been_run, self_test, problem, .. }: &Installation) {
+fn show_toolchain(
+    Installation { name, library, version, has_been_run, self_test, problem, .. }: &Installation,
+) {
     let version = version.as_ref().map_or(String::new(), |version| format!(" {version}"));
     terminal::print(format_args!("{name}{version} in {}", terminal::inert(&library.display().to_string())));
     match problem {

@@ -66,7 +66,10 @@ impl Inspect {
 
 pub fn ports(ports: &[Port]) -> String {
     let row = |port: &Port| {
-        let shape = port.shape.as_ref().map(|shape| format!("[{}]", list(shape.iter().map(ToString::to_string).collect())));
+        let shape = port
+            .shape
+            .as_ref()
+            .map(|shape| format!("[{}]", list(shape.iter().map(ToString::to_string).collect())));
         [port.name.clone(), port.dtype.clone(), shape.unwrap_or_default()]
     };
     table(ports.iter().map(row))

@@ -21,7 +21,9 @@ pub fn convert(name: &str, tensor: &Tensor, to: DType) -> Result<Tensor> {
         return Err(Error::refused(format!("the data for `{name}` is {from}, but the input is {to}")));
     }
     match tensor.ints().and_then(|mut values| values.find(|&value| !to.holds(value))) {
-        Some(value) => Err(Error::refused(format!("the data for `{name}` holds {value}, which does not fit {to}"))),
+        Some(value) => {
+            Err(Error::refused(format!("the data for `{name}` holds {value}, which does not fit {to}")))
+        }
         None => Ok(tensor.narrowed(to)),
     }
 }
@@ -32,9 +34,13 @@ mod tests {
 
     #[test]
     fn integers_are_narrowed_only_if_they_fit() {
-        let narrowed = |value| convert("ids", &Tensor::vector(&[value]), DType::I32).map_err(|error| error.message);
+        let narrowed =
+            |value| convert("ids", &Tensor::vector(&[value]), DType::I32).map_err(|error| error.message);
         assert_eq!(narrowed(-7), Ok(Tensor::from_ints(DType::I32, vec![1], [-7])));
-        assert_eq!(narrowed(1 << 31).unwrap_err(), "the data for `ids` holds 2147483648, which does not fit int32");
+        assert_eq!(
+            narrowed(1 << 31).unwrap_err(),
+            "the data for `ids` holds 2147483648, which does not fit int32"
+        );
         assert!(convert("ids", &Tensor::vector(&[1]), DType::F32).is_err());
     }
 }

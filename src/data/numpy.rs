@@ -46,7 +46,8 @@ fn unpack(bytes: &[u8]) -> io::Result<Sample> {
     let member = |index| {
         let mut member = archive.by_index(index)?;
         let name = String::from_utf8_lossy(member.name_raw()).into_owned();
-        let array = read_array(&mut member).map_err(|cause| io::Error::other(format!("`{name}`: {cause}")))?;
+        let array =
+            read_array(&mut member).map_err(|cause| io::Error::other(format!("`{name}`: {cause}")))?;
         Ok((name.strip_suffix(".npy").unwrap_or(&name).to_owned(), array))
     };
     (0..ZipArchive::new(Cursor::new(bytes))?.len()).map(member).collect()
@@ -54,13 +55,16 @@ fn unpack(bytes: &[u8]) -> io::Result<Sample> {
 
 fn read_array(reader: &mut impl Read) -> io::Result<Tensor> {
     let header = NpyHeader::from_reader(&mut *reader)?;
-    let unsupported = || io::Error::other(format!("its type {} is not a plain number", header.dtype().descr()));
+    let unsupported =
+        || io::Error::other(format!("its type {} is not a plain number", header.dtype().descr()));
     let npyz::DType::Plain(descriptor) = header.dtype() else { return Err(unsupported()) };
-    let candidates = KINDS.iter().filter(|(kind, _)| *kind == descriptor.type_char()).flat_map(|(_, dtypes)| *dtypes);
+    let candidates =
+        KINDS.iter().filter(|(kind, _)| *kind == descriptor.type_char()).flat_map(|(_, dtypes)| *dtypes);
     let mut sized = candidates.copied().filter(|dtype| dtype.bits() as u64 == 8 * descriptor.size_field());
     let dtype = sized.next().ok_or_else(unsupported)?;
 
-    let (shape, width): (Vec<_>, _) = (header.shape().iter().map(|&size| size as usize).collect(), dtype.bits() / 8);
+    let (shape, width): (Vec<_>, _) =
+        (header.shape().iter().map(|&size| size as usize).collect(), dtype.bits() / 8);
     let mut data = vec![];
     reader.read_to_end(&mut data)?;
     if descriptor.endianness() == Endianness::Big {
@@ -69,7 +73,8 @@ fn read_array(reader: &mut impl Read) -> io::Result<Tensor> {
     if header.order() == Order::Fortran {
         data = row_major(&data, &shape, width).unwrap_or_default();
     }
-    Tensor::new(dtype, shape, data.into()).ok_or_else(|| io::Error::other("its data does not match its shape"))
+    Tensor::new(dtype, shape, data.into())
+        .ok_or_else(|| io::Error::other("its data does not match its shape"))
 }
 
 /// NumPy saves a transposed array as it lies in memory.
@@ -82,9 +87,10 @@ fn row_major(data: &[u8], shape: &[usize], width: usize) -> Option<Vec<u8>> {
 fn write_array(tensor: &Tensor, writer: &mut impl Write) -> io::Result<()> {
     const MAGIC: &[u8] = b"\x93NUMPY\x01\x00";
     let tensor = if tensor.dtype() == DType::BF16 { &tensor.narrowed(DType::F32) } else { tensor };
-    let (kind, _) = KINDS.iter().find(|(_, dtypes)| dtypes.contains(&tensor.dtype())).ok_or_else(|| {
-        io::Error::other(format!("NumPy has no {}", tensor.dtype()))
-    })?;
+    let (kind, _) = KINDS
+        .iter()
+        .find(|(_, dtypes)| dtypes.contains(&tensor.dtype()))
+        .ok_or_else(|| io::Error::other(format!("NumPy has no {}", tensor.dtype())))?;
     let sizes: String = tensor.shape().iter().map(|size| format!("{size}, ")).collect();
     let width = tensor.dtype().bits() / 8;
     let header = format!("{{'descr': '<{kind}{width}', 'fortran_order': False, 'shape': ({sizes})}}");

@@ -13,7 +13,7 @@ mod write;
 
 pub use file::OnnxFile;
 pub use read::decode;
-pub use write::{Encoded, External, encode, encode_files};
+pub use write::{External, encode, encode_files};
 
 /// The newest opset whose operators kiln has been checked against.
 const NEWEST_OPSET: i64 = 29;

@@ -47,7 +47,8 @@ fn every_element_type_survives_a_round_trip() {
 
 #[test]
 fn typed_fields_and_sparse_tensors_are_read() {
-    let header = |dtype, count| proto::Tensor { data_type: dtype as i32, dims: vec![count], ..Default::default() };
+    let header =
+        |dtype, count| proto::Tensor { data_type: dtype as i32, dims: vec![count], ..Default::default() };
     let halves = proto::Tensor { int32_data: vec![0x3c00, 0xc000], ..header(DType::F16, 2) };
     assert_eq!(tensors::read(&halves).unwrap(), Tensor::from_floats(DType::F16, vec![2], [1.0, -2.0]));
     let sparse = proto::SparseTensor {
@@ -55,7 +56,10 @@ fn typed_fields_and_sparse_tensors_are_read() {
         indices: proto::Tensor { int64_data: vec![1, 2], ..header(DType::I64, 2) },
         dims: vec![2, 2],
     };
-    assert_eq!(tensors::read_sparse(&sparse).unwrap(), Tensor::from_ints(DType::I8, vec![2, 2], [0, -7, 9, 0]));
+    assert_eq!(
+        tensors::read_sparse(&sparse).unwrap(),
+        Tensor::from_ints(DType::I8, vec![2, 2], [0, -7, 9, 0])
+    );
 }
 
 #[test]
@@ -83,7 +87,9 @@ fn malformed_models_are_refused_with_the_cause() {
         spoil(&mut model);
         refusal(&model)
     };
-    assert!(spoilt(|model| graph(model).node[0].input[1] = "v".into()).contains("`v`, which nothing defines"));
+    assert!(
+        spoilt(|model| graph(model).node[0].input[1] = "v".into()).contains("`v`, which nothing defines")
+    );
     assert!(spoilt(|model| graph(model).initializer[0].dims[0] = 3).contains("has 8 bytes of data"));
     assert!(spoilt(|model| graph(model).node[0].output[0] = "x".into()).contains("`x` is defined twice"));
     assert!(spoilt(|model| model.opset_import[0].version = 6).contains("has opset 6"));
@@ -91,7 +97,8 @@ fn malformed_models_are_refused_with_the_cause() {
 
 #[test]
 fn functions_are_inlined_with_the_attributes_of_each_call() {
-    let mut model = message("input x: float32[2]; a = local::Leak(x) slope=0.5; y = local::Leak(a); output y");
+    let mut model =
+        message("input x: float32[2]; a = local::Leak(x) slope=0.5; y = local::Leak(a); output y");
     let mut body = message("input p: float32[2]; q = LeakyRelu(p) alpha=0.0; output q").graph.unwrap().node;
     body[0].attribute[0].ref_attr_name = "slope".into();
     let (domain, name, input, output) = ("local".into(), "Leak".into(), vec!["p".into()], vec!["q".into()]);

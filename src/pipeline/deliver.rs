@@ -85,5 +85,10 @@ pub fn publish(staged: &Staged, scratch: &Path, output: &Path) -> Result<Artifac
         fs::rename(scratch.join(companion), &companions[0]).map_err(Error::output)?;
     }
     fs::rename(scratch.join(MAIN), output).map_err(Error::output)?;
-    Ok(Artifact { path: output.into(), sha256: staged.sha256.to_string(), companions, cheaper: staged.cheaper.clone() })
+    Ok(Artifact {
+        path: output.into(),
+        sha256: staged.sha256.to_string(),
+        companions,
+        cheaper: staged.cheaper.clone(),
+    })
 }

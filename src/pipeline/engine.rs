@@ -45,9 +45,11 @@ pub fn emit(
     let plugins = run.job.plugins.iter().map(|path| plugin_digest(path)).collect::<Result<_>>()?;
     let emitter = Emitter { run, graph: prepared.graph, profiles, toolchain, plugins };
     let fallbacks = if run.job.retry_cheaper { run.job.builder.cheaper(toolchain.release) } else { vec![] };
-    let efforts: Vec<_> = [&run.job.builder].into_iter().chain(fallbacks.iter().map(|e| &e.options)).collect();
+    let efforts: Vec<_> =
+        [&run.job.builder].into_iter().chain(fallbacks.iter().map(|e| &e.options)).collect();
     let index = emitter.first_affordable(&efforts)?;
-    let mut step = emitter.find_or_build(efforts[index], (index < fallbacks.len()).then_some(index), &mut notices)?;
+    let mut step =
+        emitter.find_or_build(efforts[index], (index < fallbacks.len()).then_some(index), &mut notices)?;
 
     let cheaper = index.checked_sub(1).map(|fallback| fallbacks[fallback].flags.clone());
     notices.extend(cheaper.iter().map(|flags| {
@@ -55,7 +57,8 @@ pub fn emit(
             .hint("it may be slower; a longer --timeout tries full effort again")
     }));
     let bytes = run.store.get(step.output.blob).expect("the engine was just read or stored");
-    let manifest = manifest::write(run.job, &toolchain.identity, &step, efforts[index], cheaper.as_deref(), bytes.len());
+    let manifest =
+        manifest::write(run.job, &toolchain.identity, &step, efforts[index], cheaper.as_deref(), bytes.len());
     deliver::write(run.scratch, MANIFEST, &[manifest])?;
     deliver::write(run.scratch, MAIN, &[bytes])?;
     step.warnings.extend(toolchain.caveat().into_iter().chain(notices));
@@ -64,7 +67,8 @@ pub fn emit(
 }
 
 fn plugin_digest(path: &Path) -> Result<Digest> {
-    let unreadable = |cause| Error::toolchain(format!("cannot read the plugin `{}`: {cause}", path.display()));
+    let unreadable =
+        |cause| Error::toolchain(format!("cannot read the plugin `{}`: {cause}", path.display()));
     Ok(Digest::of(&MappedFile::open(path).map_err(unreadable)?.bytes))
 }
 
@@ -117,7 +121,8 @@ impl Emitter<'_> {
             Channel::enter(Stage::Emit.name(), Activity::Vendor);
             Channel::ration(ration);
             let file = &run.scratch.join("prepared.onnx");
-            let builder = toolchain.prepare(&Request { file, model, profiles, options, plugins: &run.job.plugins }, warnings)?;
+            let builder = toolchain
+                .prepare(&Request { file, model, profiles, options, plugins: &run.job.plugins }, warnings)?;
             let timing = timing_cache.as_ref().and_then(|cache| Some((cache, builder.timings()?)));
             timing.iter().for_each(|(cache, timings)| cache.load_into(timings));
             let (bytes, built) = builder.build(timing.as_ref().map(|(_, timings)| timings), warnings)?;

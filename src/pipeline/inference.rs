@@ -58,7 +58,17 @@ impl Inference {
     /// A single run on the first GPU, whose outputs are not saved.
     pub fn new(engine: impl Into<PathBuf>, data: impl Into<PathBuf>) -> Self {
         let (engine, data, timeout) = (engine.into(), data.into(), Duration::from_mins(10));
-        Self { engine, data, output: None, profile: 0, repeats: 0, plugins: vec![], tensorrt: None, device: 0, timeout }
+        Self {
+            engine,
+            data,
+            output: None,
+            profile: 0,
+            repeats: 0,
+            plugins: vec![],
+            tensorrt: None,
+            device: 0,
+            timeout,
+        }
     }
 
     /// Leaves the outputs in `scratch`, if there is one.
@@ -76,8 +86,11 @@ impl Inference {
         let toolchain = Toolchain::find(flavor, self.tensorrt.as_deref(), self.device)?;
         toolchain.load_plugins(&self.plugins)?;
         let Self { profile, repeats, .. } = *self;
-        let inferred = toolchain.run(&tensorrt::Inference { engine: &engine.bytes, inputs, profile, repeats })?;
-        scratch.iter().try_for_each(|scratch| deliver::write(scratch, MAIN, &[data::write_npz(&inferred.outputs)?]))?;
+        let inferred =
+            toolchain.run(&tensorrt::Inference { engine: &engine.bytes, inputs, profile, repeats })?;
+        scratch
+            .iter()
+            .try_for_each(|scratch| deliver::write(scratch, MAIN, &[data::write_npz(&inferred.outputs)?]))?;
         Ok(InferenceReport {
             format_version: 1,
             outputs: inferred.outputs.iter().map(port).collect(),

@@ -65,7 +65,9 @@ impl Key<'_> {
 
     fn digest_for(&self, sources: &str, engine_version: u32) -> Digest {
         match self {
-            Self::Engine { .. } | Self::Overrun { .. } | Self::Timings { .. } => Digest::of_value(&(engine_version, self)),
+            Self::Engine { .. } | Self::Overrun { .. } | Self::Timings { .. } => {
+                Digest::of_value(&(engine_version, self))
+            }
             _ => Digest::of_value(&(sources, self)),
         }
     }

@@ -17,7 +17,14 @@ use crate::targets::tensorrt::{BuilderOptions, Identity};
 const FORMAT_VERSION: u64 = 1;
 
 /// It holds no path and no time, so the same key gives the same manifest anywhere.
-pub fn write(job: &Job, toolchain: &Identity, step: &Step<Engine>, options: &BuilderOptions, cheaper: Option<&str>, engine_bytes: usize) -> Bytes {
+pub fn write(
+    job: &Job,
+    toolchain: &Identity,
+    step: &Step<Engine>,
+    options: &BuilderOptions,
+    cheaper: Option<&str>,
+    engine_bytes: usize,
+) -> Bytes {
     let Engine { blob, built } = &step.output;
     let manifest = json!({
         "format_version": FORMAT_VERSION,

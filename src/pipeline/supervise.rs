@@ -9,7 +9,10 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
 use super::report::Finished;
-use super::{Inference, InferenceReport, Inspection, Job, Progress, Report, Stage, Timeouts, deliver, inference, inspect, stages};
+use super::{
+    Inference, InferenceReport, Inspection, Job, Progress, Report, Stage, Timeouts, deliver, inference,
+    inspect, stages,
+};
 use crate::diagnostic::{Error, ErrorKind, Result};
 use crate::profile::Shapes;
 use crate::store::Store;
@@ -127,13 +130,23 @@ impl Kiln {
 
     /// Examines the driver, and every TensorRT in `folder` or else on this machine, each within
     /// `timeout`. With `self_test`, each builds a tiny engine and runs it on `device` if it can.
-    pub fn doctor(&self, folder: Option<&Path>, device: u32, self_test: bool, timeout: Duration) -> Result<Checkup> {
+    pub fn doctor(
+        &self,
+        folder: Option<&Path>,
+        device: u32,
+        self_test: bool,
+        timeout: Duration,
+    ) -> Result<Checkup> {
         let driver = self.run_once(&Task::ProbeDriver, DOCTOR, timeout, None, &mut |_| {});
         let driver = driver.or_else(|error| as_finding(error).map(Driver::missing))?;
         let examine = |libraries: Libraries| {
             let scratch = self_test.then(tempfile::tempdir).transpose().map_err(Error::output)?;
             let scratch = scratch.as_ref().map(tempfile::TempDir::path);
-            let task = Task::ProbeToolchain { libraries: libraries.clone(), device, scratch: scratch.map(PathBuf::from) };
+            let task = Task::ProbeToolchain {
+                libraries: libraries.clone(),
+                device,
+                scratch: scratch.map(PathBuf::from),
+            };
             self.run_once(&task, DOCTOR, timeout, scratch, &mut |_| {})
                 .or_else(|error| Ok(Installation::broken(&libraries, as_finding(error)?)))
         };
@@ -150,10 +163,11 @@ impl Kiln {
         let mut overruns = 0;
         let staged = loop {
             let task = Task::Convert { job: job.clone().into(), scratch: scratch.path().into(), overruns };
-            let outcome = supervisor.run(&task, &mut clock, &mut |update: Update<Finished>| match update {
-                Update::Event(finished) => report.record(finished, observe),
-                update => relay(&update, observe),
-            })?;
+            let outcome =
+                supervisor.run(&task, &mut clock, &mut |update: Update<Finished>| match update {
+                    Update::Event(finished) => report.record(finished, observe),
+                    update => relay(&update, observe),
+                })?;
             match outcome {
                 Outcome::Answered(staged) => break staged,
                 Outcome::Overran(attempt) => overruns = attempt + 1,
@@ -174,7 +188,10 @@ impl Kiln {
     ) -> Result<T> {
         let limit = |_: &str| timeout;
         let mut clock = Clock::start(stage, &limit, Duration::MAX);
-        match self.supervisor(None, scratch).run(task, &mut clock, &mut |update: Update<()>| relay(&update, observe))? {
+        match self
+            .supervisor(None, scratch)
+            .run(task, &mut clock, &mut |update: Update<()>| relay(&update, observe))?
+        {
             Outcome::Answered(answer) => Ok(answer),
             Outcome::Overran(_) => unreachable!("only a conversion sets itself a ration"),
         }

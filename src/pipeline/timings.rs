@@ -27,7 +27,9 @@ impl<'a> TimingCache<'a> {
     pub fn of(run: &'a Run, toolchain: &Toolchain, warnings: &mut Vec<Warning>) -> Option<Self> {
         let file = run.job.timing_cache.as_deref();
         if toolchain.release.flavor == Flavor::Rtx {
-            warnings.extend(file.map(|_| Warning::new("TensorRT-RTX times no tactics, so --timing-cache is ignored")));
+            warnings.extend(
+                file.map(|_| Warning::new("TensorRT-RTX times no tactics, so --timing-cache is ignored")),
+            );
             return None;
         }
         let hardware = run.job.builder.hardware_compatibility;
@@ -36,7 +38,9 @@ impl<'a> TimingCache<'a> {
 
     pub fn load_into(&self, timings: &Timings) {
         self.stored().inspect(|bytes| _ = timings.absorb(bytes));
-        self.file.and_then(|file| MappedFile::open(file).ok()).inspect(|file| _ = timings.absorb(&file.bytes));
+        self.file
+            .and_then(|file| MappedFile::open(file).ok())
+            .inspect(|file| _ = timings.absorb(&file.bytes));
     }
 
     /// Takes in what other builds have saved meanwhile, and saves the whole.
@@ -86,7 +90,10 @@ impl<'a> TimingCache<'a> {
             file.persist(&path).map(drop).map_err(|failure| failure.error)
         };
         if let Err(cause) = update() {
-            warnings.push(Warning::new(format!("the timing cache `{}` is left as it was: {cause}", path.display())));
+            warnings.push(Warning::new(format!(
+                "the timing cache `{}` is left as it was: {cause}",
+                path.display()
+            )));
         }
     }
 }

@@ -13,7 +13,8 @@ const RESIZED: &str = "input x: float32[1, 1]\n input size: int64[2]\n y = Expan
 
 /// Each input at min, opt and max of the first profile.
 fn bound(text: &str, options: &str) -> Vec<String> {
-    let at = |input: &InputProfile| join(Point::ALL.map(|point| input.describe(point).unwrap_or("?".into())), " ");
+    let at =
+        |input: &InputProfile| join(Point::ALL.map(|point| input.describe(point).unwrap_or("?".into())), " ");
     profiles(&parse(text).unwrap(), options).each[0].iter().map(at).collect()
 }
 
@@ -50,7 +51,8 @@ fn an_exact_name_wins_over_a_wildcard_and_bounds_over_fixed_shapes() {
 
 #[test]
 fn malformed_options_are_wrong_usage() {
-    let options = ["--shapes x", "--shapes x:1x3junk", "--dim n=1:2", "--dim 4", "--range x=9..1", "--range x"];
+    let options =
+        ["--shapes x", "--shapes x:1x3junk", "--dim n=1:2", "--dim 4", "--range x=9..1", "--range x"];
     for option in options {
         assert_eq!(shapes(option).unwrap_err().kind, ErrorKind::Usage, "{option}");
     }

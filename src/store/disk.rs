@@ -82,8 +82,8 @@ impl Disk {
 
     /// Marks an entry as used, for pruning. A read-only cache still serves hits.
     pub fn touch(&self, key: Digest) {
-        let _ = File::open(self.path(Shelf::Entries, key))
-            .and_then(|file| file.set_modified(SystemTime::now()));
+        let _ =
+            File::open(self.path(Shelf::Entries, key)).and_then(|file| file.set_modified(SystemTime::now()));
     }
 
     /// Publishes a file by rename, so that no reader sees a part of it.
@@ -114,7 +114,8 @@ pub fn shared_temporary_file(folder: &Path) -> io::Result<tempfile::NamedTempFil
 
 /// The lock lasts until the file is closed. `on_wait` is called before waiting for another holder.
 pub fn lock_file(path: &Path, on_wait: impl FnOnce()) -> io::Result<File> {
-    let file = fs::File::create(path).map(fs::File::into_file).or_else(|denied| File::open(path).or(Err(denied)))?;
+    let file =
+        fs::File::create(path).map(fs::File::into_file).or_else(|denied| File::open(path).or(Err(denied)))?;
     // Where a file system has no locks, the worst that follows is a second build.
     if let Err(TryLockError::WouldBlock) = file.try_lock() {
         on_wait();

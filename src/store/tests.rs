@@ -74,7 +74,8 @@ fn prune_keeps_what_was_used_last() {
         File::open(path(root.path(), Shelf::Entries, key)).unwrap().set_modified(time).unwrap();
         key
     });
-    let (cache, left) = (Cache::at(root.path()), || keys.map(|key| path(root.path(), Shelf::Entries, key).exists()));
+    let (cache, left) =
+        (Cache::at(root.path()), || keys.map(|key| path(root.path(), Shelf::Entries, key).exists()));
     read(root.path(), keys[2]).unwrap();
     assert_eq!(cache.prune(Some(2600), None).unwrap().blobs, 1);
     assert_eq!(left(), [true, false, true]);

@@ -147,15 +147,7 @@ impl Supervisor<'_> {
         // A worker that cannot take its task has died, and that is reported.
         process.child.stdin.iter_mut().for_each(|stdin| _ = writeln!(stdin, "{task}"));
         let log = Log::new(self.log_folder.clone());
-        Ok(Watch {
-            process,
-            lines,
-            log,
-            clock,
-            phase: None,
-            last_sign_of_life: Instant::now(),
-            ration: None,
-        })
+        Ok(Watch { process, lines, log, clock, phase: None, last_sign_of_life: Instant::now(), ration: None })
     }
 }
 

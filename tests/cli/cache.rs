@@ -10,7 +10,8 @@ const ALL: &str = "import legalize fold lower emit";
 #[test]
 fn a_repeat_hits_every_stage_with_the_same_warnings_and_bytes() {
     let project = Project::of(HASH);
-    let [first, second] = ["a", "b"].map(|name| project.convert(&format!("-o {name}.onnx --for tensorrt-8.5")));
+    let [first, second] =
+        ["a", "b"].map(|name| project.convert(&format!("-o {name}.onnx --for tensorrt-8.5")));
     assert_eq!([misses(&first), misses(&second)], [ALL, ""]);
     assert!(first["warnings"].to_string().contains("--range token=LO..HI"));
     assert_eq!(first["warnings"], second["warnings"]);
@@ -116,7 +117,8 @@ fn the_cache_is_counted_verified_and_cleaned() {
     project.convert("-o out.onnx");
     assert_eq!(project.kiln("cache stats --json").exits(0).json()["entries"], 6);
     project.kiln("cache verify").exits(0);
-    project.write(&format!("cache/store-v1/blobs/{}", project.files_in("cache/store-v1/blobs")[0]), "damaged");
+    project
+        .write(&format!("cache/store-v1/blobs/{}", project.files_in("cache/store-v1/blobs")[0]), "damaged");
     project.kiln("cache verify").exits(1).says("had damaged files");
     assert_eq!(project.kiln("cache clean --json").exits(0).json()["bytes"], 0);
 }

@@ -19,7 +19,8 @@ fn the_report_describes_the_artifact() {
 fn a_refusal_is_reported_and_leaves_the_older_output() {
     let project = Project::of(HASH);
     project.write("out.onnx", "older");
-    let done = project.kiln("convert model.onnx -o out.onnx --for tensorrt-8.5 --range token=0..50000 --json");
+    let done =
+        project.kiln("convert model.onnx -o out.onnx --for tensorrt-8.5 --range token=0..50000 --json");
     let report = done.exits(1).says("error: `mixed` does not fit INT32").json();
     assert_eq!((&report["error"]["stage"], &report["artifact"]), (&json!("legalize"), &json!(null)));
     assert!(report["error"]["hint"].as_str().unwrap().contains("up to 2147"));
@@ -70,6 +71,9 @@ fn inspect_gives_verdicts_under_the_ranges() {
     let project = Project::of(HASH);
     project.kiln("inspect model.onnx").exits(0).says("the input `token` has no range").says("Mul  1");
     let summary = project.kiln("inspect model.onnx --range token=0..50000 --json").exits(0).json();
-    assert_eq!(summary["int64"]["can_overflow"], json!([{"name": "mixed", "reason": "can reach 50000150000"}]));
+    assert_eq!(
+        summary["int64"]["can_overflow"],
+        json!([{"name": "mixed", "reason": "can reach 50000150000"}])
+    );
     project.kiln("inspect model.onnx --graph").exits(0).says("mixed = Mul(token, multiplier)");
 }

@@ -23,7 +23,9 @@ fn assert_nothing_is_left(project: &Project) {
         let status = std::fs::read_to_string(format!("/proc/{pid}/status"));
         status.ok().is_none_or(|status| status.contains("zombie"))
     };
-    wait_until(|| ["load", "build", "stray"].iter().flat_map(|event| project.events(event)).all(|pid| is_gone(&pid)));
+    wait_until(|| {
+        ["load", "build", "stray"].iter().flat_map(|event| project.events(event)).all(|pid| is_gone(&pid))
+    });
     assert_eq!(project.files_in(""), ["cache", "journal", "model.onnx"]);
 }
 
@@ -48,7 +50,8 @@ fn a_builder_is_asked_to_cancel_before_it_is_killed() {
 
 #[test]
 fn a_silent_builder_stalls() {
-    times_out(&Project::with_stand_in("silent"), "build", "--stall-timeout 1s").says("no sign of life for 1s");
+    times_out(&Project::with_stand_in("silent"), "build", "--stall-timeout 1s")
+        .says("no sign of life for 1s");
 }
 
 #[test]
@@ -72,7 +75,10 @@ fn kiln_s_own_stages_have_deadlines() {
     let links: String = (1..20_000).map(|i| format!("v{i} = Relu(v{});", i - 1)).collect();
     let project = Project::of(&format!("input v0: float32[2]; {links} output v19999"));
     let report = project.kiln("convert model.onnx -o out.onnx --timeout fold=1ms --json").exits(124).json();
-    assert_eq!((report["error"]["stage"].as_str(), misses(&report).as_str()), (Some("fold"), "import legalize"));
+    assert_eq!(
+        (report["error"]["stage"].as_str(), misses(&report).as_str()),
+        (Some("fold"), "import legalize")
+    );
 }
 
 #[test]
@@ -88,7 +94,8 @@ fn no_child_outlives_kiln() {
 
 #[test]
 fn a_crash_is_a_report() {
-    for (fault, cause) in [("abort", "SIGABRT"), ("segfault", "SIGSEGV"), ("out-of-memory", "lack of memory")] {
+    for (fault, cause) in [("abort", "SIGABRT"), ("segfault", "SIGSEGV"), ("out-of-memory", "lack of memory")]
+    {
         let project = Project::with_stand_in(&format!("{fault} fork"));
         let done = project.kiln(BUILD).exits(4).says(cause);
         done.says("in the phase: Timing tactics").says("| [V] Trying tactic 0x1").says("the full log is");

@@ -73,7 +73,9 @@ fn timings_are_kept_for_each_gpu() {
 fn concurrent_builds_merge_their_timings() {
     let mut project = Project::with_stand_in("slow");
     let builds = [(1, "a"), (2, "b")].map(|(size, tactic)| {
-        project.set("STAND_IN_TACTIC", tactic).start(&format!("convert model.onnx -o {size}.engine --workspace {size}"))
+        project
+            .set("STAND_IN_TACTIC", tactic)
+            .start(&format!("convert model.onnx -o {size}.engine --workspace {size}"))
     });
     builds.into_iter().for_each(|build| drop(build.wait().exits(0)));
     let engine = engine(&project, "");
@@ -87,6 +89,9 @@ fn a_user_s_timing_cache_is_read_and_updated_but_another_file_is_never_replaced(
     assert!(engine(project.set("STAND_IN_TACTIC", "a"), "--timing-cache mine.cache").ends_with("timings=z"));
     assert_eq!(project.text("mine.cache"), "#za");
     project.write("notes.txt", "notes");
-    project.kiln(&format!("{BUILD} --workspace 1 --timing-cache notes.txt")).exits(0).says("is left as it was");
+    project
+        .kiln(&format!("{BUILD} --workspace 1 --timing-cache notes.txt"))
+        .exits(0)
+        .says("is left as it was");
     assert_eq!(project.text("notes.txt"), "notes");
 }

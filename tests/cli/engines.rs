@@ -15,7 +15,10 @@ static NEWEST: LazyLock<PathBuf> = LazyLock::new(|| install("1.7"));
 fn install(release: &str) -> PathBuf {
     let (folder, project) = (lasting_folder(&format!("rtx-{release}")), Project::of(DENSE));
     std::os::unix::fs::symlink(&folder, project.path("rtx")).unwrap();
-    project.kiln(&format!("setup tensorrt-rtx --release {release} --dir rtx")).exits(0).says("NVIDIA Software License");
+    project
+        .kiln(&format!("setup tensorrt-rtx --release {release} --dir rtx"))
+        .exits(0)
+        .says("NVIDIA Software License");
     folder
 }
 
@@ -27,11 +30,15 @@ fn with_rtx(model: &str) -> Project {
 
 fn flags(case: &Value) -> String {
     let entries = |key: &str| case[key].as_object().into_iter().flatten();
-    let joined = |sizes: &Value, by| sizes.as_array().unwrap().iter().map(Value::to_string).collect::<Vec<_>>().join(by);
+    let joined = |sizes: &Value, by| {
+        sizes.as_array().unwrap().iter().map(Value::to_string).collect::<Vec<_>>().join(by)
+    };
     let shapes = entries("shapes").flat_map(|(name, bounds)| {
         ["min", "opt", "max"].map(|point| format!(" --{point}-shapes {name}:{}", joined(&bounds[point], "x")))
     });
-    shapes.chain(entries("ranges").map(|(name, ends)| format!(" --range {name}={}", joined(ends, "..")))).collect()
+    shapes
+        .chain(entries("ranges").map(|(name, ends)| format!(" --range {name}={}", joined(ends, ".."))))
+        .collect()
 }
 
 /// Of the cases that TensorRT 8.5 must refuse, those that only need INT64 build here.
@@ -40,14 +47,17 @@ fn build_every_case(library: &PathBuf, version: &str) {
         let mut project = Project::of(DENSE);
         std::os::unix::fs::symlink(&folder, project.path("case")).unwrap();
         project.set("KILN_TENSORRT", library);
-        let done = project.kiln(&format!("convert case/model.onnx {RTX}{}", flags(&project.json("case/case.json"))));
+        let done =
+            project.kiln(&format!("convert case/model.onnx {RTX}{}", flags(&project.json("case/case.json"))));
         if folder.ends_with("named_dim_conflict") || folder.ends_with("reshape_invalid_at_max") {
             done.exits(1);
             continue;
         }
         assert_eq!(done.code, Some(0), "{}: {}", folder.display(), done.stderr);
         assert!(project.read("model.engine").starts_with(b"vtrt"));
-        assert!(project.json("model.engine.json")["toolchain"]["version"].as_str().unwrap().starts_with(version));
+        assert!(
+            project.json("model.engine.json")["toolchain"]["version"].as_str().unwrap().starts_with(version)
+        );
     }
 }
 
@@ -82,9 +92,14 @@ fn the_manifest_has_the_real_bindings_and_every_profile() {
 
 #[test]
 fn a_shape_tensor_gets_values_in_its_profile() {
-    let project = with_rtx("input x: float32[1, 1]; input size: int64[2]; y = Expand(x, size); output y: float32[?, ?]");
+    let project = with_rtx(
+        "input x: float32[1, 1]; input size: int64[2]; y = Expand(x, size); output y: float32[?, ?]",
+    );
     project.convert(&format!("{RTX} --range size=2..8"));
-    assert_eq!(project.json("model.engine.json")["profiles"][0]["size"], json!({"min": [2, 2], "opt": [5, 5], "max": [8, 8]}));
+    assert_eq!(
+        project.json("model.engine.json")["profiles"][0]["size"],
+        json!({"min": [2, 2], "opt": [5, 5], "max": [8, 8]})
+    );
 }
 
 #[test]

@@ -27,9 +27,16 @@ fn a_release_that_was_never_run_says_so_on_a_hit_too() {
 #[test]
 fn an_unfit_gpu_is_refused_before_the_build() {
     let mut project = Project::with_stand_in("");
-    project.kiln(&format!("{BUILD} --device 1")).exits(3).says("there is no GPU 1").says("GPU 0 is Stand-in GPU");
+    project
+        .kiln(&format!("{BUILD} --device 1"))
+        .exits(3)
+        .says("there is no GPU 1")
+        .says("GPU 0 is Stand-in GPU");
     project.set("STAND_IN_GPU", "61");
-    project.kiln(BUILD).exits(3).says("needs compute capability 7.0, but the GPU is Stand-in GPU (compute capability 6.1)");
+    project
+        .kiln(BUILD)
+        .exits(3)
+        .says("needs compute capability 7.0, but the GPU is Stand-in GPU (compute capability 6.1)");
     assert!(project.events("build").is_empty());
 }
 
@@ -52,7 +59,11 @@ fn doctor_names_a_missing_dependency_and_its_remedy() {
     let project = Project::of(DENSE);
     let cudnn = project.path("libcudnn.so.8");
     compile("stand_in/cuda.c", &cudnn, &["-Wl,-soname,libcudnn.so.8"]);
-    compile("stand_in/tensorrt.c", &project.path("libnvinfer.so.10"), &["-Wl,--no-as-needed", cudnn.to_str().unwrap()]);
+    compile(
+        "stand_in/tensorrt.c",
+        &project.path("libnvinfer.so.10"),
+        &["-Wl,--no-as-needed", cudnn.to_str().unwrap()],
+    );
     std::fs::remove_file(cudnn).unwrap();
     project.kiln("doctor --tensorrt .").exits(3).says("install cuDNN that has libcudnn.so.8");
 }

@@ -19,7 +19,10 @@ static LIBRARIES: LazyLock<PathBuf> = LazyLock::new(|| {
 
 pub fn compile(source: &str, library: &Path, flags: &[&str]) {
     let mut compiler = Command::new("cc");
-    compiler.args(["-shared", "-fPIC", "-Wall", "-Werror", "-o"]).args([library, &fixture(source)]).args(flags);
+    compiler
+        .args(["-shared", "-fPIC", "-Wall", "-Werror", "-o"])
+        .args([library, &fixture(source)])
+        .args(flags);
     assert!(compiler.status().unwrap().success());
 }
 
@@ -33,7 +36,10 @@ impl Project {
 
     /// The processes in which the stand-in has noted an event.
     pub fn events(&self, event: &str) -> Vec<i32> {
-        self.text("journal").lines().filter_map(|line| line.strip_prefix(event)?.trim().parse().ok()).collect()
+        self.text("journal")
+            .lines()
+            .filter_map(|line| line.strip_prefix(event)?.trim().parse().ok())
+            .collect()
     }
 
     /// Returns once the stand-in has noted `event`.

@@ -117,7 +117,8 @@ fn batch_normalization_joins_the_conv_before_it() {
 
 #[test]
 fn random_quantized_and_custom_operators_stay() {
-    let twice = |op| format!("const w = int8[4] {{1}}; const s = float32[] {{2}}; a = {op}; b = {op}; y = Add(a, b)");
+    let twice =
+        |op| format!("const w = int8[4] {{1}}; const s = float32[] {{2}}; a = {op}; b = {op}; y = Add(a, b)");
     assert_eq!(left_of(&twice("RandomNormal() shape=[4]")), "RandomNormal RandomNormal Add");
     assert_eq!(left_of(&twice("DequantizeLinear(w, s)")), "DequantizeLinear DequantizeLinear Add");
     assert_eq!(left_of(&twice("acme::Neg(s)")), "Neg Neg Add");
@@ -125,7 +126,9 @@ fn random_quantized_and_custom_operators_stay() {
 
 #[test]
 fn folding_does_not_inflate_a_model() {
-    let tiled = |times| format!("const p = float32[1, 4] {{1, 2}}; const r = int64[2] {{{times}, 1}}; y = Tile(p, r)");
+    let tiled = |times| {
+        format!("const p = float32[1, 4] {{1, 2}}; const r = int64[2] {{{times}, 1}}; y = Tile(p, r)")
+    };
     assert_eq!(left_of(&tiled(16)), "");
     assert_eq!(left_of(&tiled(1_000_000)), "Tile");
     let transposed = "const w = float32[100000, 4] {1, 2, 3}; t = Transpose(w); h = MatMul(x, t)";

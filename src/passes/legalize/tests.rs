@@ -135,7 +135,9 @@ fn a_wide_constant_is_judged_per_use() {
     let options = "--dim n=2:4:9 --range k=0..1";
     assert!(narrowed(text, options).contains("const far_bounded = int64[1] {9}"));
     let as_data = format!("{text}\n y = Mul(k, far)\n output y");
-    assert!(run(&as_data, options, Int64::Auto, without_int64()).unwrap_err().starts_with("`far` does not fit"));
+    assert!(
+        run(&as_data, options, Int64::Auto, without_int64()).unwrap_err().starts_with("`far` does not fit")
+    );
 }
 
 #[test]
@@ -193,9 +195,14 @@ fn overflow_is_found_inside_a_loop() {
 
 #[test]
 fn float64_is_narrowed_if_its_constants_fit() {
-    let text = |gain| format!("input x: float64[2]\n const gain = float64[] {{{gain}}}\n y = Mul(x, gain)\n output y");
+    let text = |gain| {
+        format!("input x: float64[2]\n const gain = float64[] {{{gain}}}\n y = Mul(x, gain)\n output y")
+    };
     let (graph, warnings) = run(&text("0.5"), "", Int64::Auto, with_int64()).unwrap();
-    assert_eq!(graph, "input x: float32[2]; const gain = float32[] {0.5}; y = Mul(x, gain); output y: float32[2]");
+    assert_eq!(
+        graph,
+        "input x: float32[2]; const gain = float32[] {0.5}; y = Mul(x, gain); output y: float32[2]"
+    );
     assert!(warnings.starts_with("narrowed FLOAT64 to FLOAT32"));
     for gain in ["1e300", "1e-300"] {
         let refusal = run(&text(gain), "", Int64::Auto, with_int64()).unwrap_err();

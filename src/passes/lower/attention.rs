@@ -12,15 +12,19 @@ const UNPADDED_LENGTHS: usize = 6;
 pub fn attention(b: &Builder, node: &Node) -> Option<Lowered> {
     let (dtype, is_packed) = (b.dtype(node.input(0)?)?, b.rank(node.input(0)?)? == 3);
     let by_head = |index, heads| match is_packed {
-        true => Some(b.transpose(b.reshape(node.input(index)?, &[0, 0, node.int(heads)?, -1]), &[0, 2, 1, 3])),
+        true => {
+            Some(b.transpose(b.reshape(node.input(index)?, &[0, 0, node.int(heads)?, -1]), &[0, 2, 1, 3]))
+        }
         false => node.input(index),
     };
     let after = |past, new| node.input(past).map_or(new, |past| b.concat([past, new], 2));
     let query = by_head(0, "q_num_heads")?;
-    let (key, value) = (after(PAST_KEY, by_head(1, "kv_num_heads")?), after(PAST_VALUE, by_head(2, "kv_num_heads")?));
+    let (key, value) =
+        (after(PAST_KEY, by_head(1, "kv_num_heads")?), after(PAST_VALUE, by_head(2, "kv_num_heads")?));
 
     // Each factor takes the root of the scale, so that the product cannot overflow before it is scaled.
-    let scale = node.float("scale").map(f64::from).or_else(|| Some((b.known_size(query, 3)? as f64).powf(-0.5)))?;
+    let scale =
+        node.float("scale").map(f64::from).or_else(|| Some((b.known_size(query, 3)? as f64).powf(-0.5)))?;
     let scaled = |factor, sign: f64| b.op("Mul", [factor, b.number(dtype, sign * scale.abs().sqrt())]);
     let keys = b.transpose(shared_among_heads(b, key, query)?, &[0, 1, 3, 2]);
     let raw = b.op("MatMul", [scaled(query, scale.signum()), scaled(keys, 1.0)]);
@@ -30,11 +34,13 @@ pub fn attention(b: &Builder, node: &Node) -> Option<Lowered> {
     });
     let bias = bias(b, node, query, key, dtype)?;
     let scores = bias.map_or(capped, |bias| b.op("Add", [capped, bias]));
-    let precision = node.int("softmax_precision").and_then(DType::from_code).filter(|&asked| asked != DType::F64);
+    let precision =
+        node.int("softmax_precision").and_then(DType::from_code).filter(|&asked| asked != DType::F64);
     let weights = b.op("Softmax", [b.cast(scores, precision.unwrap_or(dtype))]);
 
     // A query that may see no key gives zeros, where Softmax gives NaN.
-    let may_be_blind = node.input(MASK).or(node.input(UNPADDED_LENGTHS)).is_some() || window(node, "left").is_some();
+    let may_be_blind =
+        node.input(MASK).or(node.input(UNPADDED_LENGTHS)).is_some() || window(node, "left").is_some();
     let is_blind = bias.filter(|_| may_be_blind).map(|bias| {
         b.op("Equal", [b.reduce("ReduceMax", bias, &[-1], true), b.number(dtype, f64::NEG_INFINITY)])
     });
@@ -42,7 +48,9 @@ pub fn attention(b: &Builder, node: &Node) -> Option<Lowered> {
         let rows = b.cast(rows, dtype);
         is_blind.map_or(rows, |is_blind| b.op("Where", [is_blind, b.number(dtype, 0.0), rows]))
     };
-    let y = unless_blind(b.op("MatMul", [b.cast(weights, b.dtype(value)?), shared_among_heads(b, value, query)?]));
+    let y = unless_blind(
+        b.op("MatMul", [b.cast(weights, b.dtype(value)?), shared_among_heads(b, value, query)?]),
+    );
     let y = if is_packed { b.reshape(b.transpose(y, &[0, 2, 1, 3]), &[0, 0, -1]) } else { y };
     let steps = [raw, capped, scores, unless_blind(weights)];
     let shown = steps.get(usize::try_from(node.int("qk_matmul_output_mode").unwrap_or(0)).ok()?)?;
@@ -54,7 +62,11 @@ fn shared_among_heads(b: &Builder, shared: ValueId, query: ValueId) -> Option<Va
     let (have, need) = (b.known_size(shared, 1)?, b.known_size(query, 1)?);
     let group = need.checked_div(have).filter(|group| group * have == need)?;
     let heads: Vec<_> = (0..need).map(|head| head / group).collect();
-    Some(if group == 1 { shared } else { b.op_with("Gather", [shared, b.ints(&heads)], [("axis", 1.into())]) })
+    Some(if group == 1 {
+        shared
+    } else {
+        b.op_with("Gather", [shared, b.ints(&heads)], [("axis", 1.into())])
+    })
 }
 
 /// What is added to the scores. The inner `None` if nothing is.

@@ -11,7 +11,8 @@ pub fn carry_iteration_number(b: &Builder, node: &Node, target: &Abilities) -> O
     let iteration = Some(body.inputs[0]).filter(|id| body.use_counts().contains_key(id))?;
     let dtype = if target.has_int64 { DType::I64 } else { DType::I32 };
     let extents = b.values()[iteration].declared.as_ref().and_then(Type::shape).unwrap_or_default().to_vec();
-    let [zero, one] = [0, 1].map(|value| b.constant(Tensor::from_ints(dtype, vec![1; extents.len()], [value])));
+    let [zero, one] =
+        [0, 1].map(|value| b.constant(Tensor::from_ints(dtype, vec![1; extents.len()], [value])));
     let [counter, wide, next, turns] = ["counter", "iteration", "next", "turns"].map(|role| b.value(role));
     let declared = Type::tensor(dtype, extents);
     b.declare(counter, declared.clone());

@@ -11,10 +11,12 @@ pub fn trilu(b: &Builder, node: &Node, target: &Abilities) -> Option<Lowered> {
     let x = node.input(0).filter(|_| node.kind() == "Trilu" && !target.follows_the_standard)?;
     let dtype = b.dtype(x).filter(|dtype| dtype.is_integer() || dtype.is_float())?;
     let diagonal = node.input(1).unwrap_or_else(|| b.number(DType::I64, 0.0));
-    let index = if !target.has_int64 || b.fact(diagonal).range.fits(DType::I32) { DType::I32 } else { DType::I64 };
+    let index =
+        if !target.has_int64 || b.fact(diagonal).range.fits(DType::I32) { DType::I32 } else { DType::I64 };
     let [rows, columns] = [-2, -1].map(|axis| b.count_to(b.size(x, axis), index));
     let comparison = if node.int("upper") == Some(0) { "LessOrEqual" } else { "GreaterOrEqual" };
-    let is_kept = b.op(comparison, [b.op("Sub", [columns, b.unsqueeze(rows, &[1])]), b.cast(diagonal, index)]);
+    let is_kept =
+        b.op(comparison, [b.op("Sub", [columns, b.unsqueeze(rows, &[1])]), b.cast(diagonal, index)]);
     Some(match dtype {
         DType::Bool => b.op("And", [is_kept, x]).into(),
         _ => b.op("Where", [is_kept, x, b.number(dtype, 0.0)]).into(),

@@ -92,7 +92,8 @@ fn apply_rules(graph: &mut Graph, builder: &Builder, target: &Abilities) -> bool
             }
             Lowered::Values(values) => {
                 let results = values.into_iter().zip(&node.outputs);
-                instead.extend(results.filter_map(|(value, id)| Some(Node::new("Identity", [value], (*id)?))));
+                instead
+                    .extend(results.filter_map(|(value, id)| Some(Node::new("Identity", [value], (*id)?))));
             }
         }
         pending.extend(instead.into_iter().rev());

@@ -35,8 +35,12 @@ fn obstacle(b: &Builder, node: &Node, target: &Abilities) -> Option<String> {
     }
     let reduction = node.string("reduction").filter(|&how| how != "none" && node.op.starts_with("Scatter"));
     let form = match node.kind() {
-        _ if reduction.is_some() && !target.has_scatter_reductions => format!("with reduction {}", reduction?),
-        "GRU" | "LSTM" | "RNN" if node.flag("layout") && !target.follows_the_standard => "with layout 1".into(),
+        _ if reduction.is_some() && !target.has_scatter_reductions => {
+            format!("with reduction {}", reduction?)
+        }
+        "GRU" | "LSTM" | "RNN" if node.flag("layout") && !target.follows_the_standard => {
+            "with layout 1".into()
+        }
         "Loop" if collects_until_condition(b, node) && !target.follows_the_standard => {
             "that stacks values and stops on a condition, where the stack would keep its full length".into()
         }

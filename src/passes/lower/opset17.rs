@@ -71,7 +71,9 @@ pub fn respell(b: &Builder, node: &Node, target: &Abilities) -> Option<Lowered> 
 pub fn obstacle(b: &Builder, node: &Node) -> Option<String> {
     let operands = || node.operands().chain(node.results()).filter_map(|id| b.dtype(id));
     let is_later_type = |dtype: &DType| match node.kind() {
-        "DequantizeLinear" | "QuantizeLinear" => ![DType::F32, DType::I8, DType::U8, DType::I32].contains(dtype),
+        "DequantizeLinear" | "QuantizeLinear" => {
+            ![DType::F32, DType::I8, DType::U8, DType::I32].contains(dtype)
+        }
         "Range" => dtype.bits() == 16 && dtype.is_float(),
         _ => *dtype >= DType::BF16,
     };
@@ -82,7 +84,8 @@ pub fn obstacle(b: &Builder, node: &Node) -> Option<String> {
     if let Some((name, _)) = later_attributes(node).next() {
         return Some(format!("with {name}"));
     }
-    let has_value = |(op, name, value): &&(_, _, _)| node.kind() == *op && node.string(name) == Some(*value);
+    let has_value =
+        |(op, name, value): &&(&str, &str, &str)| node.kind() == *op && node.string(name) == Some(*value);
     if let Some((_, name, value)) = LATER_VALUES.iter().find(has_value) {
         return Some(format!("with {name} {value}"));
     }
@@ -136,7 +139,8 @@ fn split(b: &Builder, node: &Node) -> Option<Node> {
 fn pad(b: &Builder, node: &Node) -> Option<Node> {
     let (axes, pads, rank) = (b.fact(node.input(3)?).ints()?, node.input(1)?, b.rank(node.input(0)?)?);
     let (count, none) = (axes.len() as i64, b.ints(&vec![0; rank as usize]));
-    let [before, after] = [0..count, count..2 * count].map(|side| spread(b, b.slice(pads, 0, side), &axes, none));
+    let [before, after] =
+        [0..count, count..2 * count].map(|side| spread(b, b.slice(pads, 0, side), &axes, none));
     let mut pad = node.clone();
     pad.inputs[1] = Some(b.concat([before?, after?], 0));
     pad.inputs.truncate(if node.input(2).is_some() { 3 } else { 2 });
@@ -179,7 +183,9 @@ fn gather_nd(b: &Builder, node: &Node) -> Option<Node> {
 /// Opset 17 takes the result's type from the zero point.
 fn quantize(b: &Builder, node: &Node) -> Option<Node> {
     let dtype = DType::from_code(node.int("output_dtype")?).filter(|dtype| dtype.is_integer())?;
-    let zeros = || b.op("Expand", [b.number(dtype, 0.0)].into_iter().chain(node.input(1).map(|s| b.op("Shape", [s]))));
+    let zeros = || {
+        b.op("Expand", [b.number(dtype, 0.0)].into_iter().chain(node.input(1).map(|s| b.op("Shape", [s]))))
+    };
     let inputs = vec![node.input(0), node.input(1), node.input(2).or_else(|| Some(zeros()))];
     Some(Node { inputs, ..node.clone() }.without("output_dtype"))
 }

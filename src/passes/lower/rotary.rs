@@ -19,7 +19,8 @@ pub fn embedding(b: &Builder, node: &Node) -> Option<Lowered> {
     // The two members of each pair lie along one axis of size 2.
     let (pairs, axis) = if node.flag("interleaved") { ([-1, 2], 4) } else { ([2, -1], 3) };
     let paired = b.reshape(b.slice(x, 3, 0..rotated_width), &[0, 0, 0, pairs[0], pairs[1]]);
-    let [real, imaginary] = [0, 1].map(|member| b.reshape(b.slice(paired, axis, member..member + 1), &[0, 0, 0, -1]));
+    let [real, imaginary] =
+        [0, 1].map(|member| b.reshape(b.slice(paired, axis, member..member + 1), &[0, 0, 0, -1]));
     let turned = [
         b.op("Sub", [b.op("Mul", [cosines, real]), b.op("Mul", [sines, imaginary])]),
         b.op("Add", [b.op("Mul", [sines, real]), b.op("Mul", [cosines, imaginary])]),

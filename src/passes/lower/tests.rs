@@ -31,7 +31,8 @@ fn normalizations() {
     let root = "Pow ReduceMean Add Sqrt Div";
     assert_eq!(operators(17, "y = LayerNormalization(x, w, w)"), format!("ReduceMean Sub {root} Mul Add"));
     assert_eq!(operators(23, "y = RMSNormalization(x, w)"), format!("{root} Mul"));
-    let group = |count| format!("const g = float32[{count}] {{2, 3}}; y = GroupNormalization(x, g, g) num_groups=2");
+    let group =
+        |count| format!("const g = float32[{count}] {{2, 3}}; y = GroupNormalization(x, g, g) num_groups=2");
     assert_eq!(operators(18, &group(2)), format!("Reshape ReduceMean Sub {root} Mul Add Reshape"));
     assert_eq!(operators(21, &group(4)), format!("Reshape ReduceMean Sub {root} Reshape Mul Add"));
 }
@@ -54,9 +55,13 @@ fn activations() {
 #[test]
 fn attention_and_rotary_embedding() {
     let heads = "h = Unsqueeze(x, one)";
-    let attention = |options| format!("const one = int64[1] {{1}}; {heads}; y = Attention(h, h, h) {options}");
+    let attention =
+        |options| format!("const one = int64[1] {{1}}; {heads}; y = Attention(h, h, h) {options}");
     assert_eq!(operators(23, &attention("")), "Unsqueeze Transpose Mul Mul MatMul Softmax MatMul");
-    assert_eq!(operators(23, &attention("is_causal=1")), "Unsqueeze Transpose Mul Mul MatMul Add Softmax MatMul");
+    assert_eq!(
+        operators(23, &attention("is_causal=1")),
+        "Unsqueeze Transpose Mul Mul MatMul Add Softmax MatMul"
+    );
     let rotary = "const c = float32[2, 4, 3] {0.6}; y = RotaryEmbedding(x, c, c) num_heads=1";
     assert!(operators(23, rotary).ends_with("Sub Add Unsqueeze Unsqueeze Concat Reshape"));
 }

@@ -71,18 +71,23 @@ pub fn case() -> impl Strategy<Value = Case> {
     let steps = vec((select(RECIPES), any::<[Index; 3]>(), number()), 1..10);
     let ranges = [(); 2].map(|()| (number(), number()).prop_map(|(a, b)| (a.min(b), a.max(b))));
     let lengths = (1..=LONGEST, 1..=LONGEST).prop_map(|(a, b)| (a.min(b), a.max(b)));
-    (steps, ranges, lengths, vec(any::<[Index; LONGEST + 2]>(), 6)).prop_map(|(steps, ranges, lengths, runs)| {
-        let ([x, s], (min, max)) = (ranges, lengths);
-        let inputs = |picks: &[Index; LONGEST + 2]| {
-            let elements = &picks[2..][..min + picks[0].index(max - min + 1)];
-            [elements.iter().map(|pick| within(x, pick)).collect(), vec![within(s, &picks[1])]]
-        };
-        Case {
-            text: graph(&steps),
-            options: format!("--dim n={min}:{min}:{max} --range x={}..{} --range s={}..{}", x.0, x.1, s.0, s.1),
-            inputs: runs.iter().map(inputs).collect(),
-        }
-    })
+    (steps, ranges, lengths, vec(any::<[Index; LONGEST + 2]>(), 6)).prop_map(
+        |(steps, ranges, lengths, runs)| {
+            let ([x, s], (min, max)) = (ranges, lengths);
+            let inputs = |picks: &[Index; LONGEST + 2]| {
+                let elements = &picks[2..][..min + picks[0].index(max - min + 1)];
+                [elements.iter().map(|pick| within(x, pick)).collect(), vec![within(s, &picks[1])]]
+            };
+            Case {
+                text: graph(&steps),
+                options: format!(
+                    "--dim n={min}:{min}:{max} --range x={}..{} --range s={}..{}",
+                    x.0, x.1, s.0, s.1
+                ),
+                inputs: runs.iter().map(inputs).collect(),
+            }
+        },
+    )
 }
 
 /// Favours the ends of a range, where a bound that is too tight shows.
@@ -103,7 +108,8 @@ fn graph(steps: &[((Length, &str), [Index; 3], i64)]) -> String {
             _ => word.into(),
         };
         let nodes: String = recipe.split_inclusive([' ', '(', ',', ')']).map(rename).collect();
-        writeln!(text, "const K{index} = int64[1] {{{}}}; {nodes}", if constant == 0 { 1 } else { constant }).unwrap();
+        writeln!(text, "const K{index} = int64[1] {{{}}}; {nodes}", if constant == 0 { 1 } else { constant })
+            .unwrap();
         let is_long = match length {
             Length::Broadcast => a.1 || b.1,
             Length::OfA => a.1,

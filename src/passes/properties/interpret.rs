@@ -61,7 +61,8 @@ impl Run {
         let x = operand(0);
         let length = node.operands().map(|id| self.values[&id].len()).max().unwrap();
         let at = |index, position: usize| operand(index)[position % operand(index).len()];
-        let zip = |f: &dyn Fn(i128, i128) -> Option<i128>| (0..length).map(|i| f(at(0, i), at(1, i))).collect();
+        let zip =
+            |f: &dyn Fn(i128, i128) -> Option<i128>| (0..length).map(|i| f(at(0, i), at(1, i))).collect();
         Some(match node.kind() {
             "Add" => return zip(&|a, b| Some(a + b)),
             "Sub" => return zip(&|a, b| Some(a - b)),
@@ -88,10 +89,13 @@ impl Run {
             "Range" => (x[0]..scalar(1)?).step_by(scalar(2)? as usize).collect(),
             "Concat" => node.operands().flat_map(|id| self.values[&id].clone()).collect(),
             "Slice" => {
-                let [start, end] = [scalar(1)?, scalar(2)?].map(|i| if i < 0 { i + x.len() as i128 } else { i });
+                let [start, end] =
+                    [scalar(1)?, scalar(2)?].map(|i| if i < 0 { i + x.len() as i128 } else { i });
                 let indexed = (0..x.len()).map(|i| (i as i128, x[i]));
                 match scalar(4) {
-                    Some(-1) => indexed.rev().filter(|(i, _)| end < *i && *i <= start).map(|(_, v)| v).collect(),
+                    Some(-1) => {
+                        indexed.rev().filter(|(i, _)| end < *i && *i <= start).map(|(_, v)| v).collect()
+                    }
                     _ => indexed.filter(|(i, _)| (start..end).contains(i)).map(|(_, v)| v).collect(),
                 }
             }

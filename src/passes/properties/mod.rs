@@ -86,7 +86,8 @@ fn most_cases_run_and_both_verdicts_are_common() {
     for _ in 0..200 {
         let case = case().new_tree(&mut runner).unwrap().current();
         let (mut model, envelope) = model_under(&case.text, &case.options);
-        runnable += usize::from(case.inputs.iter().any(|inputs| interpret(&model, inputs, DType::I64).is_some()));
+        runnable +=
+            usize::from(case.inputs.iter().any(|inputs| interpret(&model, inputs, DType::I64).is_some()));
         let options = Narrowing { int64: Int64::Auto, target: without_int64(), io_types: [].into() };
         refused += usize::from(legalize(&mut model, &envelope, &options, &mut vec![]).is_err());
     }

@@ -99,7 +99,13 @@ impl Toolchain {
             self.add_profile(&builder, &config, &inputs, profile, request.profiles)
         };
         let profiles = request.profiles.each.iter().map(bound).collect::<Result<_>>()?;
-        Ok(Build { release: self.release, builder, network, config, interface: Built { inputs, outputs, profiles } })
+        Ok(Build {
+            release: self.release,
+            builder,
+            network,
+            config,
+            interface: Built { inputs, outputs, profiles },
+        })
     }
 
     fn add_profile(
@@ -157,7 +163,10 @@ impl Toolchain {
         let custom = model.graph.all_nodes().into_iter().filter(|node| !node.domain.is_empty());
         let others: BTreeSet<_> = custom.map(|node| &node.op).filter(|op| !is_named(op)).collect();
         error
-            .details((!others.is_empty()).then(|| format!("also from outside the standard: {}", name_list(others))))
+            .details(
+                (!others.is_empty())
+                    .then(|| format!("also from outside the standard: {}", name_list(others))),
+            )
             .hint("load a plugin for it with --plugin LIB, or export the model without it")
     }
 }

@@ -99,7 +99,8 @@ impl Installation {
         let outcome = Toolchain::around(library, libraries, device)
             .and_then(|toolchain| scratch.map(|scratch| self_test(&toolchain, scratch)).transpose());
         let (name, library) = (libraries.flavor.to_string(), libraries.core.clone());
-        let (self_test, problem) = outcome.map_or_else(|problem| (None, Some(problem)), |tested| (tested, None));
+        let (self_test, problem) =
+            outcome.map_or_else(|problem| (None, Some(problem)), |tested| (tested, None));
         Ok(Self { name, library, version, has_been_run, self_test, problem })
     }
 }
@@ -110,7 +111,8 @@ fn self_test(toolchain: &Toolchain, scratch: &Path) -> Result<String> {
     let profiles = &profile::bind(model, &Shapes::default(), true, &mut vec![])?;
     // Jetsons and pip installs may lack parts of cuDNN, which this model has no use for.
     let options = &BuilderOptions { tactic_sources: vec!["-CUDNN".into()], ..BuilderOptions::default() };
-    let builder = toolchain.prepare(&Request { file, model, profiles, options, plugins: &[] }, &mut vec![])?;
+    let builder =
+        toolchain.prepare(&Request { file, model, profiles, options, plugins: &[] }, &mut vec![])?;
     let (engine, _) = builder.build(None, &mut vec![])?;
     if let Err(unfit) = machine::select_gpu(toolchain.release, toolchain.device) {
         return Ok(format!("built an engine, but did not run it: {}", unfit.message));
@@ -118,7 +120,9 @@ fn self_test(toolchain: &Toolchain, scratch: &Path) -> Result<String> {
     let row = |values| Tensor::from_floats(DType::F32, vec![1, 2], values);
     let inputs = &vec![("x".into(), row(TINY_INPUT))];
     match toolchain.run(&Inference { engine: &engine, inputs, profile: 0, repeats: 0 })?.outputs.pop() {
-        Some((_, y)) if y == row(TINY_OUTPUT) => Ok("built an engine and ran it, with the right result".into()),
+        Some((_, y)) if y == row(TINY_OUTPUT) => {
+            Ok("built an engine and ran it, with the right result".into())
+        }
         _ => Err(Error::builder("a tiny engine gave a wrong result")),
     }
 }

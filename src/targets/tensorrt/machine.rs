@@ -37,7 +37,9 @@ pub fn select_gpu(release: Release, device: u32) -> Result<Gpu> {
 /// `cuda` is the newest CUDA version that the driver runs.
 fn check(release: Release, gpu: &Gpu, cuda: (u32, u32)) -> Result<()> {
     if release.flavor == Flavor::Rtx && !matches!(gpu.compute_capability, (7, 5) | (8, 0 | 6 | 9) | (12, _)) {
-        return Err(Error::toolchain(format!("{release} does not run on {gpu}")).hint("use --target tensorrt there"));
+        return Err(
+            Error::toolchain(format!("{release} does not run on {gpu}")).hint("use --target tensorrt there")
+        );
     }
     // The least and greatest compute capability, and the oldest CUDA that has a build of the release.
     let (least, greatest, least_cuda) = match (release.major, release.minor) {
@@ -95,7 +97,8 @@ mod tests {
 
     fn verdict(release: &str, compute_capability: (u32, u32), cuda: (u32, u32)) -> String {
         let gpu = Gpu { name: "G".into(), compute_capability };
-        check(Release::parse(release).unwrap(), &gpu, cuda).map_or_else(|error| error.message, |()| "fit".into())
+        check(Release::parse(release).unwrap(), &gpu, cuda)
+            .map_or_else(|error| error.message, |()| "fit".into())
     }
 
     #[test]

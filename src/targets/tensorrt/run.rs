@@ -46,8 +46,10 @@ impl Toolchain {
             Error::refused(format!("the engine has no profile {}", inference.profile))
         })?;
         let (inputs, outputs): (Vec<_>, Vec<_>) = context.slots().into_iter().partition(|slot| slot.is_input);
-        let on_host: Vec<_> = inputs.iter().map(|slot| feed(&context, cuda, slot, inference.inputs)).collect::<Result<_>>()?;
-        let destinations: Vec<_> = outputs.iter().map(|slot| prepare(&context, cuda, slot)).collect::<Result<_>>()?;
+        let on_host: Vec<_> =
+            inputs.iter().map(|slot| feed(&context, cuda, slot, inference.inputs)).collect::<Result<_>>()?;
+        let destinations: Vec<_> =
+            outputs.iter().map(|slot| prepare(&context, cuda, slot)).collect::<Result<_>>()?;
 
         Channel::phase("running the engine");
         let run_once = || {
@@ -57,7 +59,10 @@ impl Toolchain {
         };
         run_once()?;
         let outputs = outputs.iter().zip(&destinations).map(|(slot, from)| collect(cuda, slot, from));
-        let inferred = Inferred { outputs: outputs.collect::<Result<_>>()?, latency: median(inference.repeats, run_once)? };
+        let inferred = Inferred {
+            outputs: outputs.collect::<Result<_>>()?,
+            latency: median(inference.repeats, run_once)?,
+        };
         drop(on_host);
         Ok(inferred)
     }
@@ -107,7 +112,10 @@ fn collect(cuda: Cuda, slot: &Slot, from: &Destination) -> Result<(String, Tenso
     let data = memory.zip(byte_length(dtype, &shape)).map(|(memory, bytes)| cuda.download(memory, bytes));
     let sizes = shape.iter().map(|&size| size as usize).collect();
     let tensor = Tensor::new(dtype, sizes, data.transpose()?.unwrap_or_default().into());
-    Ok((slot.name.clone(), tensor.ok_or_else(|| Error::builder(format!("the engine left `{}` unset", slot.name)))?))
+    Ok((
+        slot.name.clone(),
+        tensor.ok_or_else(|| Error::builder(format!("the engine left `{}` unset", slot.name)))?,
+    ))
 }
 
 fn median(repeats: u32, run_once: impl Fn() -> Result<Duration>) -> Result<Option<Duration>> {

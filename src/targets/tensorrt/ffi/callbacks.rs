@@ -51,7 +51,9 @@ pub(super) fn progress_monitor() -> Pointer {
     extern "C" fn info(_: Pointer) -> InterfaceInfo {
         InterfaceInfo(c"IProgressMonitor".as_ptr(), 1, 0)
     }
-    object(&[&versioned_methods(info)[..], &[phase_start as _, step_complete as _, phase_finish as _]].concat())
+    object(
+        &[&versioned_methods(info)[..], &[phase_start as _, step_complete as _, phase_finish as _]].concat(),
+    )
 }
 
 fn object(methods: &[*const ()]) -> Pointer {

@@ -32,7 +32,8 @@ impl Library {
             "VRuntime::deserializeCudaEngine",
             (bytes.as_ptr() => *const u8, bytes.len() => usize, std::ptr::null_mut() => Pointer) -> Pointer
         ))?;
-        let context = call!(engine, "VCudaEngine::createExecutionContext", (STATIC_ALLOCATION => i32) -> Pointer);
+        let context =
+            call!(engine, "VCudaEngine::createExecutionContext", (STATIC_ALLOCATION => i32) -> Pointer);
         Some(Context { engine, context: engine.wrap(context)? })
     }
 }
@@ -60,9 +61,7 @@ impl Context {
 
     pub fn set_shape(&self, input: &str, shape: &[i64]) -> bool {
         let name = to_c(input);
-        let set = |dims: *const ()| {
-            call!(self.context, "VExecutionContext::setInputShape", (name.as_ptr() => *const c_char, dims => *const ()) -> bool)
-        };
+        let set = |dims: *const ()| call!(self.context, "VExecutionContext::setInputShape", (name.as_ptr() => *const c_char, dims => *const ()) -> bool);
         match self.context.has_wide_dims() {
             true => Dims::<i64>::new(shape).is_some_and(|dims| set((&raw const dims).cast())),
             false => Dims::<i32>::new(shape).is_some_and(|dims| set((&raw const dims).cast())),
@@ -145,7 +144,11 @@ extern "C" fn reallocate(late: &LateOutput, _name: *const c_char, _current: Poin
 extern "C" fn notify_shape(late: &LateOutput, _name: *const c_char, dims: Pointer) {
     // SAFETY: TensorRT passes a reference to its own kind of `Dims`.
     let shape = unsafe {
-        if late.has_wide_dims { (*dims.cast::<Dims<i64>>()).to_vec() } else { (*dims.cast::<Dims<i32>>()).to_vec() }
+        if late.has_wide_dims {
+            (*dims.cast::<Dims<i64>>()).to_vec()
+        } else {
+            (*dims.cast::<Dims<i32>>()).to_vec()
+        }
     };
     late.state.lock().expect("no callback panics").1 = shape;
 }
