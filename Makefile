@@ -1,0 +1,67 @@
+# Everything that these rules create or download is under target/, but for the demo's cache/.
+
+PYTHON ?= python3
+VENV ?= target/venv
+MODELS ?= target/models
+
+DEBUG = target/debug/kiln
+RELEASE = target/release/kiln
+RTX = target/tmp/rtx-1.7
+PYTEST = $(VENV)/bin/python -m pytest
+export PYTHONPATH = scripts
+
+.PHONY: demo test lint test-models test-gpu bench bench-gpu debug release
+
+demo: debug
+	$(DEBUG) setup tensorrt-rtx --dir $(RTX)
+	$(DEBUG) convert pipelines/classifier.onnx -o target/demo/classifier.engine \
+	    --target tensorrt-rtx --tensorrt $(RTX) --cache-dir cache \
+	    --dim batch=1:4:8 --dim words=4:16:64 --range tokens=0..99
+	$(DEBUG) inspect target/demo/classifier.engine
+
+test: debug $(VENV)/for-tests
+	cargo test --locked
+	KILN=$(DEBUG) $(PYTEST)
+
+lint: $(VENV)/for-lint
+	cargo fmt --check
+	cargo clippy --locked --all-targets -- -D warnings
+	$(VENV)/bin/ruff check .
+	$(VENV)/bin/ruff format --check .
+	$(VENV)/bin/mypy
+
+test-models: release $(VENV)/for-benches
+	KILN=$(RELEASE) $(PYTEST) -m models
+
+# Takes the cases in tests/cases, and any in $(MODELS).
+test-gpu: release $(VENV)/for-tests
+	KILN=$(RELEASE) KILN_MODELS=$(MODELS) $(PYTEST) -m gpu
+
+bench: release $(MODELS)
+	$(VENV)/bin/python benches/peers.py $(RELEASE) $(addprefix $(MODELS)/,swinir resnet18 minilm swin_t distilgpt2)
+
+bench-gpu: release $(MODELS)
+	$(VENV)/bin/python benches/builds.py $(RELEASE) $(addprefix $(MODELS)/,swinir resnet18 vit_tiny minilm)
+
+debug:
+	cargo build --locked
+
+release:
+	cargo build --locked --release
+
+$(MODELS): | $(VENV)/for-benches
+	$(VENV)/bin/python scripts/export_models.py $@.partial
+	mv $@.partial $@
+
+$(VENV)/for-tests: tests/python/requirements.txt
+	$(PYTHON) -m venv $(VENV)
+	$(VENV)/bin/pip install -q -r $<
+	touch $@
+
+$(VENV)/for-lint: $(VENV)/for-tests
+	$(VENV)/bin/pip install -q ruff==RUFFV mypy==MYPYV
+	touch $@
+
+$(VENV)/for-benches: benches/requirements.txt $(VENV)/for-tests
+	$(VENV)/bin/pip install -q -r $<
+	touch $@
