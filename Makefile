@@ -59,7 +59,7 @@ $(VENV)/for-tests: tests/python/requirements.txt
 	touch $@
 
 $(VENV)/for-lint: $(VENV)/for-tests
-	$(VENV)/bin/pip install -q ruff==RUFFV mypy==MYPYV
+	$(VENV)/bin/pip install -q ruff==0.17.8 mypy==2.5.0
 	touch $@
 
 $(VENV)/for-benches: benches/requirements.txt $(VENV)/for-tests

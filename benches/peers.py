@@ -45,7 +45,9 @@ def measure(command: list[str | Path]) -> Result:
         start = time.perf_counter()
         subprocess.run(timed, cwd=folder, check=True, capture_output=True)
         seconds = time.perf_counter() - start
-        return Result(seconds, int(Path(folder, "peak").read_text()) * 1024 / 1e6, count_nodes(Path(folder, "out.onnx")))
+        return Result(
+            seconds, int(Path(folder, "peak").read_text()) * 1024 / 1e6, count_nodes(Path(folder, "out.onnx"))
+        )
 
 
 def main() -> None:

@@ -52,7 +52,9 @@ using namespace nvinfer1;
 using namespace nvinfer1::apiv;
 using namespace nvonnxparser;
 template <class M> long slot(M member) { long word; memcpy(&word, &member, sizeof word); return (word - 1) / 8; }
-template <class T> long slot_of_overloaded(ICudaEngine* (T::*member)(void const*, size_t) noexcept) { return slot(member); }
+template <class T> long slot_of_overloaded(ICudaEngine* (T::*member)(void const*, size_t) noexcept) {
+    return slot(member);
+}
 #define ROW(TYPE, NAME, TEST, VALUE) []<class T>() { \\
     if constexpr (requires { TEST; }) printf(#TYPE "::" #NAME " %ld\\n", long(VALUE)); \\
     else if constexpr (requires { slot_of_overloaded<T>(&T::NAME); }) \\
@@ -66,7 +68,8 @@ int main() {
     printf("first %d.%d\\n", NV_TENSORRT_MAJOR, NV_TENSORRT_MINOR);
 #endif
     printf("Dims::bits %zu\\n", 8 * sizeof(Dims{}.d[0]));
-    printf("ILogger::versioned %d\\n", []<class T>() { return requires(T& t) { t.getInterfaceInfo(); }; }.operator()<ILogger>());
+    auto is_versioned = []<class T>() { return requires(T& t) { t.getInterfaceInfo(); }; };
+    printf("ILogger::versioned %d\\n", is_versioned.operator()<ILogger>());
 """
 CUDA_STUB = "#pragma once\ntypedef struct CUstream_st* cudaStream_t;\ntypedef struct CUevent_st* cudaEvent_t;\n"
 HEADING = """\
@@ -85,7 +88,9 @@ def read_release(include: Path) -> Column:
         source.write_text("\n".join([PRELUDE, *slots, *enums, "}"]))
         Path(scratch, "cuda_runtime_api.h").write_text(CUDA_STUB)
         compiler = os.environ.get("CXX", "c++")
-        subprocess.run([compiler, "-std=c++20", "-w", f"-I{include}", f"-I{scratch}", source, "-o", program], check=True)
+        subprocess.run(
+            [compiler, "-std=c++20", "-w", f"-I{include}", f"-I{scratch}", source, "-o", program], check=True
+        )
         rows = [line.split() for line in subprocess.check_output([program], text=True).splitlines()]
     return {"first": rows[0][1], "last": rows[0][1]} | {name: value for name, value in rows}
 

@@ -28,7 +28,7 @@ fn control_flow_and_custom_operators_survive_a_round_trip() {
         input \"x:0\": float32[batch, ?]; input flag: bool[]
         const bias = float32[] {0.5}
         a: float32[3], _ = acme::Warp(\"x:0\", _, bias) mode=\"fast\" rates=[0.5] sizes=[1, 2] value=int32[1] {7}
-        y = If(flag) else_branch={ b = Neg(a); output b } then_branch={ c = Add(a, bias); output c }
+        y: float32[3] = If(flag) else_branch={ b = Neg(a); output b } then_branch={ c = Add(a, bias); output c }
         output y: float32[3]";
     assert_eq!(print(&read::model(&message(text)).unwrap()), print(&parse(text).unwrap()));
 }

@@ -75,5 +75,5 @@ fn inspect_gives_verdicts_under_the_ranges() {
         summary["int64"]["can_overflow"],
         json!([{"name": "mixed", "reason": "can reach 50000150000"}])
     );
-    project.kiln("inspect model.onnx --graph").exits(0).says("mixed = Mul(token, multiplier)");
+    project.kiln("inspect model.onnx --graph").exits(0).says("mixed: int64[n] = Mul(token, multiplier)");
 }

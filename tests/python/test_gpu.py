@@ -25,5 +25,7 @@ def test_an_engine_agrees_with_its_model(case, kiln, tmp_path):
     errors = []
     for inputs in map(case.inputs, POINTS):
         errors.append(worst_error(run_engine(kiln, engine, inputs)[0], run_model(case.model, inputs)))
-    print(f"{case.folder.name}: relative error {max(errors):.1e}", *(w["message"] for w in report["warnings"]), sep="\n  ")
+    print(
+        f"{case.folder.name}: relative error {max(errors):.1e}", *(w["message"] for w in report["warnings"]), sep="\n  "
+    )
     assert max(errors) <= MOST_RELATIVE_ERROR

@@ -110,7 +110,7 @@ static Object *build(void) {
     say(4, "Trying tactic 0x1");
     journal("build");
     if (wants("abort")) abort();
-    if (wants("segfault")) raise(SIGSEGV);
+    if (wants("segfault")) *(volatile int *)NULL = 0;
     if (wants("out-of-memory")) raise(SIGKILL);
     if (wants("silent")) hang();
     if (wants("fail")) return say(1, "Could not find any implementation"), NULL;

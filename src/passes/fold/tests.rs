@@ -72,7 +72,7 @@ fn an_if_on_a_known_condition_is_its_branch() {
     let size = "s = Size(x); c = Less(s, limit)";
     assert_eq!(left_of(&format!("const limit = int64[] {{33}}; {size}; {choice}")), "Relu");
     assert_eq!(left_of(&format!("const limit = int64[] {{4}}; {size}; {choice}")), "Neg");
-    assert_eq!(left_of(&format!("const limit = int64[] {{32}}; {size}; {choice}")), "Size Less If Relu Neg");
+    assert_eq!(left_of(&format!("const limit = int64[] {{32}}; {size}; {choice}")), "Size Less If Neg Relu");
 }
 
 #[test]

@@ -63,7 +63,7 @@ fn attention_and_rotary_embedding() {
         "Unsqueeze Transpose Mul Mul MatMul Add Softmax MatMul"
     );
     let rotary = "const c = float32[2, 4, 3] {0.6}; y = RotaryEmbedding(x, c, c) num_heads=1";
-    assert!(operators(23, rotary).ends_with("Sub Add Unsqueeze Unsqueeze Concat Reshape"));
+    assert_eq!(operators(23, rotary), "Reshape Slice Reshape Slice Reshape Mul Mul Sub Mul Mul Add Unsqueeze Unsqueeze Concat Reshape Reshape");
 }
 
 #[test]
