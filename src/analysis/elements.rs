@@ -6,7 +6,7 @@ use super::dim::Dim;
 use super::fact::{Fact, SMALL, Scalar};
 use super::site::Site;
 use super::{elementwise, shapes};
-use crate::graph::Tensor;
+use crate::graph::{DType, Tensor};
 use crate::operators::{Binary, Operands, rearrange};
 
 /// The elements of each result, given their types and shapes.
@@ -22,8 +22,11 @@ pub fn infer(site: &Site, results: &[Fact]) -> Option<Vec<Vec<Scalar>>> {
             ints((0..count).map(|index| start.add(&delta.times(index as i64))).collect())
         }
         "ConstantOfShape" => {
-            let value =
-                site.node.tensor("value").cloned().unwrap_or(Tensor::from_floats(dtype, vec![], [0.0]));
+            let value = site
+                .node
+                .tensor("value")
+                .cloned()
+                .unwrap_or_else(|| Tensor::from_floats(DType::F32, vec![], [0.0]));
             vec![Fact::of_constant(&value).elements?.pop()?; count]
         }
         kind @ ("ReduceMax" | "ReduceMin" | "ReduceProd" | "ReduceSum")

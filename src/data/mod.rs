@@ -24,7 +24,7 @@ pub fn convert(name: &str, tensor: &Tensor, to: DType) -> Result<Tensor> {
         Some(value) => {
             Err(Error::refused(format!("the data for `{name}` holds {value}, which does not fit {to}")))
         }
-        None => Ok(tensor.narrowed(to)),
+        None => Ok(tensor.converted(to)),
     }
 }
 

@@ -86,7 +86,7 @@ fn row_major(data: &[u8], shape: &[usize], width: usize) -> Option<Vec<u8>> {
 
 fn write_array(tensor: &Tensor, writer: &mut impl Write) -> io::Result<()> {
     const MAGIC: &[u8] = b"\x93NUMPY\x01\x00";
-    let tensor = if tensor.dtype() == DType::BF16 { &tensor.narrowed(DType::F32) } else { tensor };
+    let tensor = if tensor.dtype() == DType::BF16 { &tensor.converted(DType::F32) } else { tensor };
     let (kind, _) = KINDS
         .iter()
         .find(|(_, dtypes)| dtypes.contains(&tensor.dtype()))

@@ -1,16 +1,18 @@
 //! Computes a node's results from constant operands, on the CPU.
 //!
-//! Whatever can be exact is done here: integers, casts, data movement and IEEE arithmetic. The other
-//! float operators go to tract. Any doubt, overflow included, gives `None`, and the node stays.
+//! Integers, casts, data movement and IEEE arithmetic are done here exactly, and reductions in
+//! FLOAT64. The other float operators go to tract. Any doubt, overflow included, gives `None`, and
+//! the node stays.
 
+mod lanes;
 mod numeric;
 mod tract;
 
 use bytes::Bytes;
 use ndarray::{ArrayD, ArrayViewD};
 
-use crate::graph::{DType, Node, Tensor};
-use crate::operators::{Operands, keeps_element_order, rearrange};
+use crate::graph::{DType, Graph, Model, Node, Output, Tensor};
+use crate::operators::{Operands, axis_index, keeps_element_order, rearrange};
 
 /// What analysis says of a result.
 pub struct Expected {
@@ -28,7 +30,7 @@ pub struct Call<'a> {
 
 impl<'a> Call<'a> {
     pub fn evaluate(&self) -> Option<Vec<Tensor>> {
-        let results = match numeric::evaluate(self) {
+        let results = match numeric::evaluate(self).or_else(|| lanes::evaluate(self)) {
             Some(result) => vec![result],
             None => self.moved().or_else(|| tract::evaluate(self))?,
         };
@@ -40,8 +42,43 @@ impl<'a> Call<'a> {
             .then_some(results)
     }
 
+    /// A model of nothing but the call.
+    pub fn alone(&self) -> Model {
+        let mut model =
+            Model { ir_version: 8, opsets: [(String::new(), self.opset)].into(), ..Model::default() };
+        let constant = |tensor: &Option<&Tensor>| {
+            tensor.map(|tensor| model.values.add_constant("operand", tensor.clone()))
+        };
+        let inputs = self.operands.iter().map(constant).collect();
+        let output = |index| Output {
+            name: format!("result{index}"),
+            value: model.values.add("result"),
+            declared: None,
+        };
+        let outputs: Vec<_> = (0..self.results.len()).map(output).collect();
+        let node = Node {
+            inputs,
+            outputs: outputs.iter().map(|output| Some(output.value)).collect(),
+            ..self.node.clone()
+        };
+        Model { graph: Graph { nodes: vec![node], outputs, ..Graph::default() }, ..model }
+    }
+
     fn operand(&self, index: usize) -> Option<&'a Tensor> {
         *self.operands.get(index)?
+    }
+
+    /// The elements, reordered so that those which a Reduce operator combines are neighbours.
+    fn reduced_lanes<T>(&self, values: ArrayD<T>) -> Option<Vec<T>> {
+        let axes: Vec<i64> = match self.operand(1) {
+            Some(axes) => axes.ints()?.map(|axis| axis as i64).collect(),
+            None => self.node.ints("axes").unwrap_or_default().into(),
+        };
+        let axes: Vec<_> =
+            axes.into_iter().map(|axis| axis_index(axis, values.ndim())).collect::<Option<_>>()?;
+        let mut order: Vec<_> = (0..values.ndim()).collect();
+        order.sort_by_key(|axis| axes.contains(axis));
+        Some(values.permuted_axes(order).into_iter().collect())
     }
 
     fn moved(&self) -> Option<Vec<Tensor>> {

@@ -53,10 +53,10 @@ fn integers(call: &Call, shape: &[usize]) -> Option<Vec<i128>> {
             Some((0..*shape.first()? as i128).map(|index| start + index * delta).collect())
         }
         "CumSum" => cumulative_sum(call, array(input)?, scalar(1)? as i64),
-        "ReduceMax" => reduce(call, array(input)?, Binary::Max),
-        "ReduceMin" => reduce(call, array(input)?, Binary::Min),
-        "ReduceProd" => reduce(call, array(input)?, Binary::Mul),
-        "ReduceSum" => reduce(call, array(input)?, Binary::Add),
+        "ReduceMax" => reduce(call, shape, Binary::Max),
+        "ReduceMin" => reduce(call, shape, Binary::Min),
+        "ReduceProd" => reduce(call, shape, Binary::Mul),
+        "ReduceSum" => reduce(call, shape, Binary::Add),
         _ => None,
     }
 }
@@ -124,19 +124,10 @@ fn cumulative_sum(call: &Call, mut values: ArrayD<i128>, axis: i64) -> Option<Ve
     Some(values.into_iter().collect())
 }
 
-fn reduce(call: &Call, values: ArrayD<i128>, op: Binary) -> Option<Vec<i128>> {
-    let axes: Vec<i64> = match call.operand(1) {
-        Some(axes) => axes.ints()?.map(|axis| axis as i64).collect(),
-        None => call.node.ints("axes").unwrap_or_default().into(),
-    };
-    let axes: Vec<_> = axes.into_iter().map(|axis| axis_index(axis, values.ndim())).collect::<Option<_>>()?;
-    let reduces_all = axes.is_empty() && !call.node.flag("noop_with_empty_axes");
-    let mut values = values.mapv(Some);
-    for axis in (0..values.ndim()).rev().filter(|axis| reduces_all || axes.contains(axis)) {
-        values = values
-            .map_axis(Axis(axis), |lane| lane.iter().copied().reduce(|a, b| op.on_ints(a?, b?)).flatten());
-    }
-    values.into_iter().collect()
+fn reduce(call: &Call, shape: &[usize], op: Binary) -> Option<Vec<i128>> {
+    let values = call.reduced_lanes(array(call.operand(0)?)?)?;
+    let length = values.len().checked_div(Tensor::count(shape)?).filter(|&length| length > 0)?;
+    values.chunks(length).map(|lane| lane[1..].iter().try_fold(lane[0], |a, &b| op.on_ints(a, b))).collect()
 }
 
 fn array(tensor: &Tensor) -> Option<ArrayD<i128>> {

@@ -6,7 +6,7 @@ use std::sync::LazyLock;
 use tract_onnx::prelude::{self as tract, Framework, InferenceModelExt, IntoRunnable};
 
 use super::Call;
-use crate::graph::{DType, Graph, Model, Node, Output, Tensor};
+use crate::graph::{DType, Node, Tensor};
 use crate::onnx;
 
 /// Whether tract agrees with ONNX Runtime on this form of this operator.
@@ -23,19 +23,23 @@ fn is_trusted(call: &Call) -> bool {
         "Pad" => call.operand(3).is_none() && node.string("mode").is_none_or(|mode| mode == "constant"),
         "Scatter" | "ScatterElements" => lacks(&["reduction"]),
         "ArgMax" | "ArgMin" => is_finite(input),
+        "Exp" => input.dtype() == DType::F32,
+        // Between nodes of 16 bits, runtimes keep more precision than a folded constant would have.
         _ if input.dtype() != DType::F32 || !call.operands.iter().flatten().all(|tensor| is_finite(tensor)) => false,
         "Acos" | "Acosh" | "Asin" | "Asinh" | "Atan" | "Atanh" | "Celu" | "Clip" | "Cos" | "Cosh" | "CumSum"
-        | "Einsum" | "Elu" | "Erf" | "Exp" | "Gelu" | "Gemm" | "GlobalAveragePool" | "GlobalMaxPool"
-        | "HardSigmoid" | "HardSwish" | "InstanceNormalization" | "LayerNormalization" | "LeakyRelu" | "Log"
-        | "MatMul" | "Mean" | "PRelu" | "Pow" | "Range" | "Selu" | "Shrink" | "Sigmoid" | "Sin" | "Sinh"
+        | "Einsum" | "Elu" | "Erf" | "Exp" | "Gelu" | "Gemm" | "GlobalAveragePool" | "GlobalMaxPool" | "GridSample" | "HardSigmoid" | "HardSwish" | "InstanceNormalization" | "LayerNormalization" | "LeakyRelu" | "Log" | "LpNormalization" | "MatMul" | "Mean" | "PRelu" | "Pow" | "Range" | "Selu" | "Shrink" | "Sigmoid" | "Sin" | "Sinh"
         | "Softsign" | "Tan" | "Tanh" | "ThresholdedRelu" | "TopK" => true,
         "BatchNormalization" => node.outputs.len() == 1,
-        "Hardmax" | "Softmax" => call.opset >= 13,
-        "ReduceL1" | "ReduceL2" | "ReduceMax" | "ReduceMean" | "ReduceMin" | "ReduceProd" | "ReduceSum"
-        | "ReduceSumSquare" => !node.flag("noop_with_empty_axes"),
+        "Hardmax" => call.opset >= 13,
+        "Resize" => resizes_plainly(node),
         "AveragePool" | "Conv" | "MaxPool" => node.outputs.len() == 1 && !node.flag("ceil_mode"),
         _ => false,
     }
+}
+
+fn resizes_plainly(node: &Node) -> bool {
+    let coordinates = node.string("coordinate_transformation_mode").unwrap_or("half_pixel");
+    matches!(coordinates, "asymmetric" | "half_pixel" | "pytorch_half_pixel") && !node.flag("antialias")
 }
 
 pub fn evaluate(call: &Call) -> Option<Vec<Tensor>> {
@@ -43,29 +47,12 @@ pub fn evaluate(call: &Call) -> Option<Vec<Tensor>> {
     if !is_trusted(call) {
         return None;
     }
-    let encoded = onnx::encode(&alone(call), &mut |_| None).concat();
+    let encoded = onnx::encode(&call.alone(), &mut |_| None).concat();
     // Not optimized: tract would then turn a division into a product, and round differently.
     let run =
         || FRAMEWORK.model_for_read(&mut &*encoded)?.into_typed()?.into_runnable()?.run(Default::default());
     let results = catch_unwind(AssertUnwindSafe(run)).ok()?.ok()?;
     results.iter().zip(&call.results).map(|(result, expected)| import(result, expected.dtype)).collect()
-}
-
-/// A model of nothing but the call.
-fn alone(call: &Call) -> Model {
-    let mut model = Model { ir_version: 8, opsets: [(String::new(), call.opset)].into(), ..Model::default() };
-    let constant =
-        |tensor: &Option<&Tensor>| tensor.map(|tensor| model.values.add_constant("operand", tensor.clone()));
-    let inputs = call.operands.iter().map(constant).collect();
-    let output =
-        |index| Output { name: format!("result{index}"), value: model.values.add("result"), declared: None };
-    let outputs: Vec<_> = (0..call.results.len()).map(output).collect();
-    let node = Node {
-        inputs,
-        outputs: outputs.iter().map(|output| Some(output.value)).collect(),
-        ..call.node.clone()
-    };
-    Model { graph: Graph { nodes: vec![node], outputs, ..Graph::default() }, ..model }
 }
 
 fn import(tensor: &tract::Tensor, dtype: DType) -> Option<Tensor> {
@@ -75,6 +62,7 @@ fn import(tensor: &tract::Tensor, dtype: DType) -> Option<Tensor> {
         DType::I8 => tract::DatumType::I8,
         DType::I32 => tract::DatumType::I32,
         DType::I64 => tract::DatumType::I64,
+
         DType::F16 => tract::DatumType::F16,
         DType::F32 => tract::DatumType::F32,
         DType::F64 => tract::DatumType::F64,

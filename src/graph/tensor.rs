@@ -91,9 +91,10 @@ impl Tensor {
         (Self::count(&shape)? == self.len()).then(|| Self { shape, ..self.clone() })
     }
 
-    /// The same values in a narrower type of their kind, integer or float.
-    pub fn narrowed(&self, dtype: DType) -> Self {
+    /// The same values in another type of their kind, integer or float.
+    pub fn converted(&self, dtype: DType) -> Self {
         match self.ints() {
+            _ if dtype == self.dtype => self.clone(),
             Some(ints) => Self::from_ints(dtype, self.shape.clone(), ints),
             None => Self::from_floats(dtype, self.shape.clone(), self.floats().into_iter().flatten()),
         }

@@ -142,7 +142,7 @@ pub fn chosen_dtype(node: &Node, operand: impl Fn(usize) -> Option<DType>) -> Op
 /// Changes the type of an [`Outcome::Chosen`] result to a narrower one of its kind.
 pub fn choose_dtype(node: &mut Node, dtype: DType) {
     let (name, attribute) = match node.tensor("value") {
-        Some(value) => ("value", Attribute::Tensor(value.narrowed(dtype))),
+        Some(value) => ("value", Attribute::Tensor(value.converted(dtype))),
         None => (dtype_attribute(node), Attribute::Int(dtype.code())),
     };
     node.attributes.insert(name.into(), attribute);

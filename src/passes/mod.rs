@@ -1,6 +1,7 @@
 //! Legalize, fold and lower: pure functions from model to model.
 
 mod fold;
+mod formulas;
 mod legalize;
 mod lower;
 #[cfg(test)]

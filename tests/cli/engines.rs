@@ -54,11 +54,11 @@ fn build_every_case(library: &PathBuf, version: &str) {
             continue;
         }
         if version == "1.4." && folder.ends_with("quantized_weights") {
-// This release has no INT8 kernels.
-done.exits(4).says("could not build the engine");
-continue;
-}
-assert_eq!(done.code, Some(0), "{}: {}", folder.display(), done.stderr);
+            // This release has no INT8 kernels.
+            done.exits(4).says("could not build the engine");
+            continue;
+        }
+        assert_eq!(done.code, Some(0), "{}: {}", folder.display(), done.stderr);
         assert!(project.read("model.engine").starts_with(b"vtrt"));
         assert!(
             project.json("model.engine.json")["toolchain"]["version"].as_str().unwrap().starts_with(version)

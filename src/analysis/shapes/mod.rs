@@ -22,6 +22,7 @@ pub fn infer(site: &Site) -> Inferred<Vec<Shape>> {
         kind if Binary::of(site.node).is_some() || matches!(kind, "Mean" | "PRelu" | "Where") => {
             (0..site.operands.len()).try_fold(vec![], |shape, index| broadcast(&shape, site.shape(index)?))?
         }
+        "LayerNormalization" => return layer_normalization(site),
         "Dropout" => return Ok(vec![same()?; 2]),
         "DynamicQuantizeLinear" => return Ok(vec![same()?, vec![], vec![]]),
         "Size" | "SequenceLength" => vec![],
@@ -85,8 +86,7 @@ fn keeps_shape(kind: &str) -> bool {
         "Acos" | "Acosh" | "Asin" | "Asinh" | "Atan" | "Atanh" | "BatchNormalization" | "Bernoulli" | "Cast"
         | "CastLike" | "Celu" | "Clip" | "Cos" | "Cosh" | "CumProd" | "CumSum" | "DequantizeLinear" | "Elu"
         | "Erf" | "Exp" | "Expm1" | "EyeLike" | "Gelu" | "GroupNormalization" | "HardSigmoid" | "HardSwish"
-        | "Hardmax" | "Identity" | "InstanceNormalization" | "IsInf" | "IsNaN" | "LRN" | "LayerNormalization"
-        | "LeakyRelu" | "Log" | "Log1p" | "LogCumSumExp" | "LogSoftmax" | "LpNormalization"
+        | "Hardmax" | "Identity" | "InstanceNormalization" | "IsInf" | "IsNaN" | "LRN" | "LeakyRelu" | "Log" | "Log1p" | "LogCumSumExp" | "LogSoftmax" | "LpNormalization"
         | "MeanVarianceNormalization" | "Mish" | "QuantizeLinear" | "RMSNormalization" | "RandomNormalLike"
         | "RandomUniformLike" | "ReverseSequence" | "RotaryEmbedding" | "Scatter" | "ScatterElements"
         | "ScatterND" | "Selu" | "Shrink" | "Sigmoid" | "Sin" | "Sinh" | "Softmax" | "Softplus" | "Softsign"
@@ -125,6 +125,13 @@ pub fn shape_operator(site: &Site) -> Inferred<Shape> {
         (if at < 0 { at + rank } else { at }).clamp(0, rank) as usize
     };
     Ok(shape.get(position("start", 0)..position("end", rank)).unwrap_or_default().to_vec())
+}
+
+/// The result, and its mean and deviation.
+fn layer_normalization(site: &Site) -> Inferred<Vec<Shape>> {
+    let (input, mut statistics) = (site.shape(0)?, site.shape(0)?.to_vec());
+    statistics[site.axis(-1, input.len())?..].fill(Dim::ONE);
+    Ok(vec![input.to_vec(), statistics.clone(), statistics])
 }
 
 fn range_length(site: &Site) -> Inferred<Dim> {

@@ -2,10 +2,12 @@
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use crate::analysis::Analysis;
+use crate::analysis::{Analysis, Builder};
 use crate::eval::{Call, Expected};
 use crate::graph::{DType, Model, Node, Tensor, ValueId, Values};
 use crate::operators::{Binary, Operand, is_pure, signature};
+use crate::passes::formulas;
+use crate::profile::Envelope;
 
 /// Growth below this is no more than the nodes that it replaces.
 const FREE_GROWTH: usize = 256;
@@ -107,9 +109,22 @@ impl Evaluator {
             node.results().try_fold(0usize, |sum, id| sum.checked_add(analysis.fact(id).most_bytes()?));
         most_bytes.filter(|&bytes| bytes <= room)?;
 
-        let results = call.evaluate()?;
+        let results = call.evaluate().or_else(|| by_formula(&call))?;
         let added: usize = results.iter().map(|tensor| tensor.data().len()).sum();
         self.allowance = (self.allowance + freed).saturating_sub(added);
         Some(results)
     }
+}
+
+/// Folds an operator's formula in a model of its own, so that a failure leaves the operator whole.
+fn by_formula(call: &Call) -> Option<Vec<Tensor>> {
+    let (mut model, envelope) = (call.alone(), Envelope::default());
+    let analysis = Analysis::of(&model, &envelope);
+    let builder = Builder::new(&mut model.values, analysis);
+    let results = formulas::expand(&builder, &model.graph.nodes[0])
+        .filter(|results| results.len() >= call.results.len())?;
+    model.graph.nodes = builder.take_nodes();
+    model.graph.outputs.iter_mut().zip(results).for_each(|(output, result)| output.value = result);
+    super::clean_up(&mut model, &envelope);
+    model.graph.outputs.iter().map(|output| model.values.constant(output.value).cloned()).collect()
 }

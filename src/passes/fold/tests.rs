@@ -44,6 +44,12 @@ fn floats_go_through_tract() {
 }
 
 #[test]
+fn composite_operators_go_through_their_formulas() {
+    let text = "opset 23; const a = float32[2] {3, -3}; y = RMSNormalization(a, a) epsilon=0.0; output y";
+    assert_eq!(folded(text, ""), "const y_1 = float32[2] {3.0, 3.0}; output y: float32[2] = y_1");
+}
+
+#[test]
 fn a_dimension_is_constant_only_if_every_profile_pins_it() {
     let text = "input x: float32[n, 4]; y = Shape(x); output y";
     assert!(folded(text, "--dim n=3").starts_with("input x: float32[3, 4]; const y_1 = int64[2] {3, 4}"));

@@ -210,7 +210,7 @@ impl Narrower<'_> {
         if let (None, Some(tensor), Some(narrow)) =
             (self.twins.get(&id), self.values.constant(id), self.narrow_type(id))
         {
-            let (name, tensor) = (self.values[id].name.clone(), tensor.narrowed(narrow));
+            let (name, tensor) = (self.values[id].name.clone(), tensor.converted(narrow));
             self.twins.insert(id, self.values.add_constant(name, tensor));
         }
         self.twins.get(&id).copied().unwrap_or(id)

@@ -1,20 +1,18 @@
 //! Rewrites what a target lacks into what it has, and refuses what it would get wrong.
 
-mod activations;
-mod attention;
 mod booleans;
 mod loops;
 mod misread;
-mod norms;
+
 mod obstacles;
 mod opset17;
-mod rotary;
+
 #[cfg(test)]
 mod tests;
 
 use super::fold::{clean_up, remove_dead};
 use super::legalize::Verdicts;
-use super::{Abilities, verify_after};
+use super::{Abilities, formulas, verify_after};
 use crate::analysis::{Analysis, Builder};
 use crate::diagnostic::{Error, Result};
 use crate::graph::{Graph, Model, Node, ValueId};
@@ -103,13 +101,5 @@ fn apply_rules(graph: &mut Graph, builder: &Builder, target: &Abilities) -> bool
 }
 
 fn expand_missing_operator(builder: &Builder, node: &Node, target: &Abilities) -> Option<Lowered> {
-    let expand = match Some(node.kind()).filter(|kind| target.lacks(kind))? {
-        "Attention" => attention::attention,
-        "GroupNormalization" => norms::group,
-        "LayerNormalization" => norms::layer,
-        "RMSNormalization" => norms::root_mean_square,
-        "RotaryEmbedding" => rotary::embedding,
-        _ => activations::expand,
-    };
-    expand(builder, node)
+    target.lacks(node.kind()).then(|| formulas::expand(builder, node))?.map(Lowered::Values)
 }

@@ -63,7 +63,10 @@ fn attention_and_rotary_embedding() {
         "Unsqueeze Transpose Mul Mul MatMul Add Softmax MatMul"
     );
     let rotary = "const c = float32[2, 4, 3] {0.6}; y = RotaryEmbedding(x, c, c) num_heads=1";
-    assert_eq!(operators(23, rotary), "Reshape Slice Reshape Slice Reshape Mul Mul Sub Mul Mul Add Unsqueeze Unsqueeze Concat Reshape Reshape");
+    assert_eq!(
+        operators(23, rotary),
+        "Reshape Slice Reshape Slice Reshape Mul Mul Sub Mul Mul Add Unsqueeze Unsqueeze Concat Reshape Reshape"
+    );
 }
 
 #[test]

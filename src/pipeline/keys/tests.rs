@@ -115,5 +115,8 @@ ingredients! {
 /// Engines outlive upgrades of kiln only as long as their keys are spelled the same.
 #[test]
 fn the_key_of_an_engine_is_stable() {
-    assert_eq!(Ingredients::new().keys()[6].1.to_string(), "5afb35d18d1d9b38d0ae05b7a5ad45ce9b9b68bb5c71add3d6c45a2af033477b");
+    assert_eq!(
+        Ingredients::new().keys()[6].1.to_string(),
+        "5afb35d18d1d9b38d0ae05b7a5ad45ce9b9b68bb5c71add3d6c45a2af033477b"
+    );
 }

@@ -1,10 +1,9 @@
 //! RotaryEmbedding. Inside, the input is `[batch, position, head, feature]`.
 
-use super::Lowered;
 use crate::analysis::Builder;
-use crate::graph::Node;
+use crate::graph::{Node, ValueId};
 
-pub fn embedding(b: &Builder, node: &Node) -> Option<Lowered> {
+pub fn embedding(b: &Builder, node: &Node) -> Option<ValueId> {
     let (input, is_packed) = (node.input(0)?, b.rank(node.input(0)?)? == 3);
     let x = match is_packed {
         true => b.reshape(input, &[0, 0, node.int("num_heads")?, -1]),
@@ -27,5 +26,5 @@ pub fn embedding(b: &Builder, node: &Node) -> Option<Lowered> {
     ];
     let y = b.reshape(b.concat(turned.map(|member| b.unsqueeze(member, &[axis])), axis), &[0, 0, 0, -1]);
     let y = if rotated_width < width { b.concat([y, b.slice(x, 3, rotated_width..width)], 3) } else { y };
-    Some(if is_packed { b.reshape(y, &[0, 0, -1]) } else { b.transpose(y, &[0, 2, 1, 3]) }.into())
+    Some(if is_packed { b.reshape(y, &[0, 0, -1]) } else { b.transpose(y, &[0, 2, 1, 3]) })
 }

@@ -1,27 +1,26 @@
 //! Normalizations as means and square roots. As the standard has it, those are taken in FLOAT32.
 
-use super::Lowered;
 use crate::analysis::Builder;
 use crate::graph::{DType, Node, ValueId};
 use crate::operators::axis_index;
 
-pub fn layer(b: &Builder, node: &Node) -> Option<Lowered> {
+pub fn layer(b: &Builder, node: &Node) -> Option<Vec<ValueId>> {
     let (x, axes) = (node.input(0)?, trailing_axes(b, node)?);
     let (mean, centred) = centre(b, widened(b, x), &axes);
     let deviation = root_of_mean_square(b, node, centred, &axes)?;
     let scaled = b.op("Mul", [b.cast(b.op("Div", [centred, deviation]), b.dtype(x)?), node.input(1)?]);
     let y = node.input(2).map_or(scaled, |bias| b.op("Add", [scaled, bias]));
     let statistics = [mean, b.op("Reciprocal", [deviation])].map(|value| b.cast(value, DType::F32));
-    Some(Lowered::Values([&[y][..], &statistics].concat()))
+    Some([&[y][..], &statistics].concat())
 }
 
-pub fn root_mean_square(b: &Builder, node: &Node) -> Option<Lowered> {
+pub fn root_mean_square(b: &Builder, node: &Node) -> Option<ValueId> {
     let (x, scale, axes) = (widened(b, node.input(0)?), node.input(1)?, trailing_axes(b, node)?);
     let unit = b.op("Div", [x, root_of_mean_square(b, node, x, &axes)?]);
-    Some(b.op("Mul", [b.cast(unit, b.dtype(scale)?), scale]).into())
+    Some(b.op("Mul", [b.cast(unit, b.dtype(scale)?), scale]))
 }
 
-pub fn group(b: &Builder, node: &Node) -> Option<Lowered> {
+pub fn group(b: &Builder, node: &Node) -> Option<ValueId> {
     let (x, groups) = (node.input(0)?, node.int("num_groups")?);
     let (_, centred) = centre(b, b.reshape(widened(b, x), &[0, groups, -1]), &[2]);
     let unit = b.cast(b.op("Div", [centred, root_of_mean_square(b, node, centred, &[2])?]), b.dtype(x)?);
@@ -32,7 +31,7 @@ pub fn group(b: &Builder, node: &Node) -> Option<Lowered> {
         Some(b.op("Add", [b.op("Mul", [y, scale]), bias]))
     };
     // Scale and bias were per group until opset 21, and are per channel since.
-    Some(if b.opset < 21 { restore(along_axis_1(unit)?) } else { along_axis_1(restore(unit))? }.into())
+    if b.opset < 21 { along_axis_1(unit).map(restore) } else { along_axis_1(restore(unit)) }
 }
 
 /// Counted from the end, which needs no rank.

@@ -2,14 +2,13 @@
 
 use std::f64::consts::{FRAC_2_PI, SQRT_2};
 
-use super::Lowered;
 use crate::analysis::Builder;
 use crate::graph::{DType, Node, ValueId};
 
-pub fn expand(b: &Builder, node: &Node) -> Option<Lowered> {
+pub fn expand(b: &Builder, node: &Node) -> Option<ValueId> {
     let x = node.input(0)?;
     let dtype = b.dtype(x)?;
-    let result = match node.kind() {
+    Some(match node.kind() {
         "CastLike" => b.cast(x, b.dtype(node.input(1)?)?),
         "GeGLU" => b.op("Mul", [gelu(b, node, x, dtype)?, node.input(1)?]),
         "Gelu" => gelu(b, node, x, dtype)?,
@@ -18,8 +17,7 @@ pub fn expand(b: &Builder, node: &Node) -> Option<Lowered> {
         "SwiGLU" => b.op("Mul", [swish(b, node, x, dtype), node.input(1)?]),
         "Swish" => swish(b, node, x, dtype),
         _ => return None,
-    };
-    Some(result.into())
+    })
 }
 
 fn gelu(b: &Builder, node: &Node, x: ValueId, dtype: DType) -> Option<ValueId> {

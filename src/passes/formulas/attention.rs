@@ -1,6 +1,5 @@
 //! Attention as two products and a Softmax. Inside, tensors are `[batch, head, position, feature]`.
 
-use super::Lowered;
 use crate::analysis::Builder;
 use crate::graph::{DType, Node, ValueId};
 
@@ -9,7 +8,7 @@ const PAST_KEY: usize = 4;
 const PAST_VALUE: usize = 5;
 const UNPADDED_LENGTHS: usize = 6;
 
-pub fn attention(b: &Builder, node: &Node) -> Option<Lowered> {
+pub fn attention(b: &Builder, node: &Node) -> Option<Vec<ValueId>> {
     let (dtype, is_packed) = (b.dtype(node.input(0)?)?, b.rank(node.input(0)?)? == 3);
     let by_head = |index, heads| match is_packed {
         true => {
@@ -54,7 +53,7 @@ pub fn attention(b: &Builder, node: &Node) -> Option<Lowered> {
     let y = if is_packed { b.reshape(b.transpose(y, &[0, 2, 1, 3]), &[0, 0, -1]) } else { y };
     let steps = [raw, capped, scores, unless_blind(weights)];
     let shown = steps.get(usize::try_from(node.int("qk_matmul_output_mode").unwrap_or(0)).ok()?)?;
-    Some(Lowered::Values(vec![y, key, value, *shown]))
+    Some(vec![y, key, value, *shown])
 }
 
 /// Repeats each head of the keys or values for the group of query heads that shares it.

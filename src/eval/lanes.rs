@@ -1,0 +1,95 @@
+//! Float operators along axes, computed in FLOAT64 and rounded once. tract gets some of them wrong,
+//! and attention masks bring infinities to them.
+
+use ndarray::{ArrayD, Axis};
+
+use super::Call;
+use crate::graph::Tensor;
+use crate::operators::axis_index;
+
+pub fn evaluate(call: &Call) -> Option<Tensor> {
+    let (input, result) = (call.operand(0).filter(|input| input.len() > 0)?, call.results.first()?);
+    let elements = || {
+        let values: Vec<_> = input.floats()?.collect();
+        // Runtimes differ on whether a maximum passes a NaN on.
+        Some(values).filter(|values| !values.iter().any(|value| value.is_nan()))
+    };
+    let values = match call.node.kind() {
+        "LogSoftmax" => softmax(call, elements()?, |logarithm| logarithm)?,
+        "Softmax" => softmax(call, elements()?, f64::exp)?,
+        kind => {
+            let reduction = reduction(kind)?;
+            let values = ArrayD::from_shape_vec(input.shape(), elements()?).ok()?;
+            call.reduced_lanes(values)?
+                .chunks(input.len() / Tensor::count(result.shape.as_ref()?)?)
+                .map(reduction)
+                .collect()
+        }
+    };
+    Some(Tensor::from_floats(result.dtype, result.shape.clone()?, values))
+}
+
+fn reduction(kind: &str) -> Option<fn(&[f64]) -> f64> {
+    Some(match kind {
+        "ReduceL1" => |lane| sum(lane, f64::abs),
+        "ReduceL2" => |lane| sum(lane, |x| x * x).sqrt(),
+        "ReduceLogSum" => |lane| sum(lane, |x| x).ln(),
+        "ReduceLogSumExp" => log_sum_exp,
+        "ReduceMax" => greatest,
+        "ReduceMean" => |lane| sum(lane, |x| x) / lane.len() as f64,
+        "ReduceMin" => |lane| lane.iter().copied().fold(f64::INFINITY, f64::min),
+        "ReduceProd" => |lane| lane.iter().product(),
+        "ReduceSum" => |lane| sum(lane, |x| x),
+        "ReduceSumSquare" => |lane| sum(lane, |x| x * x),
+        _ => return None,
+    })
+}
+
+fn softmax(call: &Call, values: Vec<f64>, finish: fn(f64) -> f64) -> Option<Vec<f64>> {
+    let mut shape = call.operand(0)?.shape().to_vec();
+    // Before opset 13, all axes from the given one on counted as one.
+    let flattens = call.opset < 13;
+    let axis = axis_index(call.node.int("axis").unwrap_or(if flattens { 1 } else { -1 }), shape.len())?;
+    if flattens {
+        shape[axis] = shape.split_off(axis + 1).into_iter().product::<usize>() * shape[axis];
+    }
+    let mut values = ArrayD::from_shape_vec(shape, values).ok()?;
+    for mut lane in values.lanes_mut(Axis(axis)) {
+        let peak = greatest(&lane.to_vec());
+        lane -= peak;
+        let total = log_sum_exp(&lane.to_vec());
+        lane.mapv_inplace(|x| finish(x - total));
+    }
+    Some(values.into_iter().collect())
+}
+
+fn log_sum_exp(lane: &[f64]) -> f64 {
+    let peak = greatest(lane);
+    if peak.is_infinite() { peak } else { peak + sum(lane, |x| (x - peak).exp()).ln() }
+}
+
+fn greatest(lane: &[f64]) -> f64 {
+    lane.iter().copied().fold(f64::NEG_INFINITY, f64::max)
+}
+
+fn sum(lane: &[f64], term: impl Fn(f64) -> f64) -> f64 {
+    lane.iter().copied().map(term).sum()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::eval::Expected;
+    use crate::graph::{DType, Node};
+
+    #[test]
+    fn softmax_flattens_before_opset_13_and_takes_infinities() {
+        let input = Tensor::from_floats(DType::F32, vec![1, 2, 2], [9e9, 9e9, 9e9, f64::NEG_INFINITY]);
+        let node = Node { op: "Softmax".into(), ..Node::default() };
+        for (opset, right) in [(11, [1.0 / 3.0, 1.0 / 3.0, 1.0 / 3.0, 0.0]), (13, [0.5, 0.5, 1.0, 0.0])] {
+            let results = vec![Expected { dtype: DType::F32, shape: Some(vec![1, 2, 2]) }];
+            let call = Call { node: &node, opset, operands: vec![Some(&input)], results };
+            assert_eq!(evaluate(&call), Some(Tensor::from_floats(DType::F32, vec![1, 2, 2], right)));
+        }
+    }
+}

@@ -1,0 +1,24 @@
+//! Composite operators in terms of simple ones. Lower spells out those that a target lacks, and
+//! fold those that it cannot compute whole.
+
+mod activations;
+mod attention;
+mod norms;
+mod rotary;
+
+use crate::analysis::Builder;
+use crate::graph::{Node, ValueId};
+
+/// Adds the nodes of an operator's formula, and gives its results. Only unused ones may be left off
+/// the end. `None` if it has no formula, or too little is known of its operands.
+pub fn expand(builder: &Builder, node: &Node) -> Option<Vec<ValueId>> {
+    let only = |result| vec![result];
+    match node.kind() {
+        "Attention" => attention::attention(builder, node),
+        "GroupNormalization" => norms::group(builder, node).map(only),
+        "LayerNormalization" => norms::layer(builder, node),
+        "RMSNormalization" => norms::root_mean_square(builder, node).map(only),
+        "RotaryEmbedding" => rotary::embedding(builder, node).map(only),
+        _ => activations::expand(builder, node).map(only),
+    }
+}
