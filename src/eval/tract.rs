@@ -6,7 +6,7 @@ use std::sync::LazyLock;
 use tract_onnx::prelude::{self as tract, Framework, InferenceModelExt, IntoRunnable};
 
 use super::Call;
-use crate::graph::{DType, Node, Tensor};
+use crate::graph::{DType, Tensor};
 use crate::onnx;
 
 /// Whether tract agrees with ONNX Runtime on this form of this operator.
@@ -27,19 +27,25 @@ fn is_trusted(call: &Call) -> bool {
         // Between nodes of 16 bits, runtimes keep more precision than a folded constant would have.
         _ if input.dtype() != DType::F32 || !call.operands.iter().flatten().all(|tensor| is_finite(tensor)) => false,
         "Acos" | "Acosh" | "Asin" | "Asinh" | "Atan" | "Atanh" | "Celu" | "Clip" | "Cos" | "Cosh" | "CumSum"
-        | "Einsum" | "Elu" | "Erf" | "Exp" | "Gelu" | "Gemm" | "GlobalAveragePool" | "GlobalMaxPool" | "GridSample" | "HardSigmoid" | "HardSwish" | "InstanceNormalization" | "LayerNormalization" | "LeakyRelu" | "Log" | "LpNormalization" | "MatMul" | "Mean" | "PRelu" | "Pow" | "Range" | "Selu" | "Shrink" | "Sigmoid" | "Sin" | "Sinh"
+        | "Einsum" | "Elu" | "Erf" | "Gelu" | "Gemm" | "GlobalAveragePool" | "GlobalMaxPool" | "HardSigmoid" | "HardSwish" | "InstanceNormalization" | "LayerNormalization" | "LeakyRelu" | "Log" | "LpNormalization" | "MatMul" | "Mean" | "PRelu" | "Pow" | "Range" | "Selu" | "Shrink" | "Sigmoid" | "Sin" | "Sinh"
         | "Softsign" | "Tan" | "Tanh" | "ThresholdedRelu" | "TopK" => true,
         "BatchNormalization" => node.outputs.len() == 1,
         "Hardmax" => call.opset >= 13,
-        "Resize" => resizes_plainly(node),
+        "GridSample" => node.string("mode").is_none_or(|mode| !mode.ends_with("cubic")),
+        "Resize" => resizes_plainly(call),
         "AveragePool" | "Conv" | "MaxPool" => node.outputs.len() == 1 && !node.flag("ceil_mode"),
         _ => false,
     }
 }
 
-fn resizes_plainly(node: &Node) -> bool {
-    let coordinates = node.string("coordinate_transformation_mode").unwrap_or("half_pixel");
-    matches!(coordinates, "asymmetric" | "half_pixel" | "pytorch_half_pixel") && !node.flag("antialias")
+/// Where a scale leaves a fraction of an element, runtimes differ on what it then is.
+fn resizes_plainly(call: &Call) -> bool {
+    let coordinates = call.node.string("coordinate_transformation_mode").unwrap_or("half_pixel");
+    let mut scales = call.operand(2).and_then(Tensor::floats).into_iter().flatten();
+    call.opset >= 11
+        && matches!(coordinates, "asymmetric" | "half_pixel" | "pytorch_half_pixel")
+        && !call.node.flag("antialias")
+        && scales.all(|scale| scale.fract() == 0.0)
 }
 
 pub fn evaluate(call: &Call) -> Option<Vec<Tensor>> {
