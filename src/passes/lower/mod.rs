@@ -6,6 +6,7 @@ mod misread;
 
 mod obstacles;
 mod opset17;
+mod pools;
 
 #[cfg(test)]
 mod tests;
@@ -29,6 +30,7 @@ const RULES: &[Rule] = &[
     misread::reduction_over_no_axes,
     misread::slice_without_axes,
     misread::scatter_without_reduction,
+    pools::pad_for_ceil_mode,
     opset17::respell,
 ];
 

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use super::opset17;
+use super::{opset17, pools};
 use crate::analysis::Builder;
 use crate::diagnostic::{Error, Result, name_list};
 use crate::graph::{Graph, Node};
@@ -43,6 +43,9 @@ fn obstacle(b: &Builder, node: &Node, target: &Abilities) -> Option<String> {
         }
         "Loop" if collects_until_condition(b, node) && !target.follows_the_standard => {
             "that stacks values and stops on a condition, where the stack would keep its full length".into()
+        }
+        _ if pools::may_gain_a_window(b, node, target) => {
+            "with ceil_mode, whose last window may start in the padding".into()
         }
         _ => opset17::obstacle(b, node).filter(|_| opset17::is_needed(b.opset, target))?,
     };

@@ -74,7 +74,7 @@ pub fn obstacle(b: &Builder, node: &Node) -> Option<String> {
         "DequantizeLinear" | "QuantizeLinear" => {
             ![DType::F32, DType::I8, DType::U8, DType::I32].contains(dtype)
         }
-        "Range" => dtype.bits() == 16 && dtype.is_float(),
+        "Celu" | "Range" => dtype.bits() == 16 && dtype.is_float(),
         _ => *dtype >= DType::BF16,
     };
     let has_rank = |rank| node.input(0).is_none_or(|id| b.rank(id).is_none_or(|actual| actual == rank));

@@ -105,6 +105,17 @@ fn trilu_selects_and_defaults_to_the_upper_triangle() {
 }
 
 #[test]
+fn a_window_that_would_start_in_the_padding_is_dropped_or_refused() {
+    let window = "ceil_mode=1 kernel_shape=[2] strides=[3] pads=[0, 1]";
+    assert!(
+        graph(17, &format!("y = MaxPool(x) {window}"))
+            .ends_with("pads=[0, 1] strides=[3]; output y: float32[2, 4, 2]")
+    );
+    let counted = with_x(17, &format!("y = AveragePool(x) count_include_pad=1 {window}"));
+    assert!(lowered(&counted, &with_int64()).unwrap_err().message.contains("AveragePool with ceil_mode"));
+}
+
+#[test]
 fn later_spellings_become_those_of_opset_17() {
     for (nodes, expected) in [
         ("const a = int64[1] {1}; y = ReduceMax(x, a)", "y = ReduceMax(x) axes=[1]"),
