@@ -20,16 +20,17 @@ fn is_trusted(call: &Call) -> bool {
         // These only compare or move elements, so they are exact for any type.
         "DepthToSpace" | "EyeLike" | "IsInf" | "IsNaN" | "Trilu" => true,
         "SpaceToDepth" => lacks(&["mode"]),
-        "Pad" => call.operand(3).is_none() && node.string("mode").is_none_or(|mode| mode == "constant"),
+        "Pad" => call.operand(3).is_none() && node.string("mode").is_none_or(|mode| mode == "constant") && !crops(call),
         "Scatter" | "ScatterElements" => lacks(&["reduction"]),
         "ArgMax" | "ArgMin" => is_finite(input),
         "Exp" => input.dtype() == DType::F32,
         // Between nodes of 16 bits, runtimes keep more precision than a folded constant would have.
         _ if input.dtype() != DType::F32 || !call.operands.iter().flatten().all(|tensor| is_finite(tensor)) => false,
-        "Acos" | "Acosh" | "Asin" | "Asinh" | "Atan" | "Atanh" | "Celu" | "Clip" | "Cos" | "Cosh" | "CumSum"
+        "Acos" | "Acosh" | "Asin" | "Asinh" | "Atan" | "Atanh" | "Clip" | "Cos" | "Cosh" | "CumSum"
         | "Einsum" | "Elu" | "Erf" | "Gelu" | "Gemm" | "GlobalAveragePool" | "GlobalMaxPool" | "HardSigmoid" | "HardSwish" | "InstanceNormalization" | "LayerNormalization" | "LeakyRelu" | "Log" | "LpNormalization" | "MatMul" | "Mean" | "PRelu" | "Pow" | "Range" | "Selu" | "Shrink" | "Sigmoid" | "Sin" | "Sinh"
         | "Softsign" | "Tan" | "Tanh" | "ThresholdedRelu" | "TopK" => true,
         "BatchNormalization" => node.outputs.len() == 1,
+        "Celu" => lacks(&["alpha"]),
         "Hardmax" => call.opset >= 13,
         "GridSample" => node.string("mode").is_none_or(|mode| !mode.ends_with("cubic")),
         "Resize" => resizes_plainly(call),
@@ -38,11 +39,19 @@ fn is_trusted(call: &Call) -> bool {
     }
 }
 
-/// Where a scale leaves a fraction of an element, runtimes differ on what it then is.
+fn crops(pad: &Call) -> bool {
+    let by_attribute = pad.node.ints("pads").into_iter().flatten().map(|&size| size.into());
+    pad.operand(1).and_then(Tensor::ints).into_iter().flatten().chain(by_attribute).any(|size| size < 0)
+}
+
+/// Runtimes differ where a scale leaves a fraction of an element, and on axes that shrink to one.
 fn resizes_plainly(call: &Call) -> bool {
     let coordinates = call.node.string("coordinate_transformation_mode").unwrap_or("half_pixel");
     let mut scales = call.operand(2).and_then(Tensor::floats).into_iter().flatten();
+    let shrinks_to_one = |(&from, &to): (&usize, &usize)| from > 1 && to == 1;
+    let shapes = call.operand(0).map(Tensor::shape).zip(call.results[0].shape.as_ref());
     call.opset >= 11
+        && shapes.is_some_and(|(from, to)| !from.iter().zip(to).any(shrinks_to_one))
         && matches!(coordinates, "asymmetric" | "half_pixel" | "pytorch_half_pixel")
         && !call.node.flag("antialias")
         && scales.all(|scale| scale.fract() == 0.0)

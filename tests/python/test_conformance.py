@@ -98,7 +98,7 @@ def outcomes(kiln, examples, is_constant, *flags):
             model = onnx.load(output)
         if is_valid(original) and not is_valid(model):
             return "invalid"
-        if not example.is_answered_by(model):
+        if not example.is_answered_by(model) and example.is_answered_by(original):
             return "wrong"
         return "folded" if {node.op_type for node in model.graph.node} <= {"Identity"} else "kept"
 

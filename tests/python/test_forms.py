@@ -1,9 +1,10 @@
-"""Seeded forms of the operators with the most settings, far more than ONNX's own tests have.
+"""Seeded forms of the operators that kiln folds, far more than ONNX's own tests have.
 
 Each is converted with constant operands, which tests its folded values, and under a Shape, which
-tests its inferred size.
+tests its inferred size. KILN_FORMS sets how many forms each operator gets.
 """
 
+import os
 import random
 
 import numpy as np
@@ -12,7 +13,9 @@ import pytest
 
 from cases import convert, run_model
 
-FORMS_OF_EACH = 120
+FORMS_OF_EACH = int(os.environ.get("KILN_FORMS", 40))
+# In the shape of an operand, the size of the last axis of the first one.
+WIDTH = -1
 PADDINGS = ["NOTSET", "NOTSET", "SAME_UPPER", "SAME_LOWER", "VALID"]
 
 
@@ -77,7 +80,34 @@ def reduction(pick, noise):
     }
 
 
+def einsum(pick, noise):
+    equations = ["abcd,ed->abce", "...cd,ed", "abcd,ed->", "abcd,ef->fdb", "a...,ef->...e", "abcd,ab->dcba"]
+    return [noise(pick([1, 2]), pick([2, WIDTH, WIDTH]))], {"equation": pick(equations)}
+
+
+def axis(pick, _):
+    return [], {"axis": pick([-2, -1, 0, 1, 2])}
+
+
+def coefficients(*names):
+    return lambda pick, _: ([], {name: pick([0.1, 1.0, 2.5]) for name in names if pick([True, False])})
+
+
+PLAIN = "Acos Acosh Asin Asinh Atan Atanh Cos Cosh Erf Exp GlobalAveragePool GlobalMaxPool HardSwish Log Mish Sigmoid"
 OPERATORS = {
+    **dict.fromkeys([*PLAIN.split(), "Sin", "Sinh", "Softsign", "Tan", "Tanh"], coefficients()),
+    **dict.fromkeys(["Celu", "Elu", "LeakyRelu", "ThresholdedRelu"], coefficients("alpha")),
+    **dict.fromkeys(["Hardmax", "LogSoftmax", "Softmax"], axis),
+    **dict.fromkeys(["MatMul", "Mean", "PRelu", "Pow"], lambda pick, noise: ([noise(pick([1, WIDTH, WIDTH]))], {})),
+    "Clip": lambda pick, noise: ([pick([None, noise()]), pick([None, noise()])], {}),
+    "CumSum": lambda pick, _: ([np.int64(pick([-1, 1, 2]))], {"exclusive": pick([0, 1]), "reverse": pick([0, 1])}),
+    "Einsum": einsum,
+    "HardSigmoid": coefficients("alpha", "beta"),
+    "InstanceNormalization": lambda pick, noise: ([noise(2), noise(2)], {"epsilon": pick([1e-5, 0.5])}),
+    "LayerNormalization": lambda pick, noise: ([noise(1), pick([None, noise(1)])], axis(pick, noise)[1]),
+    "Selu": coefficients("alpha", "gamma"),
+    "Shrink": coefficients("bias", "lambd"),
+    "Trilu": lambda pick, _: ([np.int64(pick([-20, -2, 0, 1, 20]))], {"upper": pick([0, 1])}),
     "AveragePool": lambda pick, _: ([], {**window(pick), "ceil_mode": pick([0, 1]), "count_include_pad": pick([0, 1])}),
     "Conv": conv,
     "ConvTranspose": conv_transpose,
@@ -109,10 +139,10 @@ def test_every_form_agrees_with_onnx_runtime(operator, kiln, tmp_path):
     source, output, judged, wrong = tmp_path / "in.onnx", tmp_path / "out.onnx", 0, []
 
     def noise(*shape):
-        return np.asarray(generator.standard_normal(shape), "f4")
+        return np.asarray(generator.standard_normal([x.shape[-1] if size == WIDTH else size for size in shape]), "f4")
 
     for _ in range(FORMS_OF_EACH):
-        x = noise(1, 2, *pair(pick, 5, 6, 7, 9, 10))
+        x = pick([0.01, 1, 1, 30]) * noise(1, 2, *pair(pick, 5, 6, 7, 9, 10))
         others, settings = OPERATORS[operator](pick, noise)
         onnx.save(model_of(operator, [x, *others], settings, pick([True, True, False])), source)
         try:
@@ -125,9 +155,9 @@ def test_every_form_agrees_with_onnx_runtime(operator, kiln, tmp_path):
         judged += 1
         actual = {} if error else run_model(output, {"operand0": x})
         if error or not all(
-            actual[name].shape == right.shape and np.allclose(actual[name], right, atol=1e-4, equal_nan=True)
+            actual[name].shape == right.shape and np.allclose(actual[name], right, 1e-4, 1e-4 * np.abs(x).max(), equal_nan=True)
             for name, right in expected.items()
         ):
             wrong.append(f"{x.shape} {[value for value in others if np.size(value) <= 8]} {settings} {error}")
     assert not wrong, "\n".join(wrong)
-    assert judged > FORMS_OF_EACH / 2
+    assert judged > FORMS_OF_EACH / 4

@@ -76,12 +76,14 @@ impl Evaluator {
             return None;
         }
         let operand = |id: &Option<ValueId>| id.map_or(Some(None), |id| values.constant(id).map(Some));
-        let operands = node.inputs.iter().map(operand).collect::<Option<_>>()?;
+        let operands: Vec<_> = node.inputs.iter().map(operand).collect::<Option<_>>()?;
+        let reads_float64 = operands.iter().flatten().any(|tensor| tensor.dtype() == DType::F64);
+        let is_wanted = |id, dtype| reads_float64 || self.reach.includes(id, dtype);
         let expect = |id: &Option<ValueId>| {
             let fact = analysis.fact((*id)?);
             let dtype = fact
                 .dtype
-                .filter(|&dtype| !fact.is_container && id.is_some_and(|id| self.reach.includes(id, dtype)))?;
+                .filter(|&dtype| !fact.is_container && id.is_some_and(|id| is_wanted(id, dtype)))?;
             Some(Expected { dtype, shape: fact.static_shape() })
         };
         let call = Call {

@@ -211,6 +211,12 @@ fn float64_is_narrowed_if_its_constants_fit() {
 }
 
 #[test]
+fn a_float64_constant_that_the_model_casts_itself_needs_no_warning() {
+    let text = "input x: float32[2]; const wide = float64[] {0.1}; gain = Cast(wide) to=1; y = Mul(x, gain); output y";
+    assert_eq!(run(text, "", Int64::Auto, with_int64()).unwrap().1, "");
+}
+
+#[test]
 fn an_io_type_is_checked_against_the_range() {
     let retyped = |name: &str, dtype, options| {
         let io_types = [(name.to_owned(), dtype)].into();

@@ -2,7 +2,7 @@
 
 use super::Lowered;
 use crate::analysis::Builder;
-use crate::graph::{DType, Node};
+use crate::graph::{Attribute, DType, Node};
 use crate::passes::Abilities;
 
 /// TensorRT defaults to the lower triangle, and clears the other by multiplying it with zero,
@@ -50,4 +50,12 @@ pub fn slice_without_axes(b: &Builder, node: &Node, target: &Abilities) -> Optio
 pub fn scatter_without_reduction(_: &Builder, node: &Node, target: &Abilities) -> Option<Lowered> {
     let is_affected = node.kind() == "ScatterND" && node.string("reduction") == Some("none");
     (is_affected && !target.follows_the_standard).then(|| Lowered::Node(node.clone().without("reduction")))
+}
+
+/// TensorRT 8 only takes a kernel's size from weights that are constant, and quantized ones are not.
+pub fn conv_without_kernel_shape(b: &Builder, node: &Node, target: &Abilities) -> Option<Lowered> {
+    let is_affected = matches!(node.kind(), "Conv" | "ConvTranspose") && node.ints("kernel_shape").is_none();
+    let weights = node.input(1).filter(|_| is_affected && !target.follows_the_standard)?;
+    let sizes = (2..b.rank(weights)?).map(|axis| b.known_size(weights, axis)).collect::<Option<_>>()?;
+    Some(Lowered::Node(node.clone().with("kernel_shape", Attribute::Ints(sizes))))
 }

@@ -30,6 +30,7 @@ const RULES: &[Rule] = &[
     misread::reduction_over_no_axes,
     misread::slice_without_axes,
     misread::scatter_without_reduction,
+    misread::conv_without_kernel_shape,
     pools::pad_for_ceil_mode,
     opset17::respell,
 ];

@@ -116,6 +116,13 @@ fn a_window_that_would_start_in_the_padding_is_dropped_or_refused() {
 }
 
 #[test]
+fn a_convolution_states_the_size_of_its_kernel() {
+    assert!(
+        graph(17, "input k: float32[8, 4, 3]; y = Conv(x, k)").contains("y = Conv(x, k) kernel_shape=[3]")
+    );
+}
+
+#[test]
 fn later_spellings_become_those_of_opset_17() {
     for (nodes, expected) in [
         ("const a = int64[1] {1}; y = ReduceMax(x, a)", "y = ReduceMax(x) axes=[1]"),

@@ -211,6 +211,14 @@ fn changed_bindings<'a>(model: &Model, bindings: impl Iterator<Item = &'a Bindin
 
 /// Warnings that say nothing about this engine, or that kiln has already settled.
 fn is_noise(line: &str) -> bool {
-    const NOISE: [&str; 3] = ["Make sure input", "Make sure output", "has been generated with INT64 weights"];
-    NOISE.iter().any(|noise| line.contains(noise))
+    const NOISE: [&str; 6] = [
+        "Make sure input",
+        "Make sure output",
+        "has been generated with INT64 weights",
+        "DataType is determined at build time",
+        "kFASTER_DYNAMIC_SHAPES_0805 can help",
+        "Myelin graph with multiple dynamic values",
+    ];
+    // The last of those goes on with a line for each dimension: its name, or a formula.
+    NOISE.iter().any(|noise| line.contains(noise)) || !line.contains(' ') || line.starts_with('(')
 }
