@@ -18,7 +18,7 @@ SLOTS = {
     "VBuilderConfig": """setFlag clearFlag addOptimizationProfile setTacticSources
         getTacticSources setMemoryPoolLimit setBuilderOptimizationLevel setMaxNbTactics setProgressMonitor
         createTimingCache setTimingCache setPreviewFeature setDefaultDeviceType setDLACore
-        setHardwareCompatibilityLevel setNbComputeCapabilities setComputeCapability""",
+        setAvgTimingIterations setHardwareCompatibilityLevel setNbComputeCapabilities setComputeCapability""",
     "VOptimizationProfile": "setDimensions setShapeValues setShapeValuesV2",
     "VNetworkDefinition": "getNbInputs getInput getNbOutputs getOutput",
     "VTensor": "getName getType getDimensions isShapeTensor",
@@ -35,7 +35,7 @@ SLOTS = {
 }
 ENUMS = {
     "NetworkDefinitionCreationFlag": "kEXPLICIT_BATCH kSTRONGLY_TYPED",
-    "BuilderFlag": "kTF32 kGPU_FALLBACK kVERSION_COMPATIBLE",
+    "BuilderFlag": "kINT8 kTF32 kGPU_FALLBACK kVERSION_COMPATIBLE",
     "TacticSource": "kCUBLAS kCUBLAS_LT kCUDNN kEDGE_MASK_CONVOLUTIONS kJIT_CONVOLUTIONS",
     "PreviewFeature": "kFASTER_DYNAMIC_SHAPES_0805",
     "DataType": "kFLOAT kHALF kINT8 kINT32 kBOOL kUINT8 kFP8 kBF16 kINT64",

@@ -73,6 +73,9 @@ struct TensorRtOptions {
     /// The most tactics to time for each choice
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..))]
     max_tactics: Option<u32>,
+    /// How many runs of each tactic to average
+    #[arg(long, value_name = "N", alias = "avgTiming", value_parser = clap::value_parser!(u32).range(1..))]
+    timing_iterations: Option<u32>,
     /// Sources to add or remove, as in -CUDNN,+CUBLAS; names without a sign replace the defaults
     #[arg(long, value_name = "LIST", value_delimiter = ',', allow_hyphen_values = true)]
     tactic_sources: Vec<String>,
@@ -148,6 +151,7 @@ impl TensorRtOptions {
         options.opt_level = self.opt_level;
         options.max_tactics = self.max_tactics;
         options.tactic_sources.clone_from(&self.tactic_sources);
+        options.timing_iterations = self.timing_iterations;
         options.workspace = self.workspace;
         options.faster_dynamic_shapes = self.faster_dynamic_shapes;
         options.no_tf32 = self.no_tf32;

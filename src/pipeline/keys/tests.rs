@@ -102,6 +102,7 @@ ingredients! {
     a_plugin_s_bytes: |i| i.plugins[0] = Digest::of(b"rebuilt") => "engine";
     the_optimization_level: |i| i.options.opt_level = Some(0) => "engine";
     the_most_tactics: |i| i.options.max_tactics = Some(4) => "engine";
+    the_timing_iterations: |i| i.options.timing_iterations = Some(4) => "engine";
     the_tactic_sources: |i| i.options.tactic_sources = vec!["-CUDNN".into()] => "engine";
     the_workspace: |i| i.options.workspace = Some(1 << 30) => "engine";
     faster_dynamic_shapes: |i| i.options.faster_dynamic_shapes = true => "engine";

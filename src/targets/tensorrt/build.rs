@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use bytes::Bytes;
 use serde::{Deserialize, Serialize};
 
-use super::ffi::{self, Builder, Network, Severity};
+use super::ffi::{self, Builder, Network, Setting, Severity};
 use super::{BuilderOptions, Release, Timings, Toolchain};
 use crate::diagnostic::{Error, Result, Warning, name_list, shell_word};
 use crate::graph::{DType, Model};
@@ -89,9 +89,17 @@ impl Toolchain {
         let config = builder.config();
         request.options.apply(&config, self.release, warnings)?;
 
+        let is_quantized =
+            request.model.graph.all_nodes().iter().any(|node| node.kind() == "DequantizeLinear");
         Channel::phase("parsing the model");
         // A DLA takes no strongly typed network.
-        let network = builder.network(request.options.dla_core.is_none());
+        let is_strongly_typed = request.options.dla_core.is_none()
+            && config.abi().has("NetworkDefinitionCreationFlag::kSTRONGLY_TYPED");
+        if is_quantized && !is_strongly_typed {
+            // Only a permission: the model's own Quantize and Dequantize nodes say what is INT8.
+            config.set(Setting::Flag("kINT8", true));
+        }
+        let network = builder.network(is_strongly_typed);
         network.parse(request.file).map_err(|faults| self.refusal(request.model, &faults))?;
         let (inputs, outputs) = (network.inputs(), network.outputs());
         warnings.extend(changed_bindings(request.model, inputs.iter().chain(&outputs)));

@@ -20,6 +20,9 @@ pub struct BuilderOptions {
     /// The most tactics to time for each choice.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub max_tactics: Option<u32>,
+    /// How many runs of each tactic to average.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub timing_iterations: Option<u32>,
     /// Sources to add (`+CUDNN`) or remove (`-CUDNN`). Names without a sign replace the defaults.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub tactic_sources: Vec<String>,
@@ -90,6 +93,7 @@ impl BuilderOptions {
         let budget = [
             ("--opt-level", self.opt_level.map(|level| Setting::OptimizationLevel(level.into()))),
             ("--max-tactics", self.max_tactics.map(Setting::MaxTactics)),
+            ("--timing-iterations", self.timing_iterations.map(Setting::TimingIterations)),
             ("--workspace", self.workspace.map(Setting::Workspace)),
             ("--faster-dynamic-shapes", self.faster_dynamic_shapes.then_some(Setting::FasterDynamicShapes)),
         ];

@@ -50,6 +50,7 @@ pub enum Setting<'a> {
     FasterDynamicShapes,
     OptimizationLevel(u32),
     MaxTactics(u32),
+    TimingIterations(u32),
     TacticSources(u32),
     Workspace(u64),
     Hardware(u32),
@@ -120,6 +121,9 @@ impl Config {
             }
             Setting::OptimizationLevel(level) => set("VBuilderConfig::setBuilderOptimizationLevel", level),
             Setting::MaxTactics(count) => set("VBuilderConfig::setMaxNbTactics", count.min(i32::MAX as u32)),
+            Setting::TimingIterations(count) => {
+                set("VBuilderConfig::setAvgTimingIterations", count.min(i32::MAX as u32))
+            }
             Setting::Hardware(level) => set("VBuilderConfig::setHardwareCompatibilityLevel", level),
             Setting::TacticSources(mask) => {
                 call!(config, "VBuilderConfig::setTacticSources", (mask => u32) -> bool)
