@@ -38,6 +38,8 @@ pub struct Abilities {
     pub has_plugins: bool,
     /// Booleans can be gathered, sliced, reshaped and so on.
     pub moves_booleans: bool,
+    /// A reshape may merge two dynamic axes, or split one in two, wherever it stands.
+    pub mixes_dynamic_axes: bool,
     /// Without this, forms that parsers are known to misread are respelled or refused.
     pub follows_the_standard: bool,
     pub missing_operators: BTreeSet<&'static str>,
@@ -56,6 +58,7 @@ impl Abilities {
             has_scatter_reductions: true,
             has_plugins: false,
             moves_booleans: true,
+            mixes_dynamic_axes: true,
             follows_the_standard: true,
             missing_operators: BTreeSet::new(),
         }

@@ -211,6 +211,6 @@ fn reshape_to_constant(context: &mut Context) -> Option<Rewrite> {
 fn reshape_of_reshape(context: &mut Context) -> Option<Rewrite> {
     let first =
         context.producer(0).filter(|first| keeps_element_order(first) && context.node.kind() == "Reshape")?;
-    let copies_a_size = context.operand(1)?.ints()?.contains(&0);
+    let copies_a_size = context.operand(1)?.dims()?.iter().any(|dim| dim.range().contains(0));
     (!copies_a_size).then_some(Rewrite::Nodes(vec![context.with_operand(0, first.input(0)?)]))
 }

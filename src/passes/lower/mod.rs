@@ -1,6 +1,7 @@
 //! Rewrites what a target lacks into what it has, and refuses what it would get wrong.
 
 mod booleans;
+mod dynamic_reshapes;
 mod loops;
 mod misread;
 
@@ -53,7 +54,15 @@ pub fn lower(model: &mut Model, envelope: &Envelope, target: &Abilities) -> Resu
     let analysis = Analysis::of(model, envelope);
     let overflowed = Verdicts::of(model, &analysis).overflowing().next().is_some();
     let builder = Builder::new(&mut model.values, analysis);
-    let changed = apply_rules(&mut model.graph, &builder, target);
+    let rules: Vec<_> = RULES.iter().map(|rule| |node: &Node| rule(&builder, node, target)).collect();
+    let mut changed = apply_rules(&mut model.graph, &builder, &rules);
+    if !target.mixes_dynamic_axes {
+        let regions = dynamic_reshapes::compiled_regions(&model.graph, &builder);
+        let rule = |node: &Node| {
+            regions.contains(&node.output(0)?).then(|| dynamic_reshapes::as_gather(&builder, node))?
+        };
+        changed |= apply_rules(&mut model.graph, &builder, &[rule]);
+    }
     obstacles::refuse_any(&model.graph, &builder, target)?;
     if opset17::is_needed(builder.opset, target) {
         opset17::declare(model);
@@ -73,16 +82,16 @@ pub fn lower(model: &mut Model, envelope: &Envelope, target: &Abilities) -> Resu
 }
 
 /// What a rule writes is lowered in its turn, so a rule need only take one step.
-fn apply_rules(graph: &mut Graph, builder: &Builder, target: &Abilities) -> bool {
+fn apply_rules(graph: &mut Graph, builder: &Builder, rules: &[impl Fn(&Node) -> Option<Lowered>]) -> bool {
     let (mut pending, mut changed): (Vec<_>, _) = (graph.nodes.drain(..).rev().collect(), false);
     while let Some(mut node) = pending.pop() {
         builder.enter(node.label(&builder.values()));
-        let attempt = |rule: &Rule| {
-            let (lowered, added) = (rule(builder, &node, target), builder.take_nodes());
+        let attempt = |rule: &dyn Fn(&Node) -> Option<Lowered>| {
+            let (lowered, added) = (rule(&node), builder.take_nodes());
             Some((lowered?, added))
         };
-        let Some((lowered, mut instead)) = RULES.iter().find_map(attempt) else {
-            node.subgraphs_mut().for_each(|subgraph| changed |= apply_rules(subgraph, builder, target));
+        let Some((lowered, mut instead)) = rules.iter().find_map(|rule| attempt(rule)) else {
+            node.subgraphs_mut().for_each(|subgraph| changed |= apply_rules(subgraph, builder, rules));
             graph.nodes.push(node);
             continue;
         };

@@ -44,6 +44,7 @@ impl Release {
             has_scatter_reductions: is_modern,
             has_plugins: false,
             moves_booleans: is_modern,
+            mixes_dynamic_axes: is_modern,
             follows_the_standard: false,
             missing_operators: missing.flat_map(|(_, list)| list.split_whitespace()).collect(),
         }

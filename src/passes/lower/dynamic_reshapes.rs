@@ -1,0 +1,119 @@
+//! TensorRT 8 hands some regions of a graph to a compiler that lays each dynamic axis out at its
+//! greatest size. A reshape that merges two such axes there, or splits one in two, takes the padding
+//! for data, and gives wrong values with no error. A gather that spells out each position is right.
+
+use rustc_hash::{FxHashMap, FxHashSet};
+
+use super::Lowered;
+use crate::analysis::{Builder, Dim};
+use crate::graph::{DType, Graph, Node, ValueId};
+
+/// The tensors that are connected to an operator which only that compiler has.
+pub fn compiled_regions(graph: &Graph, b: &Builder) -> FxHashSet<ValueId> {
+    let (mut neighbours, mut pending) = (FxHashMap::<_, Vec<_>>::default(), vec![]);
+    for node in graph.all_nodes().into_iter().filter(|node| !ends_a_region(node)) {
+        let is_data = |id: &ValueId| b.fact(*id).count().is_none();
+        let tensors: Vec<_> = node.operands().chain(node.results()).filter(is_data).collect();
+        for pair in tensors.windows(2) {
+            neighbours.entry(pair[0]).or_default().push(pair[1]);
+            neighbours.entry(pair[1]).or_default().push(pair[0]);
+        }
+        if node.kind().starts_with("Scatter")
+            || tensors.iter().any(|&id| b.dtype(id) == Some(DType::Bool))
+            || node.kind() == "MatMul"
+        {
+            pending.extend(tensors);
+        }
+        for subgraph in node.subgraphs() {
+            pending.extend(subgraph.definitions());
+            node.for_each_use(&mut |id| pending.push(id));
+            pending.extend(node.results());
+        }
+    }
+    let mut regions = FxHashSet::default();
+    while let Some(id) = pending.pop() {
+        regions.insert(id);
+        pending.extend(neighbours.remove(&id).unwrap_or_default());
+    }
+    regions
+}
+
+fn ends_a_region(node: &Node) -> bool {
+    matches!(node.kind(), "Conv" | "ConvTranspose" | "Resize" | "Shape" | "Size")
+        || node.kind().ends_with("Pool")
+}
+
+pub fn as_gather(b: &Builder, node: &Node) -> Option<Lowered> {
+    let x = node.input(0).filter(|_| matches!(node.kind(), "Flatten" | "Reshape"))?;
+    let (from, to) = (b.fact(x).shape?, b.fact(node.output(0)?).shape?);
+    if !mixes_dynamic_axes(&from, &to) {
+        return None;
+    }
+    let outer = from.iter().zip(&to).take_while(|(a, b)| a == b).count();
+    let inner = from[outer..].iter().rev().zip(to[outer..].iter().rev()).take_while(|(a, b)| a == b).count();
+    let (old, new) = (outer..from.len() - inner, outer..to.len() - inner);
+    let int32 = |size| b.cast(size, DType::I32);
+
+    // Each new position's place in row-major order, and from that its old coordinates, last first.
+    let sizes = result_sizes(b, node, &from, &to)?;
+    let step = |place, &size: &ValueId| {
+        let start = b.op("Mul", [b.unsqueeze(place, &[-1]), int32(size)]);
+        b.op("Add", [start, b.count_to(size, DType::I32)])
+    };
+    let (first, further) = sizes[new.clone()].split_first()?;
+    let mut place = b.unsqueeze(further.iter().fold(b.count_to(*first, DType::I32), step), &[-1]);
+    let mut coordinates = vec![];
+    for size in old.clone().skip(1).rev().map(|axis| int32(b.size(x, axis as i64))) {
+        let quotient = b.op("Div", [place, size]);
+        coordinates.push(b.op("Sub", [place, b.op("Mul", [quotient, size])]));
+        place = quotient;
+    }
+    let positions =
+        b.cast(b.concat([place].into_iter().chain(coordinates.into_iter().rev()), -1), DType::I64);
+
+    let swap = |id, first: usize, second: usize| {
+        let order = (first..first + second).chain(0..first).chain(first + second..first + second + inner);
+        b.transpose(id, &order.map(|axis| axis as i64).collect::<Vec<_>>())
+    };
+    Some(swap(b.op("GatherND", [swap(x, outer, old.len()), positions]), new.len(), outer).into())
+}
+
+/// Axes are mixed in runs, each of which ends where both shapes have covered as many elements.
+fn mixes_dynamic_axes(from: &[Dim], to: &[Dim]) -> bool {
+    let ends = |shape: &[Dim]| (0..=shape.len()).map(|end| Dim::product(&shape[..end])).collect::<Vec<_>>();
+    let has_two_in_a_run = |shape: &[Dim], other: &[Dim]| {
+        let (other_ends, mut dynamic) = (ends(other), 0);
+        shape.iter().zip(ends(shape)).any(|(dim, start)| {
+            dynamic =
+                usize::from(dim.known().is_none()) + if other_ends.contains(&start) { 0 } else { dynamic };
+            dynamic > 1
+        })
+    };
+    has_two_in_a_run(from, to) || has_two_in_a_run(to, from)
+}
+
+/// The result's sizes as scalars, computed without the result.
+fn result_sizes(b: &Builder, node: &Node, from: &[Dim], to: &[Dim]) -> Option<Vec<ValueId>> {
+    let x = node.input(0)?;
+    let product = |sizes: Vec<ValueId>| {
+        sizes.into_iter().fold(b.number(DType::I64, 1.0), |a, size| b.op("Mul", [a, size]))
+    };
+    let of_input = |axes: std::ops::Range<usize>| product(axes.map(|axis| b.size(x, axis as i64)).collect());
+    let asked = node.input(1).and_then(|shape| b.fact(shape).dims()).unwrap_or_default();
+    let stated = |(axis, dim): (usize, &Dim)| {
+        let mut runs = (0..from.len()).flat_map(|start| (start + 1..=from.len()).map(move |end| start..end));
+        match (dim.known(), runs.find(|run| Dim::product(&from[run.clone()]) == *dim)) {
+            (Some(size), _) => Some(b.number(DType::I64, size as f64)),
+            (None, Some(run)) => Some(of_input(run)),
+            (None, None) if asked.get(axis) == Some(dim) => {
+                Some(b.op("Gather", [node.input(1)?, b.number(DType::I64, axis as f64)]))
+            }
+            (None, None) => None,
+        }
+    };
+    let sizes: Vec<_> = to.iter().enumerate().map(stated).collect();
+    let others: Vec<_> = sizes.iter().flatten().copied().collect();
+    let rest =
+        (others.len() + 1 == sizes.len()).then(|| b.op("Div", [of_input(0..from.len()), product(others)]));
+    sizes.into_iter().map(|size| size.or(rest)).collect()
+}
