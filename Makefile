@@ -41,7 +41,7 @@ bench: release $(MODELS)
 	$(VENV)/bin/python benches/peers.py $(RELEASE) $(addprefix $(MODELS)/,swinir resnet18 minilm swin_t distilgpt2)
 
 bench-gpu: release $(MODELS)
-	$(VENV)/bin/python benches/builds.py $(RELEASE) $(addprefix $(MODELS)/,swinir resnet18 vit_tiny minilm)
+	$(VENV)/bin/python benches/builds.py $(RELEASE) $(addprefix $(MODELS)/,resnet18 lstm vit_tiny minilm swinir)
 
 debug:
 	cargo build --locked

@@ -1,7 +1,7 @@
 #!/usr/bin/env python3
 """Export real architectures as cases, for the benchmarks and the GPU tests.
 
-The vision models get seeded weights. The text models are downloaded from Hugging Face.
+The text models are downloaded from Hugging Face, and the others get seeded weights.
 """
 
 import argparse
@@ -25,7 +25,7 @@ class Recipe(NamedTuple):
     make: Callable[[], torch.nn.Module]
     shape: tuple[int | str, ...]
     vocabulary: int = 0
-    """A text model takes tokens and a mask of that shape. Any other takes an image."""
+    """A text model takes tokens and a mask of that shape. Any other takes floats."""
 
 
 class FirstOutput(torch.nn.Module):
@@ -37,7 +37,17 @@ class FirstOutput(torch.nn.Module):
         return self.model(input_ids, attention_mask=attention_mask, use_cache=False)[0]
 
 
+class Tagger(torch.nn.Module):
+    def __init__(self) -> None:
+        super().__init__()
+        self.recurrent, self.tags = torch.nn.LSTM(80, 256, bidirectional=True), torch.nn.Linear(512, 40)
+
+    def forward(self, frames: torch.Tensor) -> torch.Tensor:
+        return self.tags(self.recurrent(frames.transpose(0, 1))[0])
+
+
 RECIPES = {
+    "lstm": Recipe(Tagger, ("batch", "sequence", 80)),
     "swinir": Recipe(
         lambda: SwinIR(
             embed_dim=60,

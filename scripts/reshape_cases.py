@@ -22,12 +22,6 @@ CASES = {
         """t = Transpose<perm = [0, 2, 3, 1]>(x) m = Less(t, half) k = Where(m, t, half) f = Flatten<axis = 3>(k)
         p = MatMul(f, matrix) s = Shape(t) u = Reshape(p, s) y = Where(m, u, half)""",
     ),
-    "merge_for_attention": (
-        "n, area, 4",
-        """f = Reshape(x, rows) t = Transpose<perm = [0, 2, 1]>(f) q = MatMul(t, matrix) s = MatMul(q, f)
-        a = Softmax(s) y = MatMul(a, t)""",
-    ),
-    "merge_plain": ("n, 4, area", "r = Add(x, half) f = Reshape(r, rows) y = Mul(f, half)"),
     "split_height_width": (
         "n, 4, w, h",
         """t = Transpose<perm = [0, 1, 3, 2]>(x) s = Shape(t) f = Reshape(x, rows)

@@ -7,9 +7,15 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use super::Lowered;
 use crate::analysis::{Builder, Dim};
 use crate::graph::{DType, Graph, Node, ValueId};
+use crate::operators::keeps_element_order;
 
-/// The tensors that are connected to an operator which only that compiler has.
-pub fn compiled_regions(graph: &Graph, b: &Builder) -> FxHashSet<ValueId> {
+/// The tensors that a reshape must not give.
+pub fn at_risk(graph: &Graph, b: &Builder) -> FxHashSet<ValueId> {
+    &compiled_regions(graph, b) - &around_linear_layers(graph, b)
+}
+
+/// The tensors that are connected to an operator which draws that compiler in.
+fn compiled_regions(graph: &Graph, b: &Builder) -> FxHashSet<ValueId> {
     let (mut neighbours, mut pending) = (FxHashMap::<_, Vec<_>>::default(), vec![]);
     for node in graph.all_nodes().into_iter().filter(|node| !ends_a_region(node)) {
         let is_data = |id: &ValueId| b.fact(*id).count().is_none();
@@ -18,10 +24,8 @@ pub fn compiled_regions(graph: &Graph, b: &Builder) -> FxHashSet<ValueId> {
             neighbours.entry(pair[0]).or_default().push(pair[1]);
             neighbours.entry(pair[1]).or_default().push(pair[0]);
         }
-        if node.kind().starts_with("Scatter")
-            || tensors.iter().any(|&id| b.dtype(id) == Some(DType::Bool))
-            || node.kind() == "MatMul"
-        {
+        let has_booleans = tensors.iter().any(|&id| b.dtype(id) == Some(DType::Bool));
+        if has_booleans || node.kind() == "MatMul" || node.kind().starts_with("Scatter") {
             pending.extend(tensors);
         }
         for subgraph in node.subgraphs() {
@@ -41,6 +45,24 @@ pub fn compiled_regions(graph: &Graph, b: &Builder) -> FxHashSet<ValueId> {
 fn ends_a_region(node: &Node) -> bool {
     matches!(node.kind(), "Conv" | "ConvTranspose" | "Resize" | "Shape" | "Size")
         || node.kind().ends_with("Pool")
+}
+
+/// Exporters merge batch and sequence for a product with weights, and split them again at once.
+/// The padding then goes back to where it was, and a gather would only cost time.
+fn around_linear_layers(graph: &Graph, b: &Builder) -> FxHashSet<ValueId> {
+    let (producers, uses) = (graph.producers(), graph.use_counts());
+    let source = |node: &Node| producers.get(&node.input(0).filter(|id| uses[id] == 1)?).copied();
+    let rows = |id| Some(b.fact(id?).shape?.split_last()?.1.to_vec());
+    let pair = |split: &Node| {
+        let is_linear = |node: &&Node| {
+            matches!(node.kind(), "Gemm" | "MatMul")
+                && !node.flag("transA")
+                && node.operands().skip(1).all(|id| b.fact(id).count().is_some())
+        };
+        let merge = source(source(split).filter(is_linear)?).filter(|merge| keeps_element_order(merge))?;
+        (rows(merge.input(0))? == rows(split.output(0))?).then_some([merge.output(0)?, split.output(0)?])
+    };
+    graph.all_nodes().into_iter().filter(|node| node.kind() == "Reshape").filter_map(pair).flatten().collect()
 }
 
 pub fn as_gather(b: &Builder, node: &Node) -> Option<Lowered> {

@@ -57,9 +57,9 @@ pub fn lower(model: &mut Model, envelope: &Envelope, target: &Abilities) -> Resu
     let rules: Vec<_> = RULES.iter().map(|rule| |node: &Node| rule(&builder, node, target)).collect();
     let mut changed = apply_rules(&mut model.graph, &builder, &rules);
     if !target.mixes_dynamic_axes {
-        let regions = dynamic_reshapes::compiled_regions(&model.graph, &builder);
+        let at_risk = dynamic_reshapes::at_risk(&model.graph, &builder);
         let rule = |node: &Node| {
-            regions.contains(&node.output(0)?).then(|| dynamic_reshapes::as_gather(&builder, node))?
+            at_risk.contains(&node.output(0)?).then(|| dynamic_reshapes::as_gather(&builder, node))?
         };
         changed |= apply_rules(&mut model.graph, &builder, &[rule]);
     }

@@ -123,6 +123,25 @@ fn a_convolution_states_the_size_of_its_kernel() {
 }
 
 #[test]
+fn dynamic_axes_are_merged_by_a_gather_only_where_a_reshape_would_be_wrong() {
+    let gathers = |nodes: &str, target: &Abilities| {
+        let text = format!("input x: float32[n, s, 6]; const w = float32[6, 6] {{2, 3}}; {nodes}; output y");
+        let (mut model, envelope) = model_under(&text, "--dim n=1:2:4 --dim s=1:3:9");
+        lower(&mut model, &envelope, target).unwrap();
+        model.graph.nodes.iter().filter(|node| node.op == "GatherND").count()
+    };
+    let masked = "f = Flatten(x) axis=2; y = IsNaN(f)";
+    assert_eq!([gathers(masked, &without_int64()), gathers(masked, &with_int64())], [1, 0]);
+    for harmless in [
+        "f = Flatten(x) axis=2; y = Relu(f)",
+        "f = Flatten(x) axis=1; y = IsNaN(f)",
+        "f = Flatten(x) axis=2; p = Gemm(f, w); size = Shape(x); u = Reshape(p, size); y = IsNaN(u)",
+    ] {
+        assert_eq!(gathers(harmless, &without_int64()), 0, "{harmless}");
+    }
+}
+
+#[test]
 fn later_spellings_become_those_of_opset_17() {
     for (nodes, expected) in [
         ("const a = int64[1] {1}; y = ReduceMax(x, a)", "y = ReduceMax(x) axes=[1]"),
