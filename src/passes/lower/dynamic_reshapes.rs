@@ -52,7 +52,7 @@ fn ends_a_region(node: &Node) -> bool {
 fn around_linear_layers(graph: &Graph, b: &Builder) -> FxHashSet<ValueId> {
     let (producers, uses) = (graph.producers(), graph.use_counts());
     let source = |node: &Node| producers.get(&node.input(0).filter(|id| uses[id] == 1)?).copied();
-    let rows = |id| Some(b.fact(id?).shape?.split_last()?.1.to_vec());
+    let shape = |id| b.fact(id?).shape;
     let pair = |split: &Node| {
         let is_linear = |node: &&Node| {
             matches!(node.kind(), "Gemm" | "MatMul")
@@ -60,7 +60,9 @@ fn around_linear_layers(graph: &Graph, b: &Builder) -> FxHashSet<ValueId> {
                 && node.operands().skip(1).all(|id| b.fact(id).count().is_some())
         };
         let merge = source(source(split).filter(is_linear)?).filter(|merge| keeps_element_order(merge))?;
-        (rows(merge.input(0))? == rows(split.output(0))?).then_some([merge.output(0)?, split.output(0)?])
+        shape(merge.input(0))?
+            .starts_with(shape(split.output(0))?.split_last()?.1)
+            .then_some([merge.output(0)?, split.output(0)?])
     };
     graph.all_nodes().into_iter().filter(|node| node.kind() == "Reshape").filter_map(pair).flatten().collect()
 }
