@@ -8,7 +8,13 @@ from pathlib import Path
 
 from cases import MOST_RELATIVE_ERROR, Case, convert, run_engine, run_model, worst_error
 
-SETTINGS = ["--skip legalize,fold,lower"]
+SETTINGS = [
+    "--skip legalize,fold,lower",
+    "--tactic-sources=-CUBLAS,-CUBLAS_LT,-EDGE_MASK_CONVOLUTIONS,-JIT_CONVOLUTIONS",
+    "--faster-dynamic-shapes",
+    "--workspace=1M",
+    "--timing-iterations=4",
+]
 WARM = "warm timing cache"
 REPEATS = 300
 

@@ -45,6 +45,12 @@ pub fn emit(
     let plugins = run.job.plugins.iter().map(|path| plugin_digest(path)).collect::<Result<_>>()?;
     let emitter = Emitter { run, graph: prepared.graph, profiles, toolchain, plugins };
     let fallbacks = if run.job.retry_cheaper { run.job.builder.cheaper(toolchain.release) } else { vec![] };
+    if run.job.retry_cheaper && fallbacks.is_empty() {
+        notices.push(Warning::new(format!(
+            "{} has no cheaper settings than these, so --retry-cheaper is ignored",
+            toolchain.release
+        )));
+    }
     let efforts: Vec<_> =
         [&run.job.builder].into_iter().chain(fallbacks.iter().map(|e| &e.options)).collect();
     let index = emitter.first_affordable(&efforts)?;

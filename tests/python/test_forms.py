@@ -155,7 +155,8 @@ def test_every_form_agrees_with_onnx_runtime(operator, kiln, tmp_path):
         judged += 1
         actual = {} if error else run_model(output, {"operand0": x})
         if error or not all(
-            actual[name].shape == right.shape and np.allclose(actual[name], right, 1e-4, 1e-4 * np.abs(x).max(), equal_nan=True)
+            actual[name].shape == right.shape
+            and np.allclose(actual[name], right, 1e-4, 1e-4 * np.abs(x).max(), equal_nan=True)
             for name, right in expected.items()
         ):
             wrong.append(f"{x.shape} {[value for value in others if np.size(value) <= 8]} {settings} {error}")
