@@ -2,7 +2,6 @@
 """Time kiln beside other tools that fold ONNX models, as whole processes. Prints a Markdown table."""
 
 import argparse
-import os
 import subprocess
 import sys
 import tempfile
@@ -41,7 +40,7 @@ def count_nodes(model: Path) -> int:
 def measure(command: list[str | Path]) -> Result:
     with tempfile.TemporaryDirectory() as folder:
         # A child inherits its parent's peak memory, so a small process has to stand in between.
-        timed = ["/usr/bin/time", "--format=%M", "--output=peak", *map(os.fspath, command)]
+        timed = ["/usr/bin/time", "--format=%M", "--output=peak", *map(str, command)]
         start = time.perf_counter()
         subprocess.run(timed, cwd=folder, check=True, capture_output=True)
         seconds = time.perf_counter() - start

@@ -62,10 +62,11 @@ fn attention_and_rotary_embedding() {
         operators(23, &attention("is_causal=1")),
         "Unsqueeze Transpose Mul Mul MatMul Add Softmax MatMul"
     );
-    let rotary = "const c = float32[2, 4, 3] {0.6}; y = RotaryEmbedding(x, c, c) num_heads=1";
+    let rotary =
+        "input c: float32[2, 4, 3]; input s: float32[2, 4, 3]; y = RotaryEmbedding(x, c, s) num_heads=1";
     assert_eq!(
         operators(23, rotary),
-        "Reshape Slice Reshape Slice Reshape Mul Mul Sub Mul Mul Add Unsqueeze Unsqueeze Concat Reshape Reshape"
+        "Reshape Unsqueeze Unsqueeze Reshape Slice Reshape Slice Reshape Mul Mul Sub Mul Mul Add Unsqueeze Unsqueeze Concat Reshape Reshape"
     );
 }
 
