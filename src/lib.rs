@@ -1,4 +1,4 @@
-//! Turns ONNX models into TensorRT engines, in cached stages: import, legalize INT64 to INT32 with
+//! Turns ONNX and TorchScript models into TensorRT engines, in cached stages: import, legalize INT64 to INT32 with
 //! range checks, fold constants, lower, emit.
 //!
 //! Every stage runs in a worker process under a deadline. The worker is the calling program itself,
@@ -38,6 +38,7 @@ mod pipeline;
 mod profile;
 mod store;
 mod targets;
+mod torchscript;
 mod worker;
 
 pub use diagnostic::{Error, ErrorKind, Warning};

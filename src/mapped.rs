@@ -31,6 +31,22 @@ impl MappedFile {
         Ok(Self { path: path.into(), bytes: Bytes::from_owner(map), stamp })
     }
 
+    /// All of the file in pieces, each of `parts` being one. Those are views of it.
+    pub fn cut_around(&self, mut parts: Vec<Bytes>) -> Vec<Bytes> {
+        parts.sort_by_key(|part| (part.as_ptr(), part.len()));
+        let (mut pieces, mut end) = (vec![], 0);
+        for part in parts {
+            let start = part.as_ptr().addr() - self.bytes.as_ptr().addr();
+            if start >= end {
+                pieces.push(self.bytes.slice(end..start));
+                end = start + part.len();
+                pieces.push(part);
+            }
+        }
+        pieces.push(self.bytes.slice(end..));
+        pieces
+    }
+
     pub fn is_unchanged(&self) -> bool {
         std::fs::metadata(&self.path).is_ok_and(|metadata| stamp(&metadata) == self.stamp)
     }

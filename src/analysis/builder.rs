@@ -2,7 +2,7 @@
 
 use std::cell::{Ref, RefCell};
 
-use super::{Analysis, Fact};
+use super::{Analysis, Dim, Fact};
 use crate::graph::{Attribute, DType, Node, Tensor, ValueId, Values};
 
 /// Its methods take `&self`, so that calls nest like the formula that they spell.
@@ -30,6 +30,16 @@ impl<'a> Builder<'a> {
         self.nodes.take()
     }
 
+    /// Exchanges the nodes so far for others that were taken from this builder.
+    pub fn replace_nodes(&self, nodes: Vec<Node>) -> Vec<Node> {
+        self.nodes.replace(nodes)
+    }
+
+    /// Puts back nodes that were taken from this builder.
+    pub fn extend(&self, nodes: Vec<Node>) {
+        self.nodes.borrow_mut().extend(nodes);
+    }
+
     pub fn values(&self) -> Ref<'_, Values> {
         Ref::map(self.values.borrow(), |values| &**values)
     }
@@ -48,13 +58,21 @@ impl<'a> Builder<'a> {
 
     /// The size of an axis, if it is the same on every run.
     pub fn known_size(&self, id: ValueId, axis: i64) -> Option<i64> {
-        let shape = self.fact(id).shape?;
+        let analysis = self.analysis.borrow();
+        let shape = analysis.fact(id).shape.as_ref()?;
         shape[crate::operators::axis_index(axis, shape.len())?].known()?.try_into().ok()
     }
 
     /// A value that is yet to be defined.
     pub fn value(&self, role: &str) -> ValueId {
         self.values.borrow_mut().add(format!("{}/{role}", self.scope.borrow()))
+    }
+
+    /// The input of a subgraph, of which only the type and shape are known.
+    pub fn placeholder(&self, dtype: DType, shape: Vec<Dim>) -> ValueId {
+        let id = self.value("input");
+        self.analysis.borrow_mut().set(id, Fact::of_type(Some(dtype), Some(shape)), &self.values());
+        id
     }
 
     pub fn declare(&self, id: ValueId, declared: crate::graph::Type) {
@@ -83,8 +101,11 @@ impl<'a> Builder<'a> {
     }
 
     pub fn constant(&self, tensor: Tensor) -> ValueId {
-        let id = self.value("constant");
-        self.values.borrow_mut()[id].constant = Some(tensor);
+        self.named_constant(&format!("{}/constant", self.scope.borrow()), tensor)
+    }
+
+    pub fn named_constant(&self, name: &str, tensor: Tensor) -> ValueId {
+        let id = self.values.borrow_mut().add_constant(name, tensor);
         self.analysis.borrow_mut().learn(id, &self.values());
         id
     }

@@ -13,7 +13,7 @@ use super::{progress, terminal, values};
 
 #[derive(Args)]
 pub struct Convert {
-    /// The ONNX model
+    /// The ONNX or TorchScript model
     model: PathBuf,
     /// Where to write the artifact; an engine's manifest goes to OUT.json
     #[arg(short, long, value_name = "OUT")]

@@ -18,7 +18,7 @@ use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
 use modelkiln::{Error, ErrorKind, Kiln, Report};
 use signal_hook::consts::{SIGINT, SIGTERM};
 
-/// Turns ONNX models into TensorRT engines, in cached stages.
+/// Turns ONNX and TorchScript models into TensorRT engines, in cached stages.
 #[derive(Parser)]
 #[command(name = "kiln", version, args_override_self = true, max_term_width = 110)]
 struct Arguments {

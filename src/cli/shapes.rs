@@ -29,6 +29,9 @@ pub struct ShapeOptions {
     /// The inclusive values of an integer tensor
     #[arg(long, value_name = "TENSOR=LO..HI")]
     range: Vec<String>,
+    /// The element type of a TorchScript input [default: the traced type, else float32]
+    #[arg(long, value_name = "INPUT=TYPE", value_parser = super::values::assignment)]
+    dtype: Vec<(String, String)>,
 }
 
 impl ShapeOptions {
@@ -64,6 +67,7 @@ impl ShapeOptions {
         }
         let mut shapes = Shapes::default();
         shapes.profiles = profiles.into_values().collect();
+        shapes.dtypes.extend(self.dtype.iter().cloned());
         self.range.iter().try_for_each(|text| shapes.add_range(text))?;
         Ok(shapes)
     }

@@ -153,6 +153,18 @@ impl From<i64> for Attribute {
     }
 }
 
+impl From<f64> for Attribute {
+    fn from(value: f64) -> Self {
+        Self::Float(value as f32)
+    }
+}
+
+impl From<Vec<i64>> for Attribute {
+    fn from(values: Vec<i64>) -> Self {
+        Self::Ints(values)
+    }
+}
+
 impl From<&[i64]> for Attribute {
     fn from(values: &[i64]) -> Self {
         Self::Ints(values.into())

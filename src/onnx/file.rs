@@ -20,9 +20,7 @@ pub struct OnnxFile {
 }
 
 impl OnnxFile {
-    pub fn open(path: &Path) -> Result<Self> {
-        let file = MappedFile::open(path)
-            .map_err(|cause| Error::refused(format!("cannot read `{}`: {cause}", path.display())))?;
+    pub fn open(file: MappedFile) -> Result<Self> {
         let mut proto = match proto::Model::decode(file.bytes.clone()) {
             Ok(proto) if proto.graph.is_some() => proto,
             Ok(_) => return Err(not_onnx(&file, "it holds no graph")),
@@ -39,7 +37,7 @@ impl OnnxFile {
             }
             Ok(())
         })?;
-        embedded_weights.sort_by_key(|data| data.as_ptr());
+
         Ok(Self { proto, files, embedded_weights, external_tensors })
     }
 
@@ -50,14 +48,7 @@ impl OnnxFile {
     /// Every byte that the model consists of, cut so that each weight is a piece of its own.
     /// Hashing the pieces thus identifies both the model and its weights in one pass.
     pub fn pieces(&self) -> Vec<Bytes> {
-        let whole = &self.files[0].bytes;
-        let (mut pieces, mut end) = (vec![], 0);
-        for weight in &self.embedded_weights {
-            let start = weight.as_ptr().addr() - whole.as_ptr().addr();
-            pieces.extend([whole.slice(end..start), weight.clone()]);
-            end = start + weight.len();
-        }
-        pieces.push(whole.slice(end..));
+        let mut pieces = self.files[0].cut_around(self.embedded_weights.clone());
         pieces.extend(self.external_tensors.iter().cloned());
         pieces
     }
@@ -124,9 +115,6 @@ fn not_onnx(file: &MappedFile, cause: &str) -> Error {
         () if file.bytes.is_empty() => ("it is empty", "export or download it again"),
         () if has(0, b"version https://git-lfs") => ("it is a Git LFS pointer", "run `git lfs pull`"),
         () if bytes.starts_with(b"<") => ("it is a web page", "download the raw file instead"),
-        () if has(0, b"PK\x03\x04") => {
-            ("it is a zip archive, as PyTorch saves", "export it with torch.onnx.export")
-        }
         () if has(0, b"vtrt") || has(0, b"ptrt") || has(0, b"ftrt") => {
             ("it is a TensorRT engine", "convert the model that it was built from")
         }
@@ -134,5 +122,6 @@ fn not_onnx(file: &MappedFile, cause: &str) -> Error {
         () if has(4, b"TFL3") => ("it is a TensorFlow Lite model", "convert it with tf2onnx"),
         () => (cause, "it may be cut short or damaged, or in another format"),
     };
-    Error::refused(format!("`{}` is not an ONNX model: {what}", file.path.display())).hint(hint)
+    Error::refused(format!("`{}` is not an ONNX or TorchScript model: {what}", file.path.display()))
+        .hint(hint)
 }

@@ -7,6 +7,7 @@ use prost::Message;
 use super::*;
 use crate::graph::text::{parse, print};
 use crate::graph::{DType, Model, Tensor};
+use crate::mapped::MappedFile;
 
 fn message(text: &str) -> proto::Model {
     proto::Model::decode(encode(&parse(text).unwrap(), &mut |_| None).concat()).unwrap()
@@ -122,7 +123,9 @@ fn write_model(folder: &Path, location: &str) -> std::path::PathBuf {
 }
 
 fn open(path: &Path) -> Result<Model, String> {
-    OnnxFile::open(path).and_then(|file| file.to_model()).map_err(|error| error.message)
+    OnnxFile::open(MappedFile::open(path).unwrap())
+        .and_then(|file| file.to_model())
+        .map_err(|error| error.message)
 }
 
 #[test]
@@ -160,7 +163,7 @@ fn weights_are_never_copied() {
     let folder = tempfile::tempdir().unwrap();
     let path = folder.path().join("model.onnx");
     std::fs::write(&path, message("const w = float32[2048] {1}; output y = w").encode_to_vec()).unwrap();
-    let file = OnnxFile::open(&path).unwrap();
+    let file = OnnxFile::open(MappedFile::open(&path).unwrap()).unwrap();
     let written = encode(&file.to_model().unwrap(), &mut |_| None);
     let weight = written.0.iter().find(|piece| piece.len() == 8192).unwrap();
     assert!(file.files()[0].bytes.as_ptr_range().contains(&weight.as_ptr()));

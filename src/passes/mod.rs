@@ -13,7 +13,7 @@ use std::collections::BTreeSet;
 
 use serde::Serialize;
 
-pub use fold::fold;
+pub use fold::{fold, remove_dead};
 pub use legalize::{Int64, Narrowing, legalize, survey};
 pub use legalize::{Int64Survey, Int64Tensor};
 pub use lower::lower;

@@ -6,11 +6,12 @@ use std::path::Path;
 use serde::{Deserialize, Serialize};
 
 use super::report::Interface;
+use super::source::Source;
 use super::{Port, manifest};
 use crate::analysis::check_profiles;
 use crate::diagnostic::{Result, Warning};
 use crate::graph::text;
-use crate::onnx::OnnxFile;
+
 use crate::passes::{self, Int64Survey};
 use crate::profile::{self, Shapes};
 
@@ -53,7 +54,8 @@ pub fn inspect(path: &Path, shapes: &Shapes, with_graph: bool) -> Result<Inspect
     if let Some(manifest) = manifest::find(path)? {
         return Ok(Inspection::Manifest(manifest));
     }
-    let (model, mut warnings) = (OnnxFile::open(path)?.to_model()?, vec![]);
+    let mut warnings = vec![];
+    let model = Source::open(path)?.to_model(shapes, &mut warnings)?;
     let profiles = profile::bind(&model, shapes, false, &mut warnings)?;
     // A model that cannot run is just what people want to look at.
     warnings.extend(check_profiles(&model, &profiles).err().map(|error| Warning::new(error.message)));

@@ -18,7 +18,7 @@ use crate::targets::tensorrt::{BuilderOptions, Flavor};
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct Job {
-    /// The ONNX file.
+    /// The ONNX or TorchScript file.
     pub model: PathBuf,
     /// Where the artifact goes. It appears whole or not at all.
     pub output: PathBuf,

@@ -16,8 +16,12 @@ const ENGINE_VERSION: u32 = 1;
 
 #[derive(Clone, Serialize)]
 pub enum Key<'a> {
-    /// The digests of the pieces of the model's files.
-    Import(&'a [Digest]),
+    Import {
+        /// The digests of the pieces of the model's files.
+        pieces: &'a [Digest],
+        /// For TorchScript, whose inputs have no types or shapes of their own.
+        shapes: Option<&'a Shapes>,
+    },
     Profiles {
         graph: Digest,
         shapes: &'a Shapes,

@@ -14,6 +14,7 @@ mod keys;
 mod manifest;
 mod report;
 mod run;
+mod source;
 mod stages;
 mod supervise;
 mod timings;

@@ -9,10 +9,11 @@ use serde::{Deserialize, Serialize};
 
 use super::keys::Key;
 use super::report::{Finished, Interface, StageReport};
+use super::source::Source;
 use super::{Job, Stage, graphs};
 use crate::diagnostic::{Error, Result, Warning};
 use crate::graph::Model;
-use crate::onnx::OnnxFile;
+
 use crate::store::{Digest, Store};
 use crate::worker::{Activity, Channel};
 
@@ -22,7 +23,7 @@ pub struct Run<'a> {
     pub scratch: &'a Path,
     /// How many levels of effort have run out of time in earlier workers of this conversion.
     pub overruns: usize,
-    pub source: OnnxFile,
+    pub source: Source,
     pub store: Store,
     /// Entries are followed without reading their graphs, until a graph turns out to be damaged.
     pub is_wary: Cell<bool>,

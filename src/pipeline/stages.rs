@@ -10,11 +10,12 @@ use super::deliver::{self, Staged};
 use super::keys::Key;
 use super::report::Interface;
 use super::run::{Run, Step};
+use super::source::Source;
 use super::{Job, Stage, engine, export, graphs};
 use crate::analysis::check_profiles;
 use crate::diagnostic::{Result, Warning};
 use crate::graph::Model;
-use crate::onnx::OnnxFile;
+
 use crate::passes::{self, Abilities, Narrowing};
 use crate::profile::{self, Profiles};
 use crate::store::{Digest, Store};
@@ -31,7 +32,7 @@ pub struct Prepared {
 
 pub fn convert(job: &Job, scratch: &Path, overruns: usize) -> Result<Staged> {
     let lap = Cell::new(Instant::now());
-    let (source, store) = (OnnxFile::open(&job.model)?, Store::new(job.cache.as_deref()));
+    let (source, store) = (Source::open(&job.model)?, Store::new(job.cache.as_deref()));
     deliver::refuse_to_overwrite(job, source.files())?;
     let pieces = store.borrow(&source.pieces());
     let run = Run { job, scratch, overruns, source, store, is_wary: Cell::new(false), lap };
@@ -86,9 +87,10 @@ fn stages(run: &Run, pieces: &[Digest]) -> Result<Staged> {
 /// Reads the model and checks the profiles. The check has an entry of its own, so that the later
 /// stages depend on the profiles' outer bounds alone.
 fn import(run: &Run, pieces: &[Digest]) -> Result<(Prepared, Profiles)> {
-    let mut step = graph_step(run, Stage::Import, &Key::Import(pieces), |_| run.source.to_model())?;
-    let (graph, shapes, must_be_complete) =
-        (step.output.graph, &run.job.shapes, run.job.target.flavor().is_some());
+    let shapes = &run.job.shapes;
+    let key = Key::Import { pieces, shapes: run.source.reads_shapes().then_some(shapes) };
+    let mut step = graph_step(run, Stage::Import, &key, |warnings| run.source.to_model(shapes, warnings))?;
+    let (graph, must_be_complete) = (step.output.graph, run.job.target.flavor().is_some());
     let checked = run.cached(
         Stage::Import,
         &Key::Profiles { graph, shapes, must_be_complete },

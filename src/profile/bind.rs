@@ -28,6 +28,7 @@ pub fn bind(
     warnings: &mut Vec<Warning>,
 ) -> Result<Profiles> {
     check_ranges(model, shapes)?;
+    check_dtypes(model, shapes)?;
     let inputs = inputs(model);
     let unspecified = [ProfileSpec::default()];
     let specs = if shapes.profiles.is_empty() { &unspecified[..] } else { &shapes.profiles };
@@ -73,6 +74,20 @@ fn inputs(model: &Model) -> Vec<Input<'_>> {
         Some(Input { name: &input.name, declared, shape_values: count.filter(|_| is_shape) })
     });
     inputs.collect()
+}
+
+fn check_dtypes(model: &Model, shapes: &Shapes) -> Result<()> {
+    for (name, given) in &shapes.dtypes {
+        let (_, input) = model.inputs().find(|(_, input)| input.name == *name).ok_or_else(|| {
+            Error::refused(format!("--dtype names `{name}`, which is no input"))
+                .hint(format!("the inputs are {}", name_list(model.inputs().map(|(_, input)| &input.name))))
+        })?;
+        if input.declared.as_ref().and_then(Type::dtype) != Some(given.parse().map_err(Error::usage)?) {
+            return Err(Error::refused(format!("the model says that `{name}` is not {given}"))
+                .hint("--dtype is for TorchScript; --io-type changes the type of an input"));
+        }
+    }
+    Ok(())
 }
 
 fn check_ranges(model: &Model, shapes: &Shapes) -> Result<()> {

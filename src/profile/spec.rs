@@ -15,6 +15,8 @@ pub struct Shapes {
     pub profiles: Vec<ProfileSpec>,
     /// The least and greatest value of integer tensors, by name.
     pub ranges: BTreeMap<String, (i64, i64)>,
+    /// The element types of a TorchScript model's inputs, such as `int64`, by name.
+    pub dtypes: BTreeMap<String, String>,
 }
 
 /// One optimization profile. Its methods take the text of the command line's options.
@@ -34,6 +36,15 @@ pub struct Entry {
 }
 
 impl Shapes {
+    /// The inputs that are given shapes by their full names, in order and each once.
+    pub(crate) fn named_inputs(&self) -> impl Iterator<Item = &str> {
+        let entries = self.profiles.iter().flat_map(|spec| spec.bounds.iter().flatten().chain(&spec.fixed));
+        let mut seen = std::collections::BTreeSet::new();
+        entries
+            .map(|entry| entry.pattern.as_str())
+            .filter(move |name| !name.contains('*') && seen.insert(*name))
+    }
+
     /// Adds a range such as `input_ids=0..30521`.
     pub fn add_range(&mut self, text: &str) -> Result<()> {
         let malformed =

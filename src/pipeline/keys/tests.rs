@@ -50,7 +50,7 @@ impl Ingredients {
         let profiles = &profiles(&parse("input x: int64[n]; output x").unwrap(), self.shapes);
         let (shapes, envelope) = (&shapes(self.shapes).unwrap(), &profiles.envelope());
         [
-            ("import", Key::Import(&self.pieces)),
+            ("import", Key::Import { pieces: &self.pieces, shapes: None }),
             ("profiles", Key::Profiles { graph, shapes, must_be_complete }),
             ("legalize", Key::Legalize { graph, envelope, options: narrowing }),
             ("fold", Key::Fold { graph, envelope }),

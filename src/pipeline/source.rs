@@ -1,0 +1,69 @@
+//! The model's file, in either format. Its content tells which, and not its name.
+
+use std::path::Path;
+
+use bytes::Bytes;
+
+use crate::diagnostic::{Error, Result, Warning};
+use crate::graph::Model;
+use crate::mapped::MappedFile;
+use crate::onnx::{OnnxFile, WEIGHT_BYTES};
+use crate::passes::remove_dead;
+use crate::profile::Shapes;
+use crate::torchscript::Archive;
+
+pub enum Source {
+    Onnx(Box<OnnxFile>),
+    TorchScript(Archive),
+}
+
+impl Source {
+    pub fn open(path: &Path) -> Result<Self> {
+        let file = MappedFile::open(path)
+            .map_err(|cause| Error::refused(format!("cannot read `{}`: {cause}", path.display())))?;
+        if Archive::claims(&file.bytes) {
+            Archive::open(file).map(Self::TorchScript)
+        } else {
+            Ok(Self::Onnx(OnnxFile::open(file)?.into()))
+        }
+    }
+
+    pub fn files(&self) -> &[MappedFile] {
+        match self {
+            Self::Onnx(file) => file.files(),
+            Self::TorchScript(archive) => archive.files(),
+        }
+    }
+
+    /// Every byte of the model, with each weight as a piece of its own.
+    pub fn pieces(&self) -> Vec<Bytes> {
+        match self {
+            Self::Onnx(file) => file.pieces(),
+            Self::TorchScript(archive) => archive.pieces(WEIGHT_BYTES),
+        }
+    }
+
+    /// What an ONNX output carries over without its affecting any result.
+    pub fn metadata(&self) -> Bytes {
+        match self {
+            Self::Onnx(file) => file.metadata(),
+            Self::TorchScript(_) => Bytes::new(),
+        }
+    }
+
+    /// Whether the graph depends on the shapes.
+    pub fn reads_shapes(&self) -> bool {
+        matches!(self, Self::TorchScript(_))
+    }
+
+    pub fn to_model(&self, shapes: &Shapes, warnings: &mut Vec<Warning>) -> Result<Model> {
+        match self {
+            Self::Onnx(file) => file.to_model(),
+            Self::TorchScript(archive) => {
+                let mut model = archive.to_model(shapes, warnings)?;
+                remove_dead(&mut model);
+                Ok(model)
+            }
+        }
+    }
+}

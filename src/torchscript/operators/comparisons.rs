@@ -1,0 +1,99 @@
+//! Comparisons, logic, and choices by a mask.
+
+use super::Arguments;
+use crate::graph::{DType, ValueId};
+use crate::torchscript::machine::{Machine, Outcome, Value, require};
+
+operators! {
+    "eq ne lt le gt ge" "self:any other" => |m, a| a.promoted(["self", "other"]).map(|[x, y]| compare(m, a.name, x, y)),
+    "isclose" "self other rtol=1e-5 atol=1e-8" => is_close,
+    "isnan isinf isfinite isposinf isneginf" "self" => classify,
+    "logical_not" "self" => |m, a| Ok(m.op("Not", a.all_as(["self"], DType::Bool)?)),
+    "logical_and logical_or logical_xor" "self other" => |m, a| a.all_as(["self", "other"], DType::Bool).and_then(|[x, y]| bitwise(m, a.name, x, y)),
+    "bitwise_not" "self" => not,
+    "bitwise_and bitwise_or bitwise_xor __and__ __or__ __xor__" "self:any other" =>
+        |m, a| a.promoted(["self", "other"]).and_then(|[x, y]| bitwise(m, a.name, x, y)),
+    "__lshift__ __rshift__" "self:any other:number" => shift,
+    "where" "condition self:any other" => choose,
+    "masked_fill" "self mask value" => |m, a| a.this().and_then(|x| Ok(m.choose(m.cast(a.tensor("mask")?, DType::Bool), a.like("value", x)?, x))),
+    "triu tril" "self diagonal=0" => triangle,
+}
+
+pub fn compare(m: &Machine, name: &str, x: ValueId, y: ValueId) -> ValueId {
+    let operands = [x, y].map(|x| if m.dtype(x) == Some(DType::Bool) { m.cast(x, DType::I32) } else { x });
+    match name {
+        "eq" => m.op("Equal", operands),
+        "ne" => m.op("Not", [m.op("Equal", operands)]),
+        "lt" => m.op("Less", operands),
+        "le" => m.op("LessOrEqual", operands),
+        "gt" => m.op("Greater", operands),
+        _ => m.op("GreaterOrEqual", operands),
+    }
+}
+
+/// `name` ends in `and`, `or` or `xor`, underscores aside.
+pub fn bitwise(m: &Machine, name: &str, x: ValueId, y: ValueId) -> Outcome<ValueId> {
+    let op = super::arithmetic::capitalized(name.trim_end_matches('_').rsplit('_').next().unwrap_or(name));
+    Ok(m.op(&if m.type_of(x)? == DType::Bool { op } else { format!("Bitwise{op}") }, [x, y]))
+}
+
+fn not(m: &Machine, a: &Arguments) -> Outcome<ValueId> {
+    let x = a.this()?;
+    Ok(match m.type_of(x)? {
+        DType::Bool => m.op("Not", [x]),
+        dtype => m.sub(m.like(x, if dtype == DType::U8 { 255.0 } else { -1.0 }), x),
+    })
+}
+
+/// ONNX only shifts unsigned integers.
+fn shift(m: &Machine, a: &Arguments) -> Outcome<super::Returned> {
+    let (x, bits) = (m.in_graph(a.value("self"))?, a.int("other")?);
+    require((0..m.type_of(x)?.bits() as i64 - 1).contains(&bits), "a shift by all bits")?;
+    let factor = m.like(x, (1i64 << bits) as f64);
+    let shifted = if a.name == "__lshift__" {
+        m.mul(x, factor)
+    } else {
+        super::arithmetic::floor_divide(m, x, factor)?
+    };
+    Ok(if a.value("self").is_number() { m.number_in(shifted)?.into() } else { shifted.into() })
+}
+
+fn is_close(m: &Machine, a: &Arguments) -> Outcome<ValueId> {
+    let [x, y] = a.promoted_to_float(["self", "other"])?;
+    let (gap, slack) =
+        (m.op("Abs", [m.sub(x, y)]), m.add(a.like("atol", x)?, m.mul(a.like("rtol", x)?, m.op("Abs", [y]))));
+    let is_near = m.op("And", [m.op("LessOrEqual", [gap, slack]), m.with("Less", gap, f64::INFINITY)]);
+    Ok(m.op("Or", [m.op("Equal", [x, y]), is_near]))
+}
+
+fn classify(m: &Machine, a: &Arguments) -> Outcome<ValueId> {
+    let x = a.this_as_float()?;
+    Ok(match a.name {
+        "isnan" => m.op("IsNaN", [x]),
+        "isinf" => m.with("Equal", m.op("Abs", [x]), f64::INFINITY),
+        "isfinite" => m.with("Less", m.op("Abs", [x]), f64::INFINITY),
+        "isposinf" => m.with("Equal", x, f64::INFINITY),
+        _ => m.with("Equal", x, f64::NEG_INFINITY),
+    })
+}
+
+fn choose(m: &Machine, a: &Arguments) -> Outcome<ValueId> {
+    let [yes, no] = a.promoted(["self", "other"])?;
+    Ok(m.choose(m.cast(a.tensor("condition")?, DType::Bool), yes, no))
+}
+
+fn triangle(m: &Machine, a: &Arguments) -> Outcome<ValueId> {
+    let x = a.this()?;
+    let is_kept = compare(
+        m,
+        if a.name == "triu" { "ge" } else { "le" },
+        diagonals(m, m.extent(x, -2), m.extent(x, -1)),
+        a.size("diagonal")?,
+    );
+    Ok(m.choose(is_kept, x, m.as_type(&Value::Int(0), m.type_of(x)?)?))
+}
+
+/// A matrix whose elements say how far above the main diagonal they are.
+pub fn diagonals(m: &Machine, rows: ValueId, columns: ValueId) -> ValueId {
+    m.sub(m.iota(columns), m.unsqueeze(m.iota(rows), &[1]))
+}

@@ -1,0 +1,125 @@
+//! Normalizations.
+
+use super::Arguments;
+use super::reductions::vector_norm;
+use crate::graph::{DType, ValueId};
+use crate::torchscript::machine::{Machine, Outcome, require};
+
+operators! {
+    "batch_norm" "self weight bias running_mean running_var training momentum eps cudnn_enabled" => batch,
+    "instance_norm" "self weight bias running_mean running_var use_input_stats momentum eps cudnn_enabled" => instance,
+    "group_norm" "self num_groups weight=None bias=None eps=1e-5 cudnn_enabled=True" => group,
+    "layer_norm" "self normalized_shape weight=None bias=None eps=1e-5 cudnn_enable=True" =>
+        |m, a| layer(m, a.this()?, a.items("normalized_shape")?.len() as i64, [a.optional("weight")?, a.optional("bias")?], a.float("eps")?),
+    "rms_norm" "self normalized_shape weight=None eps=None" => root_mean_square,
+    "_weight_norm" "self g dim=0" => weight,
+    "cosine_similarity" "self other dim=1 eps=1e-8" => cosine_similarity,
+}
+
+/// The argument, or else `default` for each channel of `x`.
+fn per_channel(m: &Machine, a: &Arguments, name: &str, x: ValueId, default: f64) -> Outcome<ValueId> {
+    if a.has(name) { a.like(name, x) } else { Ok(filled(m, x, default, &[m.extent(x, 1)])) }
+}
+
+fn filled(m: &Machine, like: ValueId, value: f64, sizes: &[ValueId]) -> ValueId {
+    m.op("Expand", [m.like(like, value), m.vector(sizes)])
+}
+
+fn with_saved_statistics(m: &Machine, a: &Arguments) -> Outcome<ValueId> {
+    let x = a.this()?;
+    let operands = [
+        x,
+        per_channel(m, a, "weight", x, 1.0)?,
+        per_channel(m, a, "bias", x, 0.0)?,
+        a.like("running_mean", x)?,
+        a.like("running_var", x)?,
+    ];
+    Ok(m.op_with("BatchNormalization", operands, [("epsilon", a.float("eps")?.into())]))
+}
+
+fn batch(m: &Machine, a: &Arguments) -> Outcome<ValueId> {
+    if !a.flag("training")? {
+        return with_saved_statistics(m, a);
+    }
+    require(!a.has("running_mean"), "training on; call eval() before saving the model")?;
+    let x = a.this()?;
+    let axes: Vec<_> = (0..m.rank_of(x)?).filter(|&axis| axis != 1).collect();
+    let centred = m.sub(x, m.reduce("ReduceMean", x, &axes, true));
+    affine(m, a, unit_power(m, centred, &axes, a.float("eps")?))
+}
+
+fn instance(m: &Machine, a: &Arguments) -> Outcome<ValueId> {
+    if !a.flag("use_input_stats")? {
+        return with_saved_statistics(m, a);
+    }
+    let x = a.this()?;
+    let operands = [x, per_channel(m, a, "weight", x, 1.0)?, per_channel(m, a, "bias", x, 0.0)?];
+    Ok(m.op_with("InstanceNormalization", operands, [("epsilon", a.float("eps")?.into())]))
+}
+
+/// The spatial axes stay apart, since TensorRT 8 cannot merge dynamic ones.
+fn group(m: &Machine, a: &Arguments) -> Outcome<ValueId> {
+    let (x, groups) = (a.this()?, a.size("num_groups")?);
+    let sizes = m.extents(x)?;
+    let [batch, channels, spatial @ ..] = &sizes[..] else { return Err("fewer than two dimensions".into()) };
+    let grouped = m.reshape_to(x, &[&[*batch, groups, m.div(*channels, groups)], spatial].concat());
+    let axes: Vec<_> = (2..=sizes.len() as i64).collect();
+    let centred = m.sub(grouped, m.reduce("ReduceMean", grouped, &axes, true));
+    affine(m, a, m.reshape_to(unit_power(m, centred, &axes, a.float("eps")?), &sizes))
+}
+
+fn unit_power(m: &Machine, x: ValueId, axes: &[i64], epsilon: f64) -> ValueId {
+    let dtype = m.dtype(x).unwrap_or(DType::F32);
+    let wide = if dtype == DType::F64 { x } else { m.cast(x, DType::F32) };
+    let power = m.reduce("ReduceMean", m.mul(wide, wide), axes, true);
+    m.cast(m.div(wide, m.op("Sqrt", [m.with("Add", power, epsilon)])), dtype)
+}
+
+fn affine(m: &Machine, a: &Arguments, x: ValueId) -> Outcome<ValueId> {
+    let mut steps = [("Mul", "weight"), ("Add", "bias")].into_iter().filter(|(_, name)| a.has(name));
+    steps.try_fold(x, |x, (op, name)| {
+        Ok(m.op(op, [x, m.with_trailing_axes(a.like(name, x)?, m.rank_of(x)? - 2)]))
+    })
+}
+
+/// Over the last `count` axes.
+pub fn layer(
+    m: &Machine,
+    x: ValueId,
+    count: i64,
+    [weight, bias]: [Option<ValueId>; 2],
+    epsilon: f64,
+) -> Outcome<ValueId> {
+    let (dtype, sizes) = (m.type_of(x)?, (-count..0).map(|axis| m.extent(x, axis)).collect::<Vec<_>>());
+    let [weight, bias] = [(weight, 1.0), (bias, 0.0)].map(|(given, default)| {
+        given.map_or_else(|| filled(m, x, default, &sizes), |given| m.cast(given, dtype))
+    });
+    Ok(m.op_with(
+        "LayerNormalization",
+        [x, weight, bias],
+        [("axis", (-count).into()), ("epsilon", epsilon.into())],
+    ))
+}
+
+fn root_mean_square(m: &Machine, a: &Arguments) -> Outcome<ValueId> {
+    let (x, axes) = (a.this()?, (-(a.items("normalized_shape")?.len() as i64)..0).collect::<Vec<_>>());
+    let machine_epsilon = if m.type_of(x)? == DType::F64 { f64::EPSILON } else { f32::EPSILON.into() };
+    let unit = unit_power(m, x, &axes, if a.has("eps") { a.float("eps")? } else { machine_epsilon });
+    if a.has("weight") { Ok(m.mul(unit, a.like("weight", x)?)) } else { Ok(unit) }
+}
+
+fn weight(m: &Machine, a: &Arguments) -> Outcome<ValueId> {
+    let (direction, kept) = (a.this()?, a.int("dim")?);
+    // Here -1 means that no axis is kept.
+    let kept = if kept == -1 { kept } else { a.axis("dim", direction)? };
+    let axes: Vec<_> = (0..m.rank_of(direction)?).filter(|&axis| axis != kept).collect();
+    Ok(m.mul(direction, m.div(a.tensor("g")?, vector_norm(m, direction, 2.0, &axes, true))))
+}
+
+fn cosine_similarity(m: &Machine, a: &Arguments) -> Outcome<ValueId> {
+    let [x, y] = a.promoted(["self", "other"])?;
+    let (x, y) = (m.expand_as(x, y), m.expand_as(y, x));
+    let (axes, least) = (a.axes("dim", x)?, a.float("eps")?);
+    let unit = |x| m.div(x, m.with("Max", vector_norm(m, x, 2.0, &axes, true), least));
+    Ok(m.reduce("ReduceSum", m.mul(unit(x), unit(y)), &axes, false))
+}

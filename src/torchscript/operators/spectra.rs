@@ -1,0 +1,72 @@
+//! The short-time Fourier transform that speech models start with, and what they do with its result.
+
+use std::f64::consts::TAU;
+
+use super::{Arguments, Returned, arithmetic};
+use crate::graph::{Tensor, ValueId};
+use crate::torchscript::machine::{Machine, Outcome, Value, require};
+
+/// The kernel takes the square of this in memory.
+const MOST_POINTS: i64 = 4096;
+
+operators! {
+    "stft" "self n_fft hop_length=None win_length=None window=None normalized=False onesided=None return_complex=None align_to_window=None" => transform,
+    "view_as_real" "self:complex" => |_, a| Ok(pairs(a)),
+    "real imag" "self:complex" => |m, a| Ok(m.gather(pairs(a), -1, m.int((a.name == "imag").into()))),
+    "abs" "self:complex" => |m, a| Ok(m.reduce("ReduceL2", pairs(a), &[-1], false)),
+    "angle" "self:complex" => |m, a| Ok(arithmetic::angle(m, m.gather(pairs(a), -1, m.int(1)), m.gather(pairs(a), -1, m.int(0)))),
+    "size" "self:complex dim" => |m, a| m.number_in(m.extent(m.gather(pairs(a), -1, m.int(0)), a.int("dim")?)),
+    "reshape view" "self:complex shape:list" => |m, a| Ok(Value::Complex(m.reshape_to(pairs(a), &[a.sizes("shape")?, vec![m.int(2)]].concat()))),
+}
+
+fn pairs(a: &Arguments) -> ValueId {
+    let Value::Complex(pairs) = a.value("self") else { unreachable!("the parameter's kind") };
+    *pairs
+}
+
+/// As a convolution, which every target has.
+fn transform(m: &Machine, a: &Arguments) -> Outcome<Returned> {
+    let (x, points) = (a.this()?, a.int("n_fft")?);
+    require(
+        (1..=MOST_POINTS).contains(&points) && !a.flag("align_to_window")?,
+        "this many points, or align_to_window",
+    )?;
+    let setting = |name, default| if a.has(name) { a.int(name) } else { Ok(default) };
+    let (hop, length, bins) = (
+        setting("hop_length", points / 4)?,
+        setting("win_length", points)?,
+        if setting("onesided", 1)? == 1 { points / 2 + 1 } else { points },
+    );
+    let gain = if a.flag("normalized")? { (points as f64).powf(-0.5) } else { 1.0 };
+    let wave = |row: i64| {
+        (0..points).map(move |point| {
+            let (sine, cosine) = (-TAU * (row / 2 * point % points) as f64 / points as f64).sin_cos();
+            gain * if row % 2 == 0 { cosine } else { sine }
+        })
+    };
+    require(m.type_of(x)?.is_float(), "integers")?;
+    let waves = m.constant(Tensor::from_floats(
+        m.type_of(x)?,
+        vec![2 * bins as usize, 1, points as usize],
+        (0..2 * bins).flat_map(wave),
+    ));
+    let window = if a.has("window") {
+        a.like("window", x)?
+    } else {
+        m.op("Expand", [m.like(x, 1.0), m.ints(&[length])])
+    };
+    let before = (points - length) / 2;
+    let kernel = m.mul(waves, m.op("Pad", [window, m.ints(&[before, points - length - before])]));
+    let spectrum = super::convolutions::batched(m, x, 2, |x| {
+        let rows = m.op_with(
+            "Conv",
+            [m.unsqueeze(x, &[1]), kernel],
+            [("kernel_shape", vec![points].into()), ("strides", vec![hop].into())],
+        );
+        Ok(m.transpose(
+            m.reshape_to(rows, &[m.extent(rows, 0), m.int(bins), m.int(2), m.extent(rows, 2)]),
+            &[0, 1, 3, 2],
+        ))
+    })?;
+    Ok(if a.flag("return_complex")? { Value::Complex(spectrum).into() } else { spectrum.into() })
+}
