@@ -58,7 +58,7 @@ fn module(json: &Value, tensors: &[usize], attributes: &[usize], pickle: &mut Pi
 }
 
 fn view(tensor: &Value) -> Option<View> {
-    let numbers = |key: &str| list(&tensor[key]).map(number).collect();
+    let numbers = |key: &str| list(&tensor[key]).map(number).collect::<Option<_>>();
     Some(View {
         dtype: dtype(tensor["dataType"].as_str()?).filter(|_| tensor["isQuantized"] != true)?,
         key: tensor["data"]["key"].as_str()?.into(),

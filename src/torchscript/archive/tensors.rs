@@ -67,7 +67,7 @@ pub fn describe(pickle: &Pickle, id: usize) -> Option<View> {
     };
     // The device comes next, and does not affect the bytes.
     let &[_, class, key, ..] = pickle.tuple(*storage)? else { return None };
-    let sizes = |id| pickle.tuple(id)?.iter().map(|&size| pickle.size(size)).collect();
+    let sizes = |id| pickle.tuple(id)?.iter().map(|&size| pickle.size(size)).collect::<Option<_>>();
     Some(View {
         dtype: dtype(pickle.text(class)?.rsplit('.').next()?.strip_suffix("Storage")?)?,
         key: pickle.text(key)?.into(),
