@@ -27,7 +27,6 @@ TIMM = """coat_tiny convmixer_768_32 convnextv2_atto crossvit_tiny_240 cspresnet
 TEXT: dict[str, dict[str, Any]] = {
     "albert": TINY | {"embedding_size": 16},
     "bart": SEQ2SEQ | {"use_cache": False},
-    "bloom": {"hidden_size": 32, "n_layer": 2, "n_head": 4, "use_cache": False},
     "deberta-v2": TINY | {"relative_attention": True, "position_buckets": 8, "pos_att_type": ["p2c", "c2p"]},
     "distilbert": {"dim": 32, "n_layers": 2, "n_heads": 4, "hidden_dim": 48},
     "electra": TINY,
@@ -55,8 +54,6 @@ SPANDREL: dict[str, dict[str, Any]] = {
     "DAT": {"embed_dim": 32, "depth": [2], "num_heads": [2]},
     "ESRGAN": {"num_filters": 16, "num_blocks": 2},
     "HAT": {"embed_dim": 30, "depths": [2], "num_heads": [3], "window_size": 8, "upsampler": "pixelshuffle"},
-    "NAFNet": {"width": 8, "enc_blk_nums": [1, 1], "dec_blk_nums": [1, 1]},
-    "OmniSR": {"num_feat": 32},
     "RealCUGAN.UpCunet2x": {},
     "SAFMN": {"dim": 16, "n_blocks": 2},
     "SCUNet": {"config": 7 * [1]},
@@ -112,4 +109,4 @@ def architectures() -> Iterator[Architecture]:
     for kind, (settings, shape) in OTHERS.items():
         yield Architecture(f"transformers-{kind}", partial(HiddenState, kind, settings), shape)
     for name, settings in SPANDREL.items():
-        yield Architecture(f"spandrel-{name}", partial(restoration, name, settings), (1, 3, 64, 64))
+        yield Architecture(f"spandrel-{name}", partial(restoration, name, settings), (2, 3, 64, 64))
