@@ -37,11 +37,13 @@ def save(architecture: Architecture, folder: Path) -> None:
         if values.is_floating_point() and values.min() == values.max():
             values += 0.1 * torch.rand_like(values)
     for norm in (module for module in model.modules() if isinstance(module, torch.nn.modules.batchnorm._BatchNorm)):
-        norm.train().momentum = 0.9
-    model(sample(architecture, model))
+        norm.train().momentum = 1.0
+    model(torch.cat([sample(architecture, model) for _ in range(3)]))
     model.eval()
     x = sample(architecture, model)
     outputs = [leaf.numpy() for leaf in tree_leaves(model(x.clone())) if leaf is not None]
+    if np.linalg.norm(outputs[0][0] - outputs[0][1]) < 10 * MOST_RELATIVE_ERROR * np.linalg.norm(outputs[0][0]):
+        raise ValueError(f"{architecture.name} all but ignores its input, so a comparison would show nothing")
     if architecture.is_scripted:
         module = script(model)
     else:

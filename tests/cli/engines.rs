@@ -108,6 +108,16 @@ fn a_shape_tensor_gets_values_in_its_profile() {
 }
 
 #[test]
+fn an_archive_of_pytorch_1_2_builds() {
+    let project = with_rtx(DENSE);
+    project.write("model.pt", std::fs::read(fixture("torchscript/torch1.2_cuda/model.pt")).unwrap());
+    project
+        .kiln(&format!("convert model.pt {RTX} --min-shapes input:1x4x18x2 --max-shapes input:4x32x18x2"))
+        .exits(0);
+    assert_eq!(project.json("model.engine.json")["inputs"][0]["shape"], json!([-1, -1, 18, 2]));
+}
+
+#[test]
 fn a_compute_capability_changes_the_engine() {
     let project = with_rtx(DENSE);
     let digest = |options| project.convert(&format!("{RTX} {options}"))["artifact"]["sha256"].clone();

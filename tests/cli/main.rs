@@ -8,3 +8,4 @@ mod engines;
 mod machine;
 mod stand_in;
 mod support;
+mod torchscript;

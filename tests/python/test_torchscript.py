@@ -88,14 +88,29 @@ def test_a_trace_gives_names_types_and_shapes(kiln, tmp_path):
     assert results["halves"].tolist() == [1, 1.5, 2]
 
 
-@pytest.mark.parametrize(("version", "quotients", "filler"), [(3, [0, 0, 1], "f"), (4, [0, 0.5, 1], "f"), (5, [0, 0.5, 1], "i")])
-def test_an_operator_means_what_it_did_in_the_archive_s_version(version, quotients, filler, kiln, tmp_path):
-    code = b"class Traced(Module):\n  def forward(self, ids: Tensor):\n    return (torch.div(ids, 2), torch.full([1], 7))\n"
+def run_code(result, version, kiln, tmp_path):
+    """Gives traced.pt another `forward` and another version."""
+    code = f"class Traced(Module):\n  def forward(self, ids: Tensor):\n    return {result}\n".encode()
 
     def edit(name, data):
         return code if name.endswith(".py") else b"%d\n" % version if name.endswith("/version") else data
 
     source = edited(FOLDER / "traced.pt", tmp_path / "old.pt", edit)
     assert convert(kiln, source, tmp_path / "out.onnx", "--no-cache")["error"] is None
-    results = run_model(tmp_path / "out.onnx", {"ids": np.arange(3)})
-    assert (results["output_0"].tolist(), results["output_1"].dtype.kind) == (quotients, filler)
+    return run_model(tmp_path / "out.onnx", {"ids": np.arange(3)})["output_0"]
+
+
+@pytest.mark.parametrize(
+    ("result", "version", "right"),
+    [
+        ("torch.div(ids, 2)", 3, np.int64([0, 0, 1])),
+        ("torch.div(ids, 2)", 4, np.float32([0, 0.5, 1])),
+        ("torch.true_divide(ids, 2)", 3, np.float32([0, 0.5, 1])),
+        ("torch.full(ops.prim.shape(ids), 7)", 4, np.float32([7, 7, 7])),
+        ("torch.full(ops.prim.shape(ids), 7)", 5, np.int64([7, 7, 7])),
+        ("torch.linspace(0, 99)", 7, np.arange(100, dtype=np.float32)),
+        ("torch.ger(ids, ids)", 3, np.outer(np.arange(3), np.arange(3))),
+    ],
+)
+def test_an_operator_means_what_it_did_in_an_old_archive(result, version, right, kiln, tmp_path):
+    np.testing.assert_array_equal(run_code(result, version, kiln, tmp_path), right, strict=True)

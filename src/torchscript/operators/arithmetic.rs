@@ -7,10 +7,10 @@ use crate::graph::{DType, ValueId};
 use crate::torchscript::machine::{Machine, Outcome, unsupported};
 
 operators! {
-    "add sub subtract" "self:any other alpha=1" => |m, a| scaled_sum(m, a, ["self", "other"]),
+    "add sub" "self:any other alpha=1" => |m, a| scaled_sum(m, a, ["self", "other"]),
     "rsub" "self other alpha=1" => |m, a| scaled_sum(m, a, ["other", "self"]),
-    "mul multiply" "self:any other" => |m, a| a.promoted(["self", "other"]).map(|operands| unless_bool(m, "Mul", "And", operands)),
-    "div divide true_divide" "self:any other * rounding_mode=None" => divide,
+    "mul" "self:any other" => |m, a| a.promoted(["self", "other"]).map(|operands| unless_bool(m, "Mul", "And", operands)),
+    "div true_divide" "self:any other * rounding_mode=None" => divide,
     "floor_divide" "self:any other" => |m, a| a.promoted(["self", "other"]).and_then(|[x, y]| floor_divide(m, x, y)),
     "remainder" "self:any other" => |m, a| a.promoted(["self", "other"]).and_then(|[x, y]| remainder(m, x, y)),
     "fmod" "self other" => |m, a| a.promoted(["self", "other"]).and_then(|[x, y]| truncated_remainder(m, x, y)),
@@ -18,7 +18,7 @@ operators! {
     "square" "self" => |m, a| a.this().map(|x| m.mul(x, x)),
     "minimum min" "self other:tensor" => |m, a| a.promoted(["self", "other"]).map(|operands| unless_bool(m, "Min", "And", operands)),
     "maximum max" "self other:tensor" => |m, a| a.promoted(["self", "other"]).map(|operands| unless_bool(m, "Max", "Or", operands)),
-    "clamp clip clamp_min" "self min=None max=None" => clamp,
+    "clamp clamp_min" "self min=None max=None" => clamp,
     "clamp_max" "self max" => clamp,
     "neg abs sign" "self" => |m, a| Ok(m.op(&capitalized(a.name), [a.this()?])),
     "floor ceil round trunc" "self" => rounded,

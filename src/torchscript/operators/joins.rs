@@ -6,7 +6,7 @@ use crate::graph::{DType, ValueId};
 use crate::torchscript::machine::{Machine, Outcome, Value, require, unsupported};
 
 operators! {
-    "cat concat concatenate" "tensors dim=0" => concatenate,
+    "cat" "tensors dim=0" => concatenate,
     "stack" "tensors dim=0" => stack,
     "hstack vstack" "tensors" => stack_along,
     "repeat tile" "self repeats" => repeat,

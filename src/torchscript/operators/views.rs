@@ -23,10 +23,10 @@ operators! {
     "squeeze" "self dim=None" => squeeze,
     "unsqueeze" "self dim" => unsqueeze,
     "permute" "self dims" => |m, a| permute(m, a.handle("self")?, a.axes("dims", a.this()?)?),
-    "transpose swapaxes swapdims" "self dim0 dim1" => |m, a| swap(m, a, a.int("dim0")?, a.int("dim1")?),
+    "transpose" "self dim0 dim1" => |m, a| swap(m, a, a.int("dim0")?, a.int("dim1")?),
     "t numpy_T" "self" => |m, a| permute(m, a.handle("self")?, (0..m.rank_of(a.this()?)?).rev().collect()),
     "mT" "self" => |m, a| swap(m, a, -2, -1),
-    "movedim moveaxis" "self source destination" => move_axes,
+    "movedim" "self source destination" => move_axes,
     "expand broadcast_to" "self size * implicit=False" => |m, a| expand(m, a.handle("self")?, a.sizes("size")?),
     "expand_as" "self other" => |m, a| expand(m, a.handle("self")?, m.extents(a.tensor("other")?)?),
 }
