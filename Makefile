@@ -7,10 +7,11 @@ MODELS ?= target/models
 DEBUG = target/debug/kiln
 RELEASE = target/release/kiln
 RTX = target/tmp/rtx-1.7
+BENCHED = $(addprefix $(MODELS)/,swinir resnet18 minilm swin_t distilgpt2)
 PYTEST = $(VENV)/bin/python -m pytest
 export PYTHONPATH = scripts
 
-.PHONY: demo test lint test-models test-gpu bench bench-gpu debug release
+.PHONY: demo test lint test-models test-gpu sweep bench bench-gpu debug release
 
 demo: debug
 	$(DEBUG) setup tensorrt-rtx --dir $(RTX)
@@ -37,8 +38,12 @@ test-models: release $(VENV)/for-benches
 test-gpu: release $(VENV)/for-tests
 	KILN=$(RELEASE) KILN_MODELS=$(MODELS) $(PYTEST) -m gpu
 
+sweep: release $(VENV)/for-benches
+	$(VENV)/bin/python scripts/sweep_torchscript.py $(RELEASE) target/sweep
+
 bench: release $(MODELS)
-	$(VENV)/bin/python benches/peers.py $(RELEASE) $(addprefix $(MODELS)/,swinir resnet18 minilm swin_t distilgpt2)
+	$(VENV)/bin/python benches/peers.py $(RELEASE) $(BENCHED)
+	$(VENV)/bin/python benches/peers.py $(RELEASE) $(BENCHED) --torchscript
 
 bench-gpu: release $(MODELS)
 	$(VENV)/bin/python benches/builds.py $(RELEASE) $(addprefix $(MODELS)/,resnet18 lstm vit_tiny minilm swinir)

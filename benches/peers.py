@@ -1,5 +1,5 @@
 #!/usr/bin/env python3
-"""Time kiln beside other tools that fold ONNX models, as whole processes. Prints a Markdown table."""
+"""Time kiln beside other tools that fold or export ONNX models, as whole processes. Prints a Markdown table."""
 
 import argparse
 import subprocess
@@ -25,8 +25,11 @@ class Result(NamedTuple):
 
 def commands(kiln: Path, model: Path) -> dict[str, list[str | Path]]:
     """Each writes out.onnx in an empty folder, so kiln's cache is cold."""
+    ours: list[str | Path] = [kiln, "convert", model, "-o", "out.onnx", "--cache-dir", "cache"]
+    if model.suffix == ".pt":
+        return {"kiln": ours, "PyTorch": [sys.executable, Path(__file__).resolve().with_name("torch_export.py"), model]}
     return {
-        "kiln": [kiln, "convert", model, "-o", "out.onnx", "--cache-dir", "cache"],
+        "kiln": ours,
         "onnxslim": [TOOLS / "onnxslim", model, "out.onnx"],
         "onnxsim": [TOOLS / "onnxsim", model, "out.onnx"],
         "Polygraphy": [TOOLS / "polygraphy", "surgeon", "sanitize", "--fold-constants", model, "-o", "out.onnx"],
@@ -52,17 +55,19 @@ def measure(command: list[str | Path]) -> Result:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("kiln", type=Path)
-    parser.add_argument("cases", nargs="+", type=Path, help="folders with a model.onnx")
+    parser.add_argument("cases", nargs="+", type=Path, help="folders with a model.onnx and a model.pt")
+    parser.add_argument("--torchscript", action="store_true", help="convert model.pt, beside PyTorch")
     parser.add_argument("--runs", type=int, default=3, help="the fastest counts")
     arguments = parser.parse_args()
-    print("| Model | MB, nodes | kiln | onnxslim | onnxsim | Polygraphy | Speed-up |\n" + "|---" * 7 + "|")
     for folder in arguments.cases:
-        model = (folder / "model.onnx").resolve()
-        tools = commands(arguments.kiln.resolve(), model).values()
-        rounds = [[measure(command) for command in tools] for _ in range(arguments.runs)]
+        model = (folder / ("model.pt" if arguments.torchscript else "model.onnx")).resolve()
+        tools = commands(arguments.kiln.resolve(), model)
+        if folder is arguments.cases[0]:
+            print(f"| Model | MB | {' | '.join(tools)} | Speed-up |\n" + "|---" * (len(tools) + 3) + "|")
+        rounds = [[measure(command) for command in tools.values()] for _ in range(arguments.runs)]
         ours, *peers = (min(results) for results in zip(*rounds, strict=True))
-        size = f"{model.stat().st_size / 1e6:.0f}, {count_nodes(model)}"
-        cells = [folder.name, size, ours, *peers, f"{min(peers).seconds / ours.seconds:.0f}x"]
+        speed_up = f"{min(peers).seconds / ours.seconds:.0f}x"
+        cells = [folder.name, round(model.stat().st_size / 1e6), ours, *peers, speed_up]
         print(f"| {' | '.join(map(str, cells))} |", flush=True)
 
 

@@ -1,5 +1,5 @@
 #!/usr/bin/env python3
-"""Export real architectures as cases, for the benchmarks and the GPU tests.
+"""Export real architectures as cases with a traced model.pt beside model.onnx.
 
 The text models are downloaded from Hugging Face, and the others get seeded weights.
 """
@@ -15,6 +15,7 @@ import torch
 import torchvision
 import transformers
 from spandrel.architectures.SwinIR import SwinIR
+from torch.jit._trace import trace
 
 from cases import POINTS
 
@@ -93,6 +94,7 @@ def export(name: str, folder: Path, dynamo: bool = False) -> None:
     axes = {axis: size for axis, size in enumerate(recipe.shape) if isinstance(size, str)}
     example = tuple(torch.ones(shapes["opt"], dtype=torch.int64 if ranges else torch.float32) for _ in inputs)
     folder.mkdir(parents=True, exist_ok=True)
+    trace(model, example, check_trace=False).save(folder / "model.pt")
     options = (
         {"dynamic_shapes": len(inputs) * (axes,)}
         if dynamo

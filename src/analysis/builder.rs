@@ -63,6 +63,12 @@ impl<'a> Builder<'a> {
         shape[crate::operators::axis_index(axis, shape.len())?].known()?.try_into().ok()
     }
 
+    /// The first result that is certain to fail, and why.
+    pub fn fault(&self) -> Option<String> {
+        let analysis = self.analysis.borrow();
+        analysis.fault.as_ref().map(|super::Fault(id, why)| format!("`{}`: {why}", self.values()[*id].name))
+    }
+
     /// A value that is yet to be defined.
     pub fn value(&self, role: &str) -> ValueId {
         self.values.borrow_mut().add(format!("{}/{role}", self.scope.borrow()))

@@ -51,7 +51,8 @@ fn softmax(call: &Call, values: Vec<f64>, finish: fn(f64) -> f64) -> Option<Vec<
     let flattens = call.opset < 13;
     let axis = axis_index(call.node.int("axis").unwrap_or(if flattens { 1 } else { -1 }), shape.len())?;
     if flattens {
-        shape[axis] = shape.split_off(axis + 1).into_iter().product::<usize>() * shape[axis];
+        let inner: usize = shape.split_off(axis + 1).into_iter().product();
+        shape[axis] *= inner;
     }
     let mut values = ArrayD::from_shape_vec(shape, values).ok()?;
     for mut lane in values.lanes_mut(Axis(axis)) {

@@ -64,7 +64,7 @@ pub fn infer(site: &Site) -> Inferred<Vec<Shape>> {
         "Attention" => products::attention(site)?,
         "GRU" | "LSTM" | "RNN" => return products::recurrent(site),
 
-        "Conv" | "ConvInteger" => windows::conv(site, 1)?,
+        "Conv" | "ConvInteger" | "DeformConv" => windows::conv(site, 1)?,
         "QLinearConv" => windows::conv(site, 3)?,
         "ConvTranspose" => windows::conv_transpose(site)?,
         "AveragePool" | "LpPool" | "MaxPool" => return windows::pool(site).map(|shape| vec![shape; 2]),

@@ -9,9 +9,11 @@ impl Machine<'_> {
     }
 
     pub fn rank_of(&self, x: ValueId) -> Outcome<i64> {
-        Ok(self
-            .rank(x)
-            .ok_or("a tensor whose shape cannot be worked out; the model may not take these input sizes")?)
+        let cause = || match self.fault() {
+            Some(fault) => format!("inputs of sizes that the model does not take ({fault})"),
+            None => "a tensor whose shape cannot be worked out".into(),
+        };
+        self.rank(x).ok_or_else(|| super::Halt::Unsupported(cause()))
     }
 
     pub fn int(&self, value: i64) -> ValueId {

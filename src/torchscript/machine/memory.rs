@@ -26,6 +26,9 @@ pub enum Role {
     Computed,
     /// A Python number that tracing has stored as a tensor. It must not widen what it meets.
     Wrapped,
+    /// Shared with a complex tensor, which writes do not reach.
+    Frozen,
+
     /// Part of the module, and perhaps in one storage with others.
     Saved {
         is_shared: bool,
@@ -183,6 +186,7 @@ impl Machine<'_> {
                 self.set(handle, Cell::View(View { last_seen: (whole, value), ..view.clone() }));
             }
             Cell::Memory(memory) => {
+                require(memory.role != Role::Frozen, "a write to memory that a complex tensor shares")?;
                 if let Role::Saved { is_shared } = memory.role {
                     require(!is_shared, "a write to a weight that shares its storage with another")?;
                     let name = &self.values()[memory.value].name;
@@ -201,6 +205,15 @@ impl Machine<'_> {
             _ => {}
         }
         Ok(())
+    }
+
+    /// Reads a tensor, and refuses all later writes to its memory.
+    pub fn freeze(&self, handle: Handle) -> Outcome<ValueId> {
+        let root = self.heap.borrow().root(handle);
+        if let Cell::Memory(memory) = self.heap.borrow_mut().get_mut(root) {
+            memory.role = Role::Frozen;
+        }
+        self.read(handle)
     }
 
     /// Makes a tensor into a view of what it was, as `unsqueeze_` does.

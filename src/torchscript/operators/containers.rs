@@ -46,6 +46,8 @@ operators! {
     "RaiseException" "message ..." => |m, a| Err::<Value, _>(Halt::Raised(show(m, a.value("message")))),
     "print warn set_grad_enabled" "... stacklevel=None" => |_, _| Ok(Value::None),
     "is_grad_enabled is_autocast_enabled is_autocast_cpu_enabled" "..." => |_, _| Ok(Value::Bool(false)),
+    "sorted" "self:list" => sorted,
+    "index" "self:list other" => index_of,
 }
 
 fn dict(m: &Machine, entries: Vec<(Value, Value)>) -> Value {
@@ -284,4 +286,20 @@ fn show(m: &Machine, value: &Value) -> String {
         }
         _ => "?".into(),
     }
+}
+
+fn sorted(m: &Machine, a: &Arguments) -> Outcome<Value> {
+    let mut keyed: Vec<_> =
+        a.items("self")?.into_iter().map(|item| Ok((m.known_float(&item)?, item))).collect::<Outcome<_>>()?;
+    keyed.sort_by(|(a, _), (b, _)| a.total_cmp(b));
+    Ok(m.list(keyed.into_iter().map(|(_, item)| item).collect()))
+}
+
+fn index_of(m: &Machine, a: &Arguments) -> Outcome<Value> {
+    for (index, item) in (0..).zip(a.items("self")?) {
+        if m.known_int(&are_equal(m, &item, a.value("other"))?)? != 0 {
+            return Ok(Value::Int(index));
+        }
+    }
+    Err(Halt::Raised("an item is not in a list".into()))
 }

@@ -2,7 +2,7 @@
 
 use super::Arguments;
 use super::arguments::DTYPES;
-use crate::graph::DType;
+use crate::graph::{DType, ValueId};
 use crate::torchscript::machine::{Layout, Machine, Outcome, Value, require};
 
 const CONTIGUOUS_FORMAT: Value = Value::Int(0);
@@ -23,6 +23,8 @@ operators! {
     "device" "value ..." => |_, _| Ok(Value::Device),
     "type" "self:device" => |_, _| Ok(Value::Str("cpu".into())),
     "layout" "self" => |_, _| Ok(Value::Int(0)),
+    "fake_quantize_per_tensor_affine" "self scale zero_point quant_min quant_max" => fake_quantize,
+    "fake_quantize_per_channel_affine" "self scale zero_point axis quant_min quant_max" => fake_quantize,
 }
 
 pub fn convert(m: &Machine, a: &Arguments, name: &str, dtype: Option<DType>) -> Outcome<Value> {
@@ -67,4 +69,21 @@ fn to_list(m: &Machine, a: &Arguments) -> Outcome<Value> {
     let length = m.fixed_extent(x, 0)?;
     require(m.rank_of(x)? == 1 && length <= MOST_ITEMS, "anything but a short vector")?;
     Ok(m.list((0..length).map(|index| m.number_in(m.gather(x, 0, m.int(index)))).collect::<Outcome<_>>()?))
+}
+
+/// As the pair of nodes that tells a builder of INT8.
+fn fake_quantize(m: &Machine, a: &Arguments) -> Outcome<ValueId> {
+    let (x, limits) = (a.this()?, (a.int("quant_min")?, a.int("quant_max")?));
+    let dtype = [DType::I8, DType::U8]
+        .into_iter()
+        .find(|dtype| dtype.limits() == Some((limits.0.into(), limits.1.into())));
+    let operands = [
+        m.as_type(a.value("scale"), DType::F32)?,
+        m.as_type(a.value("zero_point"), dtype.ok_or("limits other than those of 8 bits")?)?,
+    ];
+    let axis = a.has("axis").then(|| a.axis("axis", x)).transpose()?;
+    let [scale, zero] =
+        operands.map(|operand| if axis.is_some() { operand } else { m.reshape(operand, &[]) });
+    let step = |op, x| m.op_with(op, [x, scale, zero], axis.map(|axis| ("axis", axis.into())));
+    Ok(step("DequantizeLinear", step("QuantizeLinear", x)))
 }

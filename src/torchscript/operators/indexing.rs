@@ -26,6 +26,7 @@ operators! {
     "bucketize" "self boundaries * out_int32=False right=False" => bucketize,
     "flip" "self dims" => flip,
     "roll" "self shifts dims=None" => roll,
+    "searchsorted" "boundaries self * out_int32=False right=False" => bucketize,
 }
 
 /// One row for each axis.
@@ -211,6 +212,7 @@ fn one_hot(m: &Machine, a: &Arguments) -> Outcome<ValueId> {
 
 fn bucketize(m: &Machine, a: &Arguments) -> Outcome<ValueId> {
     let [x, boundaries] = a.promoted(["self", "boundaries"])?;
+    let boundaries = if m.rank_of(boundaries)? > 1 { m.unsqueeze(boundaries, &[-2]) } else { boundaries };
     let is_past = m
         .op(if a.flag("right")? { "GreaterOrEqual" } else { "Greater" }, [m.unsqueeze(x, &[-1]), boundaries]);
     Ok(m.reduce(

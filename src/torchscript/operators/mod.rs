@@ -78,6 +78,8 @@ static BY_NAME: LazyLock<FxHashMap<&str, Vec<&Operator>>> = LazyLock::new(|| {
     for operator in PYTHON.into_iter().chain(FAMILIES.map(|(_, operators)| operators)).flatten() {
         operator.names.split_whitespace().for_each(|name| by_name.entry(name).or_default().push(operator));
     }
+    // A row for real tensors takes any value, and only then refuses a complex one.
+    by_name.values_mut().for_each(|rows| rows.sort_by_key(|row| !row.parameters.contains(":complex")));
     by_name
 });
 

@@ -57,7 +57,7 @@ fn run(
         _ => ("RNN", &[0]),
     };
     require(
-        initial.len() == 1 + usize::from(op == "LSTM") && directions[0].len() % 2 == 0,
+        initial.len() == 1 + usize::from(op == "LSTM") && directions[0].len().is_multiple_of(2),
         "these kinds of arguments",
     )?;
     let hidden = m.fixed_extent(directions[0][1], 1)?;

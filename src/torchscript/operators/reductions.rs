@@ -24,6 +24,7 @@ operators! {
     "sort argsort" "self dim=-1 descending=False * stable=None" => sort,
     "median" "self dim keepdim=False" => median,
     "diff" "self n=1 dim=-1 prepend=None append=None" => differences,
+    "cumprod" "self dim * dtype=None" => running_product,
 }
 
 /// No axes at all means every one.
@@ -153,5 +154,15 @@ fn differences(m: &Machine, a: &Arguments) -> Outcome<ValueId> {
     let parts =
         ["prepend", "self", "append"].into_iter().filter(|name| a.has(name)).map(|name| a.like(name, x));
     let all = m.concat(parts.collect::<Outcome<Vec<_>>>()?, axis);
-    Ok((0..times).fold(all, |x, _| m.op(op, [m.slice(x, axis, 1..i64::MAX), m.slice(x, axis, 0..-1)])))
+    Ok((0..times)
+        .fold(all, |x, _| m.op(op, [m.slice(x, axis, 1..i64::MAX), m.between(x, axis, m.int(0), m.int(-1))])))
+}
+
+/// ONNX has no CumProd at this opset, so each position takes the product of a masked copy of its row.
+fn running_product(m: &Machine, a: &Arguments) -> Outcome<ValueId> {
+    let x = widened(m, a)?;
+    let (axis, length) = (a.axis("dim", x)?, m.extent(x, a.axis("dim", x)?));
+    let is_earlier = m.with("LessOrEqual", super::comparisons::diagonals(m, length, length), 0.0);
+    let factors = m.choose(is_earlier, m.unsqueeze(m.swap_axes(x, axis, -1)?, &[-2]), m.like(x, 1.0));
+    m.swap_axes(m.reduce("ReduceProd", factors, &[-1], false), axis, -1)
 }

@@ -1,22 +1,31 @@
-//! The short-time Fourier transform that speech models start with, and what they do with its result.
+//! The short-time Fourier transform that speech models start with, and a little complex arithmetic.
 
 use std::f64::consts::TAU;
 
 use super::{Arguments, Returned, arithmetic};
 use crate::graph::{Tensor, ValueId};
-use crate::torchscript::machine::{Machine, Outcome, Value, require};
+use crate::torchscript::machine::{Cell, Handle, Layout, Machine, Memory, Outcome, Value, require};
 
 /// The kernel takes the square of this in memory.
 const MOST_POINTS: i64 = 4096;
 
 operators! {
     "stft" "self n_fft hop_length=None win_length=None window=None normalized=False onesided=None return_complex=None align_to_window=None" => transform,
-    "view_as_real" "self:complex" => |_, a| Ok(pairs(a)),
-    "real imag" "self:complex" => |m, a| Ok(m.gather(pairs(a), -1, m.int((a.name == "imag").into()))),
+    "view_as_real" "self:complex" => |m, a| frozen(m, pairs(a)),
+    "real imag" "self:complex" => |m, a| frozen(m, m.gather(pairs(a), -1, m.int((a.name == "imag").into()))),
     "abs" "self:complex" => |m, a| Ok(m.reduce("ReduceL2", pairs(a), &[-1], false)),
     "angle" "self:complex" => |m, a| Ok(arithmetic::angle(m, m.gather(pairs(a), -1, m.int(1)), m.gather(pairs(a), -1, m.int(0)))),
     "size" "self:complex dim" => |m, a| m.number_in(m.extent(m.gather(pairs(a), -1, m.int(0)), a.int("dim")?)),
     "reshape view" "self:complex shape:list" => |m, a| Ok(Value::Complex(m.reshape_to(pairs(a), &[a.sizes("shape")?, vec![m.int(2)]].concat()))),
+    "view_as_complex" "self" => |m, a| a.handle("self").and_then(|x| m.freeze(x)).map(Value::Complex),
+    "polar" "self angle" => polar,
+    "mul" "self:complex other:complex" => multiply,
+}
+
+/// A write to a part of a complex tensor would not reach the whole.
+fn frozen(m: &Machine, part: ValueId) -> Outcome<Handle> {
+    let handle = m.allocate(Cell::Memory(Memory::new(part, Layout::Unknown)));
+    m.freeze(handle).map(|_| handle)
 }
 
 fn pairs(a: &Arguments) -> ValueId {
@@ -69,4 +78,19 @@ fn transform(m: &Machine, a: &Arguments) -> Outcome<Returned> {
         ))
     })?;
     Ok(if a.flag("return_complex")? { Value::Complex(spectrum).into() } else { spectrum.into() })
+}
+
+fn complex(m: &Machine, parts: [ValueId; 2]) -> Value {
+    Value::Complex(m.concat(parts.map(|part| m.unsqueeze(part, &[-1])), -1))
+}
+
+fn polar(m: &Machine, a: &Arguments) -> Outcome<Value> {
+    let [radius, angle] = a.promoted(["self", "angle"])?;
+    Ok(complex(m, ["Cos", "Sin"].map(|op| m.mul(radius, m.op(op, [angle])))))
+}
+
+fn multiply(m: &Machine, a: &Arguments) -> Outcome<Value> {
+    let &Value::Complex(other) = a.value("other") else { unreachable!("the parameter's kind") };
+    let [[p, q], [r, s]] = [pairs(a), other].map(|pairs| [0, 1].map(|part| m.gather(pairs, -1, m.int(part))));
+    Ok(complex(m, [m.sub(m.mul(p, r), m.mul(q, s)), m.add(m.mul(p, s), m.mul(q, r))]))
 }

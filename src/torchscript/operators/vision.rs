@@ -7,6 +7,8 @@ use crate::torchscript::machine::{Machine, Outcome};
 operators! {
     "torchvision.nms" "self scores iou_threshold" => suppress,
     "torchvision.roi_align" "self rois spatial_scale pooled_height pooled_width sampling_ratio aligned" => align_regions,
+    "torchvision.deform_conv2d" "self weight offset mask bias stride_h stride_w pad_h pad_w dilation_h dilation_w groups offset_groups use_mask"
+        => deform,
 }
 
 fn suppress(m: &Machine, a: &Arguments) -> Outcome<ValueId> {
@@ -40,6 +42,24 @@ fn align_regions(m: &Machine, a: &Arguments) -> Outcome<ValueId> {
     Ok(m.op_with(
         "RoiAlign",
         [a.this()?, m.slice(regions, 1, 1..5), m.cast(m.gather(regions, 1, m.int(0)), DType::I64)],
+        attributes,
+    ))
+}
+
+fn deform(m: &Machine, a: &Arguments) -> Outcome<ValueId> {
+    let pair = |name| Outcome::Ok(vec![a.int(&format!("{name}_h"))?, a.int(&format!("{name}_w"))?]);
+    let attributes = [
+        ("strides", pair("stride")?.into()),
+        ("pads", pair("pad")?.repeat(2).into()),
+        ("dilations", pair("dilation")?.into()),
+        ("group", a.int("groups")?.into()),
+        ("offset_group", a.int("offset_groups")?.into()),
+    ];
+    let mask = a.flag("use_mask")?.then(|| a.tensor("mask")).transpose()?;
+    let x = a.this()?;
+    Ok(m.op_with(
+        "DeformConv",
+        [x, a.tensor("weight")?, a.tensor("offset")?, a.tensor("bias")?].into_iter().chain(mask),
         attributes,
     ))
 }
