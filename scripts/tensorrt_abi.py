@@ -20,7 +20,8 @@ SLOTS = {
         createTimingCache setTimingCache setPreviewFeature setDefaultDeviceType setDLACore
         setAvgTimingIterations setHardwareCompatibilityLevel setNbComputeCapabilities setComputeCapability""",
     "VOptimizationProfile": "setDimensions setShapeValues setShapeValuesV2",
-    "VNetworkDefinition": "getNbInputs getInput getNbOutputs getOutput",
+    "VNetworkDefinition": "getNbInputs getInput getNbOutputs getOutput getNbLayers getLayer",
+    "VLayer": "getNbInputs getInput getNbOutputs getOutput setPrecision setOutputType",
     "VTensor": "getName getType getDimensions isShapeTensor",
     "VHostMemory": "data size",
     "VTimingCache": "serialize combine",
@@ -35,7 +36,7 @@ SLOTS = {
 }
 ENUMS = {
     "NetworkDefinitionCreationFlag": "kEXPLICIT_BATCH kSTRONGLY_TYPED",
-    "BuilderFlag": "kINT8 kTF32 kGPU_FALLBACK kVERSION_COMPATIBLE",
+    "BuilderFlag": "kFP16 kBF16 kINT8 kOBEY_PRECISION_CONSTRAINTS kTF32 kGPU_FALLBACK kVERSION_COMPATIBLE",
     "TacticSource": "kCUBLAS kCUBLAS_LT kCUDNN kEDGE_MASK_CONVOLUTIONS kJIT_CONVOLUTIONS",
     "PreviewFeature": "kFASTER_DYNAMIC_SHAPES_0805",
     "DataType": "kFLOAT kHALF kINT8 kINT32 kBOOL kUINT8 kFP8 kBF16 kINT64",

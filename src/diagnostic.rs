@@ -19,6 +19,8 @@ pub enum ErrorKind {
     Toolchain,
     /// The vendor's builder failed or crashed.
     Builder,
+    /// `--verify` found a difference.
+    Mismatch,
     /// The output or the cache could not be written.
     Output,
     /// kiln itself failed.
@@ -39,6 +41,7 @@ impl ErrorKind {
             Self::Usage => 2,
             Self::Toolchain => 3,
             Self::Builder => 4,
+            Self::Mismatch => 5,
             Self::Output => 6,
             Self::Internal => 70,
             Self::Timeout => 124,
@@ -168,6 +171,12 @@ pub(crate) fn name_list(names: impl IntoIterator<Item = impl Display>) -> String
 
 pub(crate) fn join(items: impl IntoIterator<Item = impl Display>, separator: &str) -> String {
     items.into_iter().map(|item| item.to_string()).collect::<Vec<_>>().join(separator)
+}
+
+/// The known name that a misspelt one most likely means.
+pub fn nearest<'a>(given: &str, known: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {
+    let scored = known.into_iter().map(|name| (strsim::jaro_winkler(&given.to_lowercase(), name), name));
+    scored.filter(|(score, _)| *score > 0.7).max_by(|a, b| a.0.total_cmp(&b.0)).map(|(_, name)| name)
 }
 
 /// Quotes an argument in a hint, so that it can be pasted into a shell.

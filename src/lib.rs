@@ -1,5 +1,5 @@
-//! Turns ONNX and TorchScript models into TensorRT engines, in cached stages: import, legalize INT64 to INT32 with
-//! range checks, fold constants, lower, emit.
+//! Turns ONNX and TorchScript models into TensorRT engines or TI TIDL artifacts, in cached stages:
+//! import, legalize INT64 to INT32 with range checks, fold constants, lower, emit, verify.
 //!
 //! Every stage runs in a worker process under a deadline. The worker is the calling program itself,
 //! which is why `main` starts with [`serve_as_worker`].
@@ -41,18 +41,21 @@ mod targets;
 mod torchscript;
 mod worker;
 
+pub use data::{ChannelOrder, Layout, Preprocessing, SampleData};
 pub use diagnostic::{Error, ErrorKind, Warning};
 pub use graph::Extent;
-pub use passes::{Int64, Int64Survey, Int64Tensor};
+pub use passes::{Int64, Int64Survey, Int64Tensor, KeptNode, Precision};
 pub use pipeline::{
-    Artifact, Inference, InferenceReport, Inspection, Job, Kiln, ModelSummary, Port, Progress, Report, Stage,
-    StageReport, Target, Timeouts, serve_as_worker,
+    Artifact, Comparison, Distance, Inference, InferenceReport, Inspection, Job, Kiln, ModelSummary, Offload,
+    Port, Progress, Reduced, Reduction, Report, Stage, StageReport, Target, Timeouts, Tolerances,
+    TritonModel, Verification, serve_as_worker,
 };
 pub use profile::{Point, ProfileSpec, Shapes};
-pub use store::{Cache, CacheUsage};
+pub use store::{Cache, CacheUsage, RemoteCache};
 pub use targets::tensorrt::{
     BuilderOptions, Checkup, Driver, Gpu, HardwareCompatibility, Installation, Installed, Setup,
 };
+pub use targets::tidl::{Compilation, Fallback, OffloadCounts, Partition, TidlOptions, TidlTask};
 
 /// Encodes the IR's text form as ONNX. For kiln's own tests, and not part of its API.
 #[doc(hidden)]

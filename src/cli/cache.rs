@@ -12,7 +12,7 @@ use super::{terminal, values};
 #[derive(Args)]
 pub struct CacheFolder {
     /// The cache [default: kiln in the user's cache folder]
-    #[arg(long, value_name = "DIR", env = "KILN_CACHE_DIR", global = true)]
+    #[arg(long, value_name = "DIR", env = "KILN_CACHE_DIR", global = true, value_hint = clap::ValueHint::DirPath)]
     cache_dir: Option<OsString>,
 }
 

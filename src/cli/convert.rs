@@ -3,24 +3,29 @@
 use std::path::PathBuf;
 use std::time::Duration;
 
-use clap::{ArgMatches, Args};
-use modelkiln::{BuilderOptions, Error, HardwareCompatibility, Int64, Job, Report, Stage, Target};
+use clap::{ArgMatches, Args, Command};
+use modelkiln::{
+    BuilderOptions, Error, HardwareCompatibility, Int64, Job, Precision, Report, Stage, Target, Tolerances,
+    TritonModel,
+};
 
-use super::cache::CacheFolder;
+use super::caching::Caching;
 use super::machine::Machine;
+use super::samples::Samples;
 use super::shapes::ShapeOptions;
-use super::{progress, terminal, values};
+use super::tidl::Tidl;
+use super::{findings, progress, terminal, values};
 
 #[derive(Args)]
 pub struct Convert {
     /// The ONNX or TorchScript model
     model: PathBuf,
-    /// Where to write the artifact; an engine's manifest goes to OUT.json
+    /// Where to write the artifact; an engine's manifest goes to OUT.json, and TIDL's is a folder
     #[arg(short, long, value_name = "OUT")]
     output: PathBuf,
     /// What to produce [default: onnx if OUT ends in .onnx, else tensorrt]
     #[arg(long, ignore_case = true)]
-    target: Option<Target>,
+    pub target: Option<Target>,
     /// With --target onnx: prepare as for tensorrt-8.5, tensorrt-10.3, tensorrt-rtx, tidl and so on
     #[arg(long = "for", value_name = "TARGET")]
     prepare_for: Option<String>,
@@ -31,8 +36,23 @@ pub struct Convert {
     #[arg(long, value_name = "NAME=TYPE", value_parser = values::assignment)]
     io_type: Vec<(String, String)>,
     /// The precision to compute in; fp32 leaves the model's floats as they are
-    #[arg(long, default_value = "fp32", value_parser = ["fp32"], ignore_case = true)]
-    precision: String,
+    #[arg(long, default_value = "fp32", ignore_case = true, overrides_with_all = ["fp16", "bf16"])]
+    precision: Precision,
+    /// The same as --precision fp16
+    #[arg(long, overrides_with = "bf16")]
+    fp16: bool,
+    /// The same as --precision bf16
+    #[arg(long)]
+    bf16: bool,
+    /// Leave these in FP32: a node, a tensor or an operator, with * for any text
+    #[arg(long, value_name = "PATTERN")]
+    keep_fp32: Vec<String>,
+    /// Compare the result with the original model, and exit with 5 if it differs
+    #[arg(long)]
+    verify: bool,
+    /// For --verify, the most relative error, or share of integers that differ [default: by the precision]
+    #[arg(long, value_name = "[OUTPUT=]ERROR", value_parser = values::tolerance, requires = "verify")]
+    tolerance: Vec<(Option<String>, f64)>,
     /// Leave out legalize, fold or lower, to compare or to debug
     #[arg(long, value_name = "STAGE,...", value_delimiter = ',', value_parser = values::optional_stage)]
     skip: Vec<Stage>,
@@ -42,21 +62,28 @@ pub struct Convert {
     /// How long the builder may go without progress or a log line [default: 15m]
     #[arg(long, value_name = "DURATION", value_parser = values::duration)]
     stall_timeout: Option<Duration>,
-    #[command(flatten)]
-    cache: CacheFolder,
-    /// Neither read nor write the cache
+    /// Write a Make rule that lists every file read
+    #[arg(long, value_name = "PATH")]
+    depfile: Option<PathBuf>,
+    /// Say what has changed since OUT was last built
     #[arg(long)]
-    no_cache: bool,
+    explain: bool,
     /// Print the report on standard output, on failure too
     #[arg(long)]
-    json: bool,
+    pub json: bool,
     /// Show only warnings and errors
     #[arg(short, long)]
-    quiet: bool,
+    pub quiet: bool,
     #[command(flatten)]
     shapes: ShapeOptions,
     #[command(flatten)]
+    samples: Samples,
+    #[command(flatten)]
+    caching: Caching,
+    #[command(flatten)]
     tensorrt: TensorRtOptions,
+    #[command(flatten)]
+    tidl: Tidl,
 }
 
 #[derive(Args)]
@@ -106,15 +133,33 @@ struct TensorRtOptions {
     /// For TensorRT-RTX, the GPUs to build for, as in 8.6,8.9
     #[arg(long, value_name = "LIST", value_delimiter = ',', value_parser = values::compute_capability)]
     compute_capability: Vec<u32>,
+    /// Also put the engine into this Triton model repository, with a config.pbtxt
+    #[arg(long, value_name = "DIR")]
+    triton_repo: Option<PathBuf>,
+    /// The model's name there [default: that of OUT, without its extension]
+    #[arg(long, value_name = "NAME", requires = "triton_repo")]
+    triton_name: Option<String>,
+    /// Its version there [default: 1]
+    #[arg(long, value_name = "N", requires = "triton_repo")]
+    triton_version: Option<u32>,
 }
 
 impl Convert {
+    /// The options on their own, for those who take them from elsewhere than the command line.
+    pub fn command() -> Command {
+        Self::augment_args(Command::new("convert").no_binary_name(true).args_override_self(true))
+    }
+
     pub fn run(self, matches: &ArgMatches) -> Result<(), Error> {
         let convert = |job| {
             let mut display = progress::Display::new(Stage::Import.name(), self.quiet);
             Ok(super::kiln()?.convert(&job, |progress| display.show(progress)))
         };
         let report = self.job(matches).and_then(convert).unwrap_or_else(Report::of_error);
+        let explanation = self.explain.then(|| findings::explanation(&report)).into_iter().flatten();
+        explanation
+            .chain(findings::all(&report).into_iter().filter(|_| !self.quiet))
+            .for_each(terminal::note);
         if let Some(artifact) = report.artifact.as_ref().filter(|_| !self.quiet) {
             terminal::note(format_args!("wrote {}", artifact.path.display()));
         }
@@ -124,13 +169,21 @@ impl Convert {
         report.error.map_or(Ok(()), Err)
     }
 
-    fn job(&self, matches: &ArgMatches) -> Result<Job, Error> {
+    pub fn job(&self, matches: &ArgMatches) -> Result<Job, Error> {
         let mut job = Job::new(&self.model, &self.output);
         job.target = self.target.unwrap_or(job.target);
         job.prepare_for.clone_from(&self.prepare_for);
         job.shapes = self.shapes.resolve(matches)?;
         job.int64 = self.int64;
         job.io_types.extend(self.io_type.iter().cloned());
+        job.precision = match () {
+            () if self.fp16 => Precision::Fp16,
+            () if self.bf16 => Precision::Bf16,
+            () => self.precision,
+        };
+        job.keep_fp32.clone_from(&self.keep_fp32);
+        job.data = self.samples.resolve();
+        job.verify = self.verify.then(|| self.tolerances());
         job.skip.extend(&self.skip);
         job.builder = self.tensorrt.builder_options();
         job.plugins.clone_from(&self.tensorrt.plugin);
@@ -138,14 +191,36 @@ impl Convert {
         job.device = self.tensorrt.machine.device;
         job.retry_cheaper = self.tensorrt.retry_cheaper;
         job.timing_cache.clone_from(&self.tensorrt.timing_cache);
-        job.cache = if self.no_cache { None } else { Some(self.cache.resolve()?.folder().into()) };
+        job.triton = self.tensorrt.triton(&job);
+        job.tidl = self.tidl.options();
+        job.depfile.clone_from(&self.depfile);
+        self.caching.apply(&mut job)?;
         job.timeouts = values::timeouts(&self.timeout);
         job.timeouts.stall = self.stall_timeout.unwrap_or(job.timeouts.stall);
         Ok(job)
     }
+
+    fn tolerances(&self) -> Tolerances {
+        let mut tolerances = Tolerances::default();
+        for (output, error) in &self.tolerance {
+            match output {
+                Some(name) => _ = tolerances.outputs.insert(name.clone(), *error),
+                None => tolerances.floats = Some(*error),
+            }
+        }
+        tolerances
+    }
 }
 
 impl TensorRtOptions {
+    fn triton(&self, job: &Job) -> Option<TritonModel> {
+        let stem = job.output.file_stem().unwrap_or_default().to_string_lossy();
+        let mut model =
+            TritonModel::new(self.triton_repo.as_ref()?, self.triton_name.as_deref().unwrap_or(&stem));
+        model.version = self.triton_version.unwrap_or(model.version);
+        Some(model)
+    }
+
     fn builder_options(&self) -> BuilderOptions {
         let mut options = BuilderOptions::default();
         options.opt_level = self.opt_level;

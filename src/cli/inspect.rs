@@ -9,16 +9,19 @@ use serde_json::Value;
 
 use super::shapes::ShapeOptions;
 use super::terminal::{self, inert, table};
-use super::values;
+use super::{tidl, values};
 
 /// The rest follow from the first ones, and `--json` has them all.
 const MOST_VERDICTS: usize = 10;
 
 #[derive(Args)]
 pub struct Inspect {
-    /// A model, an engine with its manifest beside it, or a manifest
+    /// A model, an engine with its manifest beside it, a TIDL folder, or a manifest
     #[arg(value_name = "MODEL|ARTIFACT")]
     path: PathBuf,
+    /// Predict which nodes TI's compiler will put on the accelerator
+    #[arg(long = "for", value_name = "TARGET", value_parser = ["tidl"], ignore_case = true, conflicts_with = "graph")]
+    prepare_for: Option<String>,
     /// Print the graph as text
     #[arg(long)]
     graph: bool,
@@ -30,18 +33,33 @@ pub struct Inspect {
     timeout: Option<values::Timeout>,
     #[command(flatten)]
     shapes: ShapeOptions,
+    #[command(flatten)]
+    chip: tidl::Chip,
 }
 
 impl Inspect {
     pub fn run(self, matches: &ArgMatches) -> Result<(), Error> {
+        self.show(matches).inspect_err(|error| {
+            _ = self.json.then(|| terminal::print_json(&serde_json::json!({"error": error})))
+        })
+    }
+
+    fn show(&self, matches: &ArgMatches) -> Result<(), Error> {
+        let (kiln, shapes) = (super::kiln()?, self.shapes.resolve(matches)?);
         let timeouts = values::timeouts(self.timeout.as_slice());
-        let inspection = self
-            .shapes
-            .resolve(matches)
-            .and_then(|shapes| super::kiln()?.inspect(&self.path, &shapes, self.graph, &timeouts));
-        match inspection {
-            Ok(Inspection::Model(summary)) if self.json => terminal::print_json(&summary),
-            Ok(Inspection::Model(summary)) => {
+        if self.prepare_for.is_some() {
+            let partition = kiln.predict(&self.path, &shapes, &self.chip.options(), &timeouts)?;
+            match self.json {
+                true => {
+                    terminal::print_json(&serde_json::json!({"format_version": 1, "predicted": partition}))
+                }
+                false => terminal::print(tidl::describe(&partition)),
+            }
+            return Ok(());
+        }
+        match kiln.inspect(&self.path, &shapes, self.graph, &timeouts)? {
+            Inspection::Model(summary) if self.json => terminal::print_json(&summary),
+            Inspection::Model(summary) => {
                 summary.warnings.iter().for_each(terminal::warning);
                 terminal::print(
                     summary
@@ -50,15 +68,14 @@ impl Inspect {
                         .map_or_else(|| describe_model(&summary), |graph| graph.trim_end().into()),
                 );
             }
-            Ok(Inspection::Manifest(manifest)) if self.json => terminal::print_json(&manifest),
-            Ok(Inspection::Manifest(manifest)) => terminal::print(describe_engine(&manifest)),
-            Ok(_) => unreachable!("the command and the library are built together"),
-            Err(error) => {
-                if self.json {
-                    terminal::print_json(&serde_json::json!({"error": error}));
-                }
-                return Err(error);
-            }
+            Inspection::Manifest(manifest) if self.json => terminal::print_json(&manifest),
+            Inspection::Manifest(manifest) => match serde_json::from_value(manifest["offload"].clone()) {
+                Ok(offload) => terminal::print(
+                    [super::findings::offload(&offload).join("\n"), bindings(&manifest)].join("\n"),
+                ),
+                Err(_) => terminal::print(describe_engine(&manifest)),
+            },
+            _ => unreachable!("the command and the library are built together"),
         }
         Ok(())
     }
@@ -113,11 +130,20 @@ fn describe_model(model: &ModelSummary) -> String {
     .join("\n")
 }
 
+fn text(value: &Value) -> String {
+    value.as_str().map_or_else(|| value.to_string(), inert)
+}
+
+fn items<'a>(manifest: &'a Value, key: &str) -> impl Iterator<Item = &'a Value> {
+    manifest[key].as_array().into_iter().flatten()
+}
+
+fn bindings(manifest: &Value) -> String {
+    let row = |binding: &Value| ["name", "dtype", "shape"].map(|field| text(&binding[field]));
+    ["inputs", "outputs"].map(|key| format!("{key}:{}", table(items(manifest, key).map(row)))).join("\n")
+}
+
 fn describe_engine(manifest: &Value) -> String {
-    let text = |value: &Value| value.as_str().map_or_else(|| value.to_string(), inert);
-    let items = |key: &str| manifest[key].as_array().into_iter().flatten();
-    let bindings =
-        |key| table(items(key).map(|binding| ["name", "dtype", "shape"].map(|field| text(&binding[field]))));
     let profile = |(index, profile): (usize, &Value)| {
         let bounds = |(name, bounds): (&String, &Value)| {
             let [min, opt, max] = ["min", "opt", "max"].map(|point| format!("{point} {}", bounds[point]));
@@ -140,8 +166,10 @@ fn describe_engine(manifest: &Value) -> String {
             text(&toolchain["platform"])
         ),
         format!("options: {}", manifest["options"]),
-        format!("inputs:{}", bindings("inputs")),
-        format!("outputs:{}", bindings("outputs")),
+        bindings(manifest),
     ];
-    head.into_iter().chain(items("profiles").enumerate().map(profile)).collect::<Vec<_>>().join("\n")
+    head.into_iter()
+        .chain(items(manifest, "profiles").enumerate().map(profile))
+        .collect::<Vec<_>>()
+        .join("\n")
 }

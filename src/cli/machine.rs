@@ -8,7 +8,7 @@ use clap::Args;
 #[derive(Args)]
 pub struct Machine {
     /// The folder with TensorRT's libraries, or an SDK root; nothing else is searched then
-    #[arg(long, value_name = "DIR", env = "KILN_TENSORRT")]
+    #[arg(long, value_name = "DIR", env = "KILN_TENSORRT", value_hint = clap::ValueHint::DirPath)]
     tensorrt: Option<OsString>,
     /// The GPU to use
     #[arg(long, value_name = "N", default_value_t = 0)]

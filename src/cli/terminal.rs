@@ -4,7 +4,6 @@ use std::fmt::Display;
 use std::io::{Write, stderr, stdout};
 
 use console::style;
-use modelkiln::{Error, Warning};
 
 pub fn print(text: impl Display) {
     let _ = writeln!(stdout(), "{text}");
@@ -18,11 +17,11 @@ pub fn note(text: impl Display) {
     let _ = writeln!(stderr(), "{text}");
 }
 
-pub fn error(error: &Error) {
+pub fn error(error: &impl Display) {
     note(format_args!("{}: {error}", style("error").for_stderr().red().bold()));
 }
 
-pub fn warning(warning: &Warning) {
+pub fn warning(warning: &impl Display) {
     note(format_args!("{}: {warning}", style("warning").for_stderr().yellow().bold()));
 }
 

@@ -1,5 +1,6 @@
 //! Parsers for the values of options.
 
+use std::str::FromStr;
 use std::time::Duration;
 
 use clap::ValueEnum;
@@ -24,7 +25,7 @@ pub struct Timeout(Option<Stage>, Duration);
 pub fn timeout(text: &str) -> Result<Timeout, String> {
     let (stage, limit) =
         text.split_once('=').map_or((None, text), |(stage, limit)| (Some(stage.trim()), limit));
-    let unknown = |name| format!("`{name}` is not import, legalize, fold, lower or emit");
+    let unknown = |name| format!("`{name}` is not import, legalize, fold, lower, emit or verify");
     let stage = stage.map(|name| Stage::from_str(name, true).map_err(|_| unknown(name))).transpose()?;
     match duration(limit)? {
         Duration::ZERO => Err("every stage has a deadline, and it cannot be zero".into()),
@@ -45,8 +46,7 @@ pub fn timeouts(given: &[Timeout]) -> Timeouts {
 
 /// A stage that `--skip` may name.
 pub fn optional_stage(text: &str) -> Result<Stage, String> {
-    let stage =
-        Stage::from_str(text.trim(), true).ok().filter(|stage| !matches!(stage, Stage::Import | Stage::Emit));
+    let stage = Stage::from_str(text.trim(), true).ok().filter(|stage| stage.is_optional());
     stage.ok_or_else(|| "only legalize, fold and lower can be skipped".into())
 }
 
@@ -80,6 +80,62 @@ fn scaled_size(text: &str, bare_shift: u32) -> Result<u64, String> {
 pub fn assignment(text: &str) -> Result<(String, String), String> {
     let (name, value) = text.rsplit_once('=').ok_or("write it like input_ids=int32")?;
     Ok((name.trim().into(), value.trim().into()))
+}
+
+/// A list that is one value of its option.
+#[derive(Clone, Default)]
+pub struct Numbers<T>(pub Vec<T>);
+
+pub fn number<T: FromStr + Into<f64> + Copy>(text: &str) -> Result<T, String> {
+    text.trim()
+        .parse()
+        .ok()
+        .filter(|&number: &T| number.into().is_finite())
+        .ok_or_else(|| format!("`{text}` is not a number"))
+}
+
+/// `0.5`, `1/255` or several with commas between.
+pub fn floats(text: &str) -> Result<Numbers<f32>, String> {
+    let float = |text: &str| match text.split_once('/') {
+        Some((above, below)) => number(&(number::<f64>(above)? / number::<f64>(below)?).to_string()),
+        None => number(text),
+    };
+    text.split(',').map(float).collect::<Result<_, _>>().map(Numbers)
+}
+
+/// `224` or `480x640`.
+pub fn image_size(text: &str) -> Result<Numbers<u32>, String> {
+    let sides: Result<Vec<u32>, _> = text.split(['x', 'X', ',']).map(number).collect();
+    let is_size = |sides: &Vec<u32>| sides.len() <= 2 && sides.iter().all(|side| (1..=16384).contains(side));
+    sides
+        .ok()
+        .filter(is_size)
+        .map(Numbers)
+        .ok_or_else(|| "write it like 224, or 480x640 for height and width".into())
+}
+
+/// `[OUTPUT=]ERROR`, where the error may be a percentage.
+pub fn tolerance(text: &str) -> Result<(Option<String>, f64), String> {
+    let (output, error) =
+        assignment(text).map_or((None, text.into()), |(output, error)| (Some(output), error));
+    let error =
+        error.strip_suffix('%').map_or_else(|| number(&error), |share| Ok(number::<f64>(share)? / 100.0));
+    Ok((output, error.ok().filter(|error| *error >= 0.0).ok_or("write it like 1e-3, or mask=2%")?))
+}
+
+/// `2/8`.
+pub fn shard(text: &str) -> Result<(usize, usize), String> {
+    let parts = text
+        .split_once('/')
+        .and_then(|(index, count)| Some((index.trim().parse().ok()?, count.trim().parse().ok()?)));
+    parts.filter(|(index, count)| index < count).ok_or_else(|| "write it like 0/8 up to 7/8".into())
+}
+
+/// `90` or `90%`.
+pub fn percent(text: &str) -> Result<f64, String> {
+    let percent =
+        number(text.trim().trim_end_matches('%')).ok().filter(|number| (0.0..=100.0).contains(number));
+    percent.ok_or_else(|| "write it like 90, from 0 to 100".into())
 }
 
 /// `8.9`, `89` or `sm_89`, as 89.

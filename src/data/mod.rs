@@ -1,8 +1,16 @@
-//! Sample inputs and their results, in NumPy's files.
+//! Sample inputs and their results: from NumPy's files, from images, or seeded.
 
+mod dataset;
+mod images;
 mod numpy;
+mod slots;
+#[cfg(test)]
+mod tests;
 
+pub use dataset::{Case, Dataset, SampleData};
+pub use images::{ChannelOrder, ImageInput, Layout, Preprocessing};
 pub use numpy::{read_npz, write_npz};
+pub use slots::{Slot, seeded, slots};
 
 use crate::diagnostic::{Error, Result};
 use crate::graph::{DType, Tensor};
@@ -25,22 +33,5 @@ pub fn convert(name: &str, tensor: &Tensor, to: DType) -> Result<Tensor> {
             Err(Error::refused(format!("the data for `{name}` holds {value}, which does not fit {to}")))
         }
         None => Ok(tensor.converted(to)),
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn integers_are_narrowed_only_if_they_fit() {
-        let narrowed =
-            |value| convert("ids", &Tensor::vector(&[value]), DType::I32).map_err(|error| error.message);
-        assert_eq!(narrowed(-7), Ok(Tensor::from_ints(DType::I32, vec![1], [-7])));
-        assert_eq!(
-            narrowed(1 << 31).unwrap_err(),
-            "the data for `ids` holds 2147483648, which does not fit int32"
-        );
-        assert!(convert("ids", &Tensor::vector(&[1]), DType::F32).is_err());
     }
 }

@@ -1,4 +1,4 @@
-//! `.npz` archives of numeric arrays.
+//! `.npy` files and `.npz` archives of numeric arrays.
 
 use std::io::{self, Cursor, Read, Write};
 use std::path::Path;
@@ -22,10 +22,21 @@ const KINDS: [(TypeChar, &[DType]); 4] = [
 ];
 
 pub fn read_npz(path: &Path) -> Result<Sample> {
-    MappedFile::open(path).and_then(|file| unpack(&file.bytes)).map_err(|cause| {
-        Error::refused(format!("cannot read `{}` as .npz: {cause}", path.display()))
-            .hint("save it with numpy.savez, with one array for each input, under the input's name")
-    })
+    read(&MappedFile::open(path).map_err(|cause| unreadable(path, &cause))?)
+}
+
+/// The one array of a `.npy` file has the empty name.
+pub fn read(file: &MappedFile) -> Result<Sample> {
+    let arrays = match file.bytes.starts_with(b"\x93NUMPY") {
+        true => read_array(&mut &file.bytes[..]).map(|array| vec![(String::new(), array)]),
+        false => unpack(&file.bytes),
+    };
+    arrays.map_err(|cause| unreadable(&file.path, &cause))
+}
+
+fn unreadable(path: &Path, cause: &io::Error) -> Error {
+    Error::refused(format!("cannot read `{}` as .npz or .npy: {cause}", path.display()))
+        .hint("save it with numpy.savez, with one array for each input, under the input's name")
 }
 
 pub fn write_npz(sample: &Sample) -> Result<Bytes> {
@@ -66,7 +77,9 @@ fn read_array(reader: &mut impl Read) -> io::Result<Tensor> {
     let (shape, width): (Vec<_>, _) =
         (header.shape().iter().map(|&size| size as usize).collect(), dtype.bits() / 8);
     let mut data = vec![];
-    reader.read_to_end(&mut data)?;
+    // One byte more than the shape takes shows a mismatch, however far a zip would go on expanding.
+    let length = Tensor::count(&shape).and_then(|count| dtype.bytes_for(count)).unwrap_or(0);
+    reader.take((length as u64).saturating_add(1)).read_to_end(&mut data)?;
     if descriptor.endianness() == Endianness::Big {
         data.chunks_mut(width).for_each(<[u8]>::reverse);
     }

@@ -6,10 +6,13 @@
 
 mod lanes;
 mod numeric;
+mod run;
 mod tract;
 
 use bytes::Bytes;
 use ndarray::{ArrayD, ArrayViewD};
+
+pub use run::{cast, run};
 
 use crate::graph::{DType, Graph, Model, Node, Output, Tensor};
 use crate::operators::{Operands, axis_index, keeps_element_order, rearrange};
@@ -30,16 +33,20 @@ pub struct Call<'a> {
 
 impl<'a> Call<'a> {
     pub fn evaluate(&self) -> Option<Vec<Tensor>> {
-        let results = match numeric::evaluate(self).or_else(|| lanes::evaluate(self)) {
-            Some(result) => vec![result],
-            None => self.moved().or_else(|| tract::evaluate(self))?,
-        };
+        self.by_own_rules().or_else(|| tract::evaluate(self).filter(|results| self.agrees_with(results)))
+    }
+
+    fn by_own_rules(&self) -> Option<Vec<Tensor>> {
+        let single = numeric::evaluate(self).or_else(|| lanes::evaluate(self));
+        single.map(|result| vec![result]).or_else(|| self.moved()).filter(|results| self.agrees_with(results))
+    }
+
+    fn agrees_with(&self, results: &[Tensor]) -> bool {
         let agrees = |(result, expected): (&Tensor, &Expected)| {
             result.dtype() == expected.dtype
                 && expected.shape.as_ref().is_none_or(|shape| shape == result.shape())
         };
-        (results.len() == self.results.len() && results.iter().zip(&self.results).all(agrees))
-            .then_some(results)
+        results.len() == self.results.len() && results.iter().zip(&self.results).all(agrees)
     }
 
     /// A model of nothing but the call.

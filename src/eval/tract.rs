@@ -5,9 +5,12 @@ use std::sync::LazyLock;
 
 use tract_onnx::prelude::{self as tract, Framework, InferenceModelExt, IntoRunnable};
 
-use super::Call;
-use crate::graph::{DType, Tensor};
+use super::{Call, Expected};
+use crate::analysis::SMALL;
+use crate::graph::{DType, Extent, Tensor, Type};
 use crate::onnx;
+
+static FRAMEWORK: LazyLock<tract_onnx::Onnx> = LazyLock::new(tract_onnx::onnx);
 
 /// Whether tract agrees with ONNX Runtime on this form of this operator.
 #[rustfmt::skip]
@@ -58,7 +61,6 @@ fn resizes_plainly(call: &Call) -> bool {
 }
 
 pub fn evaluate(call: &Call) -> Option<Vec<Tensor>> {
-    static FRAMEWORK: LazyLock<tract_onnx::Onnx> = LazyLock::new(tract_onnx::onnx);
     if !is_trusted(call) {
         return None;
     }
@@ -70,6 +72,47 @@ pub fn evaluate(call: &Call) -> Option<Vec<Tensor>> {
     results.iter().zip(&call.results).map(|(result, expected)| import(result, expected.dtype)).collect()
 }
 
+/// For running a model, where speed matters and the last bit does not. Only the forms that tract is
+/// known to get wrong are left out.
+pub fn run(call: &Call, is_variable: impl Fn(usize) -> bool) -> Option<Vec<Tensor>> {
+    let node = call.node;
+    let is_wrong = match node.kind() {
+        "Attention" | "BitShift" | "LogSoftmax" => true,
+        "Pad" => crops(call),
+        "Celu" | "GridSample" | "Hardmax" => !is_trusted(call),
+        "Resize" => {
+            node.flag("antialias")
+                || node.attributes.contains_key("axes")
+                || node.input(1).is_some()
+                    && node.string("coordinate_transformation_mode") == Some("tf_crop_and_resize")
+        }
+        _ => false,
+    };
+    // On constants alone, tract would compute with its slow reference code while it loads the model.
+    let (mut model, mut inputs) = ((!is_wrong).then(|| call.alone())?, tract::TVec::new());
+    for (index, id) in model.graph.nodes[0].inputs.clone().into_iter().enumerate() {
+        let is_data =
+            |tensor: &&Tensor| tensor.dtype() == DType::F32 && tensor.len() > SMALL && is_variable(index);
+        let Some((id, tensor)) = id.zip(call.operand(index).filter(is_data)) else { continue };
+        let floats: Vec<_> =
+            tensor.data().as_chunks().0.iter().map(|&bytes| f32::from_le_bytes(bytes)).collect();
+        inputs.push(tract::Tensor::from_shape(tensor.shape(), &floats).ok()?.into());
+        let extents = tensor.shape().iter().map(|&size| Extent::Fixed(size as u64));
+        (model.values[id].constant, model.values[id].declared) =
+            (None, Some(Type::tensor(DType::F32, extents)));
+        model.graph.inputs.push(id);
+    }
+    let encoded = onnx::encode(&model, &mut |_| None).concat();
+    let run = || FRAMEWORK.model_for_read(&mut &*encoded)?.into_optimized()?.into_runnable()?.run(inputs);
+    let results = catch_unwind(AssertUnwindSafe(run)).ok()?.ok()?;
+    // tract has a type of its own for the INT64 that may be a size.
+    let result = |(result, expected): (&tract::TValue, &Expected)| match expected.dtype {
+        DType::I64 => import(result.cast_to::<i64>().ok()?.as_ref(), DType::I64),
+        dtype => import(result, dtype),
+    };
+    results.iter().zip(&call.results).map(result).collect()
+}
+
 fn import(tensor: &tract::Tensor, dtype: DType) -> Option<Tensor> {
     let expected = match dtype {
         DType::Bool => tract::DatumType::Bool,
@@ -77,7 +120,6 @@ fn import(tensor: &tract::Tensor, dtype: DType) -> Option<Tensor> {
         DType::I8 => tract::DatumType::I8,
         DType::I32 => tract::DatumType::I32,
         DType::I64 => tract::DatumType::I64,
-
         DType::F16 => tract::DatumType::F16,
         DType::F32 => tract::DatumType::F32,
         DType::F64 => tract::DatumType::F64,

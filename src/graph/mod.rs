@@ -14,7 +14,7 @@ mod types;
 mod verify;
 
 pub use dtype::DType;
-pub use model::{Graph, Model, Output, ValueId, Values};
+pub use model::{Graph, Model, Output, Value, ValueId, Values};
 pub use names::Names;
 pub use node::{Attribute, Node};
 pub use tensor::Tensor;

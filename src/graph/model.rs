@@ -100,6 +100,15 @@ impl Graph {
         self.all_nodes().into_iter().flat_map(|node| node.results().map(move |id| (id, node))).collect()
     }
 
+    /// The nodes that have each value as an operand.
+    pub fn consumers(&self) -> FxHashMap<ValueId, Vec<&Node>> {
+        let mut consumers = FxHashMap::<_, Vec<_>>::default();
+        self.for_each_node(&mut |node| {
+            node.operands().for_each(|id| consumers.entry(id).or_default().push(node))
+        });
+        consumers
+    }
+
     pub fn for_each_use(&self, visit: &mut impl FnMut(ValueId)) {
         self.nodes.iter().for_each(|node| node.for_each_use(visit));
         self.outputs.iter().for_each(|output| visit(output.value));

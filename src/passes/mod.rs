@@ -1,9 +1,10 @@
-//! Legalize, fold and lower: pure functions from model to model.
+//! Legalize, fold, lower and precision: pure functions from model to model.
 
 mod fold;
 mod formulas;
 mod legalize;
 mod lower;
+mod precision;
 #[cfg(test)]
 mod properties;
 #[cfg(test)]
@@ -16,7 +17,8 @@ use serde::Serialize;
 pub use fold::{fold, remove_dead};
 pub use legalize::{Int64, Narrowing, legalize, survey};
 pub use legalize::{Int64Survey, Int64Tensor};
-pub use lower::lower;
+pub use lower::{lower, with_plain_operators};
+pub use precision::{Halving, KeptNode, Precision, halve};
 
 use crate::graph::{Model, verify};
 
@@ -42,6 +44,11 @@ pub struct Abilities {
     pub mixes_dynamic_axes: bool,
     /// Without this, forms that parsers are known to misread are respelled or refused.
     pub follows_the_standard: bool,
+    /// An accelerator that needs static shapes, and only has some forms of each operator.
+    pub is_fixed_function: bool,
+    /// Only ever a reason to refuse, like the name.
+    #[serde(skip)]
+    pub precisions: &'static [Precision],
     pub missing_operators: BTreeSet<&'static str>,
 }
 
@@ -60,6 +67,8 @@ impl Abilities {
             moves_booleans: true,
             mixes_dynamic_axes: true,
             follows_the_standard: true,
+            is_fixed_function: false,
+            precisions: &[Precision::Fp32, Precision::Fp16, Precision::Bf16],
             missing_operators: BTreeSet::new(),
         }
     }

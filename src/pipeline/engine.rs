@@ -1,23 +1,22 @@
 //! `emit` for TensorRT: finds or builds the engine, with less effort if the time demands it.
 
-use std::path::Path;
 use std::time::Duration;
 
 use bytes::Bytes;
 use serde::{Deserialize, Serialize};
 
+use super::backend::Platform;
 use super::deliver::{self, MAIN, MANIFEST, Staged};
 use super::keys::Key;
 use super::run::{Run, Step};
 use super::stages::Prepared;
 use super::timings::TimingCache;
 use super::{Stage, manifest};
-use crate::diagnostic::{Error, Result, Warning};
-use crate::mapped::MappedFile;
+use crate::diagnostic::{Result, Warning};
 use crate::onnx;
 use crate::profile::Profiles;
 use crate::store::Digest;
-use crate::targets::tensorrt::{BuilderOptions, Built, Request, Toolchain};
+use crate::targets::tensorrt::{BuilderOptions, Built, Flavor, Request, Toolchain};
 use crate::worker::{Activity, Channel};
 
 #[derive(Serialize, Deserialize)]
@@ -30,25 +29,23 @@ struct Emitter<'a> {
     run: &'a Run<'a>,
     graph: Digest,
     profiles: &'a Profiles,
-    toolchain: &'a Toolchain,
-    plugins: Vec<Digest>,
+    platform: &'a Platform,
 }
 
 pub fn emit(
     run: &Run,
     prepared: &Prepared,
     profiles: &Profiles,
-    toolchain: &Toolchain,
+    platform: &Platform,
     mut notices: Vec<Warning>,
-) -> Result<Staged> {
+) -> Result<(Staged, Engine)> {
     Channel::enter(Stage::Emit.name(), Activity::Computing);
-    let plugins = run.job.plugins.iter().map(|path| plugin_digest(path)).collect::<Result<_>>()?;
-    let emitter = Emitter { run, graph: prepared.graph, profiles, toolchain, plugins };
-    let fallbacks = if run.job.retry_cheaper { run.job.builder.cheaper(toolchain.release) } else { vec![] };
+    let emitter = Emitter { run, graph: prepared.graph, profiles, platform };
+    let fallbacks = if run.job.retry_cheaper { run.job.builder.cheaper(platform.release) } else { vec![] };
     if run.job.retry_cheaper && fallbacks.is_empty() {
         notices.push(Warning::new(format!(
             "{} has no cheaper settings than these, so --retry-cheaper is ignored",
-            toolchain.release
+            platform.release
         )));
     }
     let efforts: Vec<_> =
@@ -64,24 +61,23 @@ pub fn emit(
     }));
     let bytes = run.store.get(step.output.blob).expect("the engine was just read or stored");
     let manifest =
-        manifest::write(run.job, &toolchain.identity, &step, efforts[index], cheaper.as_deref(), bytes.len());
+        manifest::write(run.job, &platform.identity, &step, efforts[index], cheaper.as_deref(), bytes.len());
     deliver::write(run.scratch, MANIFEST, &[manifest])?;
     deliver::write(run.scratch, MAIN, &[bytes])?;
-    step.warnings.extend(toolchain.caveat().into_iter().chain(notices));
+    if run.job.triton.is_some() && platform.release.flavor == Flavor::Rtx {
+        notices.push(Warning::new(
+            "Triton's usual backend loads TensorRT's engines, and not those of TensorRT-RTX",
+        ));
+    }
+    step.warnings.extend(platform.toolchain.iter().filter_map(Toolchain::caveat).chain(notices));
     run.finish(Stage::Emit, &step, &prepared.interface);
-    Ok(Staged { sha256: step.output.blob, companion: Some(MANIFEST.into()), cheaper })
-}
-
-fn plugin_digest(path: &Path) -> Result<Digest> {
-    let unreadable =
-        |cause| Error::toolchain(format!("cannot read the plugin `{}`: {cause}", path.display()));
-    Ok(Digest::of(&MappedFile::open(path).map_err(unreadable)?.bytes))
+    Ok((Staged { companion: Some(MANIFEST.into()), cheaper, ..Staged::of(step.output.blob) }, step.output))
 }
 
 impl Emitter<'_> {
     fn key<'a>(&'a self, options: &'a BuilderOptions) -> Key<'a> {
-        let Self { graph, profiles, toolchain, plugins, .. } = self;
-        Key::Engine { graph: *graph, toolchain: &toolchain.identity, profiles, options, plugins }
+        let Self { graph, profiles, platform, .. } = *self;
+        Key::Engine { graph, toolchain: &platform.identity, profiles, options, plugins: &platform.plugins }
     }
 
     fn is_whole(&self, engine: &Engine) -> bool {
@@ -116,23 +112,26 @@ impl Emitter<'_> {
         ration: Option<usize>,
         notices: &mut Vec<Warning>,
     ) -> Result<Step<Engine>> {
-        let Self { run, profiles, toolchain, .. } = *self;
-        let timing_cache = TimingCache::of(run, toolchain, notices);
+        let Self { run, profiles, platform, .. } = *self;
+        let timing_cache = TimingCache::of(run, platform, notices);
         let build = |warnings: &mut Vec<Warning>| {
+            let toolchain = platform.toolchain.as_ref().expect("another machine's engines are only fetched");
             let model = &run.load(self.graph)?;
             let (file, data) = onnx::encode_files(model, &Bytes::new(), "prepared.data");
             deliver::write(run.scratch, "prepared.onnx", &file.0)?;
             data.iter().try_for_each(|data| deliver::write(run.scratch, "prepared.data", &data.0))?;
 
             Channel::enter(Stage::Emit.name(), Activity::Vendor);
-            Channel::ration(ration);
+            let turn = platform.identity.gpu.as_ref().map(|_| toolchain.take_turn(Stage::Emit.name()));
             let file = &run.scratch.join("prepared.onnx");
             let builder = toolchain
                 .prepare(&Request { file, model, profiles, options, plugins: &run.job.plugins }, warnings)?;
             let timing = timing_cache.as_ref().and_then(|cache| Some((cache, builder.timings()?)));
             timing.iter().for_each(|(cache, timings)| cache.load_into(timings));
+            Channel::ration(ration);
             let (bytes, built) = builder.build(timing.as_ref().map(|(_, timings)| timings), warnings)?;
             Channel::ration(None);
+            drop(turn);
             timing.iter().try_for_each(|(cache, timings)| cache.save(timings, notices))?;
             Channel::enter(Stage::Emit.name(), Activity::Computing);
             let blob = run.store.put(&bytes)?;

@@ -42,5 +42,5 @@ pub fn emit(run: &Run, prepared: &Prepared, notices: Vec<Warning>) -> Result<Sta
     step.warnings.extend(notices);
     run.finish(Stage::Emit, &step, &prepared.interface);
     let sha256 = step.output.unwrap_or_else(|| Digest::of_pieces(&file.0));
-    Ok(Staged { sha256, companion: data.map(|_| DATA.into()), cheaper: None })
+    Ok(Staged { companion: data.map(|_| DATA.into()), ..Staged::of(sha256) })
 }

@@ -11,9 +11,9 @@ use super::{Port, manifest};
 use crate::analysis::check_profiles;
 use crate::diagnostic::{Result, Warning};
 use crate::graph::text;
-
-use crate::passes::{self, Int64Survey};
+use crate::passes::{self, Int64, Int64Survey, Narrowing};
 use crate::profile::{self, Shapes};
+use crate::targets::tidl::{self, Partition, TidlOptions};
 
 /// What a file turned out to be.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -21,7 +21,7 @@ use crate::profile::{self, Shapes};
 pub enum Inspection {
     /// A model.
     Model(Box<ModelSummary>),
-    /// An engine's manifest.
+    /// An artifact's manifest.
     Manifest(serde_json::Value),
 }
 
@@ -78,4 +78,16 @@ pub fn inspect(path: &Path, shapes: &Shapes, with_graph: bool) -> Result<Inspect
         int64: passes::survey(model, &profiles.envelope()),
         warnings,
     })))
+}
+
+pub fn predict(path: &Path, shapes: &Shapes, options: &TidlOptions) -> Result<Partition> {
+    let mut model = Source::open(path)?.to_model(shapes, &mut vec![])?;
+    let profiles = profile::bind(&model, shapes, false, &mut vec![])?;
+    check_profiles(&model, &profiles)?;
+    let narrowing = Narrowing { int64: Int64::Auto, target: tidl::abilities(), io_types: BTreeMap::new() };
+    passes::legalize(&mut model, &profiles.envelope(), &narrowing, &mut vec![])?;
+    let envelope = profiles.envelope().of_inputs_only();
+    passes::fold(&mut model, &envelope);
+    passes::lower(&mut model, &envelope, &narrowing.target)?;
+    Partition::of(&model, options, None)
 }

@@ -6,13 +6,15 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
+use super::{Tolerances, TritonModel};
+use crate::data::SampleData;
 use crate::diagnostic::{Error, Result};
 use crate::graph::DType;
-use crate::passes::Int64;
+use crate::passes::{Int64, Precision};
 use crate::profile::Shapes;
-use crate::store::Cache;
-use crate::targets::abilities_for;
-use crate::targets::tensorrt::{BuilderOptions, Flavor};
+use crate::store::{Cache, RemoteCache};
+use crate::targets::tensorrt::BuilderOptions;
+use crate::targets::tidl::TidlOptions;
 
 /// One conversion of one model.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -32,6 +34,14 @@ pub struct Job {
     pub int64: Int64,
     /// New types for inputs and outputs, such as `int32`, by name.
     pub io_types: BTreeMap<String, String>,
+    /// The type to compute in. Inputs and outputs keep theirs.
+    pub precision: Precision,
+    /// Patterns for the nodes, tensors and operators to leave in FLOAT32.
+    pub keep_fp32: Vec<String>,
+    /// Sample inputs.
+    pub data: SampleData,
+    /// Compare the result with the original model, within these limits.
+    pub verify: Option<Tolerances>,
     /// Graph stages to leave out.
     pub skip: BTreeSet<Stage>,
     /// Options for TensorRT's builder.
@@ -46,8 +56,22 @@ pub struct Job {
     pub tensorrt: Option<PathBuf>,
     /// The GPU to build on.
     pub device: u32,
+    /// Options for TI's chips.
+    pub tidl: TidlOptions,
     /// The cache's folder, or `None` for no cache.
     pub cache: Option<PathBuf>,
+    /// Beyond this, the cache loses its least recently used entries. Default: 20 GiB.
+    pub cache_max_bytes: u64,
+    /// A cache behind that one.
+    pub remote: Option<RemoteCache>,
+    /// Fail if the artifact would have to be built.
+    pub cache_only: bool,
+    /// A saved [`Checkup`](crate::Checkup) of the machine whose engine is to be fetched.
+    pub platform: Option<PathBuf>,
+    /// Where to write a Make rule that lists every file read.
+    pub depfile: Option<PathBuf>,
+    /// Where to put the engine for Triton as well.
+    pub triton: Option<TritonModel>,
     /// How long each stage may take.
     pub timeouts: Timeouts,
 }
@@ -64,6 +88,9 @@ pub enum Target {
     #[value(name = "tensorrt-rtx")]
     #[serde(rename = "tensorrt-rtx")]
     TensorRtRtx,
+    /// A folder for a board with one of TI's TDA4 or AM6xA chips.
+    #[serde(rename = "tidl")]
+    Tidl,
     /// The prepared model as ONNX.
     #[serde(rename = "onnx")]
     Onnx,
@@ -80,10 +107,12 @@ pub enum Stage {
     Legalize,
     /// Folds constants and shape arithmetic.
     Fold,
-    /// Rewrites what the target lacks.
+    /// Rewrites what the target lacks, and sets the precision.
     Lower,
-    /// Builds the engine, or writes ONNX.
+    /// Builds the artifact.
     Emit,
+    /// Compares it with the original model.
+    Verify,
 }
 
 /// Limits on time. None of them is part of a key.
@@ -111,6 +140,10 @@ impl Job {
             shapes: Shapes::default(),
             int64: Int64::Auto,
             io_types: BTreeMap::new(),
+            precision: Precision::Fp32,
+            keep_fp32: vec![],
+            data: SampleData::default(),
+            verify: None,
             skip: BTreeSet::new(),
             builder: BuilderOptions::default(),
             retry_cheaper: false,
@@ -118,44 +151,16 @@ impl Job {
             plugins: vec![],
             tensorrt: None,
             device: 0,
+            tidl: TidlOptions::default(),
             cache: Cache::for_user().ok().map(|cache| cache.folder().into()),
+            cache_max_bytes: 20 << 30,
+            remote: None,
+            cache_only: false,
+            platform: None,
+            depfile: None,
+            triton: None,
             timeouts: Timeouts::default(),
         }
-    }
-
-    /// Refuses options that contradict each other, before any work is done.
-    pub(crate) fn checked(&self) -> Result<Self> {
-        let is_onnx = self.target == Target::Onnx;
-        let skips = |stage| self.skip.contains(&stage);
-        let contradictions = [
-            (
-                self.prepare_for.is_some() && !is_onnx,
-                "--for goes with --target onnx; an engine is prepared for its own builder",
-            ),
-            (
-                is_onnx && has_extension(&self.output, &["engine", "plan", "trt"]),
-                "--target onnx would write ONNX under an engine's name",
-            ),
-            (
-                !is_onnx && has_extension(&self.output, &["onnx"]),
-                "an engine cannot be written under an ONNX name",
-            ),
-            (skips(Stage::Import) || skips(Stage::Emit), "only legalize, fold and lower can be skipped"),
-            (
-                skips(Stage::Legalize) && !self.io_types.is_empty(),
-                "--io-type needs legalize, which is skipped",
-            ),
-            (
-                skips(Stage::Legalize) && self.int64 == Int64::Strict,
-                "--int64 strict needs legalize, which is skipped",
-            ),
-        ];
-        if let Some((_, complaint)) = contradictions.into_iter().find(|(holds, _)| *holds) {
-            return Err(Error::usage(complaint));
-        }
-        self.prepare_for.as_deref().map(abilities_for).transpose()?;
-        self.parsed_io_types()?;
-        Ok(Self { builder: self.builder.clone().normalized()?, ..self.clone() })
     }
 
     pub(crate) fn parsed_io_types(&self) -> Result<BTreeMap<String, DType>> {
@@ -166,25 +171,29 @@ impl Job {
     }
 }
 
-fn has_extension(path: &Path, extensions: &[&str]) -> bool {
+pub(super) fn has_extension(path: &Path, extensions: &[&str]) -> bool {
     path.extension()
         .is_some_and(|actual| extensions.iter().any(|extension| actual.eq_ignore_ascii_case(extension)))
 }
 
 impl Target {
-    pub(crate) fn flavor(self) -> Option<Flavor> {
-        match self {
-            Self::TensorRt => Some(Flavor::TensorRt),
-            Self::TensorRtRtx => Some(Flavor::Rtx),
-            Self::Onnx => None,
-        }
+    pub(crate) fn is_engine(self) -> bool {
+        matches!(self, Self::TensorRt | Self::TensorRtRtx)
     }
 }
 
 impl Stage {
+    pub(crate) const ALL: [Self; 6] =
+        [Self::Import, Self::Legalize, Self::Fold, Self::Lower, Self::Emit, Self::Verify];
+
+    /// Whether it can be skipped.
+    pub fn is_optional(self) -> bool {
+        matches!(self, Self::Legalize | Self::Fold | Self::Lower)
+    }
+
     /// The stage's name in reports and on the command line.
     pub fn name(self) -> &'static str {
-        ["import", "legalize", "fold", "lower", "emit"][self as usize]
+        ["import", "legalize", "fold", "lower", "emit", "verify"][self as usize]
     }
 }
 

@@ -1,5 +1,6 @@
-//! The JSON file beside an engine, which says what the engine takes and what built it.
+//! The JSON file beside an engine or in a TIDL folder, which says what it takes and what built it.
 
+use std::collections::BTreeMap;
 use std::path::Path;
 
 use bytes::Bytes;
@@ -7,6 +8,7 @@ use serde_json::{Value, json};
 
 use super::Job;
 use super::engine::Engine;
+use super::report::{Interface, Offload};
 use super::run::Step;
 use crate::diagnostic::{Error, Result};
 use crate::mapped::MappedFile;
@@ -15,6 +17,8 @@ use crate::targets::tensorrt::{BuilderOptions, Identity};
 
 /// Keys may be added without a change to this.
 const FORMAT_VERSION: u64 = 1;
+
+pub const IN_FOLDER: &str = "manifest.json";
 
 /// It holds no path and no time, so the same key gives the same manifest anywhere.
 pub fn write(
@@ -34,6 +38,7 @@ pub fn write(
         "engine": {"sha256": blob, "bytes": engine_bytes},
         "toolchain": toolchain,
         "options": options,
+        "precision": job.precision,
         "cheaper": cheaper,
         "inputs": built.inputs,
         "outputs": built.outputs,
@@ -43,13 +48,35 @@ pub fn write(
     format!("{manifest:#}\n").into()
 }
 
-/// The manifest that `path` is, or else the one beside it. `None` if there is neither.
+pub fn of_folder(
+    job: &Job,
+    key: Digest,
+    files: &BTreeMap<String, Digest>,
+    interface: &Interface,
+    offload: &Offload,
+) -> Bytes {
+    let manifest = json!({
+        "format_version": FORMAT_VERSION,
+        "kiln": env!("CARGO_PKG_VERSION"),
+        "target": job.target,
+        "key": key,
+        "files": files,
+        "inputs": interface.inputs,
+        "outputs": interface.outputs,
+        "ranges": job.shapes.ranges,
+        "offload": offload,
+    });
+    format!("{manifest:#}\n").into()
+}
+
+/// The manifest that `path` is, or else the one in it or beside it. `None` if there is none.
 pub fn find(path: &Path) -> Result<Option<Value>> {
     let read = |path: &Path| {
         let manifest: Value = serde_json::from_slice(&MappedFile::open(path).ok()?.bytes).ok()?;
         (manifest["format_version"].is_u64() && manifest["kiln"].is_string()).then_some(manifest)
     };
-    let (own, beside) = (read(path), path.with_added_extension("json"));
+    let (own, beside) =
+        (read(path).or_else(|| read(&path.join(IN_FOLDER))), path.with_added_extension("json"));
     let Some(manifest) = own.clone().or_else(|| read(&beside).filter(|_| path.exists())) else {
         return Ok(None);
     };

@@ -3,8 +3,12 @@
 //! The calling process only supervises (`supervise`). The stages run in a worker (`stages`), where
 //! reading a file, waiting for a lock and a vendor's builder can all be killed at a deadline.
 
+mod backend;
+mod checks;
 mod deliver;
+mod depfile;
 mod engine;
+mod explain;
 mod export;
 mod graphs;
 mod inference;
@@ -12,15 +16,23 @@ mod inspect;
 mod job;
 mod keys;
 mod manifest;
+mod reduce;
 mod report;
 mod run;
+mod samples;
 mod source;
 mod stages;
 mod supervise;
+mod tidl;
 mod timings;
+mod triton;
+mod verify;
 
 pub use inference::{Inference, InferenceReport};
 pub use inspect::{Inspection, ModelSummary};
 pub use job::{Job, Stage, Target, Timeouts};
-pub use report::{Artifact, Port, Progress, Report, StageReport};
+pub use reduce::{Reduced, Reduction};
+pub use report::{Artifact, Offload, Port, Progress, Report, StageReport};
 pub use supervise::{Kiln, serve_as_worker};
+pub use triton::TritonModel;
+pub use verify::{Comparison, Distance, Tolerances, Verification};

@@ -4,9 +4,11 @@ use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
 
-use super::Stage;
+use super::{Stage, Verification};
 use crate::diagnostic::{Error, Warning};
 use crate::graph::{Extent, Model, Type};
+use crate::passes::KeptNode;
+use crate::targets::tidl::{Compilation, Partition};
 
 const FORMAT_VERSION: u32 = 1;
 
@@ -28,6 +30,24 @@ pub struct Report {
     pub artifact: Option<Artifact>,
     /// `None` on success.
     pub error: Option<Error>,
+    /// What has changed since this output was last built. `None` if it has not been, with this cache.
+    pub changes: Option<Vec<String>>,
+    /// The nodes that a lower precision was not applied to.
+    pub kept_fp32: Vec<KeptNode>,
+    /// For TIDL.
+    pub offload: Option<Offload>,
+    /// What `--verify` compared.
+    pub verification: Option<Verification>,
+}
+
+/// How much of a model runs on TI's accelerator.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Offload {
+    /// By kiln.
+    pub predicted: Partition,
+    /// `None` unless TI's compiler has run.
+    pub compiled: Option<Compilation>,
 }
 
 /// A stage that finished.
@@ -62,9 +82,9 @@ pub struct Port {
 pub struct Artifact {
     /// As given in the job.
     pub path: PathBuf,
-    /// Of that file.
+    /// Of that file, or of the manifest in that folder, which has those of the other files.
     pub sha256: String,
-    /// Files written beside it: an engine's manifest, or the external data of a large ONNX model.
+    /// Files written beside it: an engine's manifest, external data, a depfile, Triton's files.
     pub companions: Vec<PathBuf>,
     /// The options that `--retry-cheaper` fell back to, as flags. `None` for a build at full effort.
     pub cheaper: Option<String>,
@@ -76,7 +96,7 @@ pub struct Artifact {
 pub enum Progress<'a> {
     /// Work on the named stage starts or resumes.
     Working(&'a str),
-    /// The named stage waits for another process that is computing the same key.
+    /// The named stage waits for another process, which has the same key or the GPU.
     Waiting(&'a str),
     /// What the builder is doing.
     Phase(&'a str),
@@ -95,7 +115,19 @@ pub struct Interface {
     pub outputs: Vec<Port>,
 }
 
-/// What a worker sends when a stage is done.
+/// What a worker adds to the report.
+#[derive(Serialize, Deserialize)]
+pub enum Event {
+    Finished(Finished),
+    /// One that belongs to no stage.
+    Warning(Warning),
+    Changes(Option<Vec<String>>),
+    Kept(Vec<KeptNode>),
+    Offload(Offload),
+    Verified(Verification),
+}
+
+/// A stage is done.
 #[derive(Serialize, Deserialize)]
 pub struct Finished {
     pub stage: StageReport,
@@ -119,11 +151,29 @@ impl Report {
             warnings,
             artifact: None,
             error: None,
+            changes: None,
+            kept_fp32: vec![],
+            offload: None,
+            verification: None,
+        }
+    }
+
+    pub(crate) fn record(&mut self, event: Event, observe: &mut dyn FnMut(Progress)) {
+        match event {
+            Event::Finished(finished) => self.record_stage(finished, observe),
+            Event::Warning(warning) => {
+                observe(Progress::Warning(&warning));
+                self.warnings.push(warning);
+            }
+            Event::Changes(changes) => self.changes = changes,
+            Event::Kept(nodes) => self.kept_fp32 = nodes,
+            Event::Offload(offload) => self.offload = Some(offload),
+            Event::Verified(verification) => self.verification = Some(verification),
         }
     }
 
     /// A stage may finish twice: after damage is found in the cache, or in a second worker.
-    pub(crate) fn record(&mut self, finished: Finished, observe: &mut dyn FnMut(Progress)) {
+    fn record_stage(&mut self, finished: Finished, observe: &mut dyn FnMut(Progress)) {
         let Finished { stage, interface, warnings } = finished;
         (self.inputs, self.outputs) = (interface.inputs, interface.outputs);
         match self.stages.iter_mut().find(|known| known.name == stage.name) {

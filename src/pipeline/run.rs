@@ -8,12 +8,12 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
 use super::keys::Key;
-use super::report::{Finished, Interface, StageReport};
+use super::report::{Event, Finished, Interface, StageReport};
 use super::source::Source;
 use super::{Job, Stage, graphs};
+use crate::data::Dataset;
 use crate::diagnostic::{Error, Result, Warning};
 use crate::graph::Model;
-
 use crate::store::{Digest, Store};
 use crate::worker::{Activity, Channel};
 
@@ -23,7 +23,10 @@ pub struct Run<'a> {
     pub scratch: &'a Path,
     /// How many levels of effort have run out of time in earlier workers of this conversion.
     pub overruns: usize,
+    /// A folder with a short and plain path, for tools that need one.
+    pub plain_folder: Option<&'a Path>,
     pub source: Source,
+    pub dataset: Dataset,
     pub store: Store,
     /// Entries are followed without reading their graphs, until a graph turns out to be damaged.
     pub is_wary: Cell<bool>,
@@ -72,6 +75,10 @@ impl Run<'_> {
         if let Some(hit) = self.lookup(key, &is_usable) {
             return Ok(hit);
         }
+        if stage == Stage::Emit && self.job.cache_only {
+            return Err(Error::toolchain("the artifact is not in the cache, and may not be built here")
+.hint("build it first, with the same model, options and toolchain, on a machine that writes to the cache"));
+        }
         let mut warnings = vec![];
         let (output, blobs) = compute(&mut warnings)?;
         self.require_unchanged_source()?;
@@ -87,11 +94,11 @@ impl Run<'_> {
             .warnings
             .iter()
             .map(|warning| Warning { stage: Some(stage.name().into()), ..warning.clone() });
-        Channel::event(&Finished {
+        Channel::event(&Event::Finished(Finished {
             stage: StageReport { name: stage, key: step.key.to_string(), cached: step.cached, seconds },
             interface: interface.clone(),
             warnings: warnings.collect(),
-        });
+        }));
     }
 
     pub fn load(&self, graph: Digest) -> Result<Model> {
@@ -103,7 +110,7 @@ impl Run<'_> {
 
     /// Weights are views of the source, so a write to it would put new bytes under old digests.
     pub fn require_unchanged_source(&self) -> Result<()> {
-        match self.source.files().iter().find(|file| !file.is_unchanged()) {
+        match self.source.files().iter().chain(&self.dataset.files).find(|file| !file.is_unchanged()) {
             Some(file) => {
                 Err(Error::refused(format!("`{}` changed during the conversion", file.path.display()))
                     .hint("convert it again once it is completely written"))

@@ -8,15 +8,17 @@ use std::time::Duration;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
-use super::report::Finished;
+use super::reduce::Cut;
+use super::report::Event;
 use super::{
-    Inference, InferenceReport, Inspection, Job, Progress, Report, Stage, Timeouts, deliver, inference,
-    inspect, stages,
+    Inference, InferenceReport, Inspection, Job, Progress, Report, Stage, Target, Timeouts, deliver,
+    inference, inspect, stages,
 };
 use crate::diagnostic::{Error, ErrorKind, Result};
 use crate::profile::Shapes;
-use crate::store::Store;
+use crate::store::{Store, TRANSFERS};
 use crate::targets::tensorrt::{Checkup, Driver, Installation, Installed, Libraries, Setup};
+use crate::targets::tidl::{Partition, TidlOptions};
 use crate::worker::{self, Activity, Channel, Clock, Outcome, Supervisor, Update};
 
 /// Long enough to download 100 MB over a slow line.
@@ -27,8 +29,10 @@ const DOCTOR: &str = "doctor";
 static CAN_BE_WORKER: AtomicBool = AtomicBool::new(false);
 
 #[derive(Serialize, Deserialize)]
-enum Task {
-    Convert { job: Box<Job>, scratch: PathBuf, overruns: usize },
+pub(super) enum Task {
+    Convert { job: Box<Job>, scratch: PathBuf, plain_folder: Option<PathBuf>, overruns: usize },
+    Cut(Cut),
+    Predict { path: PathBuf, shapes: Shapes, options: Box<TidlOptions> },
     Inspect { path: PathBuf, shapes: Shapes, with_graph: bool },
     Setup(Setup),
     Run { inference: Inference, scratch: Option<PathBuf> },
@@ -45,7 +49,11 @@ pub fn serve_as_worker() {
     }
     CAN_BE_WORKER.store(true, Ordering::Relaxed);
     worker::serve_if_worker(|task| match task {
-        Task::Convert { job, scratch, overruns } => answer(stages::convert(&job, &scratch, overruns)),
+        Task::Convert { job, scratch, plain_folder, overruns } => {
+            answer(stages::convert(&job, &scratch, plain_folder.as_deref(), overruns))
+        }
+        Task::Cut(cut) => answer(cut.run()),
+        Task::Predict { path, shapes, options } => answer(inspect::predict(&path, &shapes, &options)),
         Task::Inspect { path, shapes, with_graph } => answer(inspect::inspect(&path, &shapes, with_graph)),
         Task::Setup(setup) => answer(setup.run()),
         Task::Run { inference, scratch } => answer(inference.run(scratch.as_deref())),
@@ -111,6 +119,20 @@ impl Kiln {
         self.run_once(&task, Stage::Import.name(), timeouts.of(Stage::Import.name()), None, &mut |_| {})
     }
 
+    /// Prepares a model for TIDL, and predicts what TI's compiler will offload. It needs no tools.
+    pub fn predict(
+        &self,
+        path: &Path,
+        shapes: &Shapes,
+        options: &TidlOptions,
+        timeouts: &Timeouts,
+    ) -> Result<Partition> {
+        options.check()?;
+        let task =
+            Task::Predict { path: path.into(), shapes: shapes.clone(), options: options.clone().into() };
+        self.run_once(&task, Stage::Lower.name(), timeouts.of(Stage::Lower.name()), None, &mut |_| {})
+    }
+
     /// Installs TensorRT-RTX, unless it is there already.
     pub fn setup(&self, setup: &Setup, mut observe: impl FnMut(Progress)) -> Result<Installed> {
         self.run_once(&Task::Setup(setup.clone()), "setup", SETUP_TIMEOUT, None, &mut observe)
@@ -118,7 +140,8 @@ impl Kiln {
 
     /// Runs an engine on this machine's GPU.
     pub fn run(&self, inference: &Inference) -> Result<InferenceReport> {
-        let scratch = inference.output.as_deref().map(deliver::scratch_folder).transpose()?;
+        let scratch =
+            inference.output.as_deref().map(|output| deliver::scratch_folder(output, false)).transpose()?;
         let scratch = scratch.as_ref().map(tempfile::TempDir::path);
         let task = Task::Run { inference: inference.clone(), scratch: scratch.map(PathBuf::from) };
         let report = self.run_once(&task, inference::STAGE, inference.timeout, scratch, &mut |_| {})?;
@@ -156,29 +179,41 @@ impl Kiln {
 
     fn try_convert(&self, job: &Job, report: &mut Report, observe: &mut dyn FnMut(Progress)) -> Result<()> {
         let job = &job.checked()?;
-        let scratch = deliver::scratch_folder(&job.output)?;
+        let is_tidl = job.target == Target::Tidl;
+        let scratch = deliver::scratch_folder(&job.output, is_tidl)?;
+        let plain = is_tidl.then(|| tempfile::Builder::new().prefix("kiln").tempdir_in("/tmp"));
+        let plain = plain.transpose().map_err(Error::output)?;
         let supervisor = self.supervisor(job.cache.as_deref(), Some(scratch.path()));
-        let limit = |stage: &str| job.timeouts.of(stage);
+        // Transfers keep to their own limit, and end with a warning before this one is reached.
+        let limit = |stage: &str| match &job.remote {
+            Some(remote) if stage == TRANSFERS => remote.timeout.saturating_add(Duration::from_mins(1)),
+            _ => job.timeouts.of(stage),
+        };
         let mut clock = Clock::start(Stage::Import.name(), &limit, job.timeouts.stall);
         let mut overruns = 0;
         let staged = loop {
-            let task = Task::Convert { job: job.clone().into(), scratch: scratch.path().into(), overruns };
-            let outcome =
-                supervisor.run(&task, &mut clock, &mut |update: Update<Finished>| match update {
-                    Update::Event(finished) => report.record(finished, observe),
-                    update => relay(&update, observe),
-                })?;
+            let plain_folder = plain.as_ref().map(|folder| folder.path().into());
+            let task = Task::Convert {
+                job: job.clone().into(),
+                scratch: scratch.path().into(),
+                plain_folder,
+                overruns,
+            };
+            let outcome = supervisor.run(&task, &mut clock, &mut |update: Update<Event>| match update {
+                Update::Event(event) => report.record(event, observe),
+                update => relay(&update, observe),
+            })?;
             match outcome {
                 Outcome::Answered(staged) => break staged,
                 Outcome::Overran(attempt) => overruns = attempt + 1,
             }
             observe(Progress::Retrying);
         };
-        report.artifact = Some(deliver::publish(&staged, scratch.path(), &job.output)?);
+        report.artifact = Some(deliver::publish(staged, scratch.path(), job)?);
         Ok(())
     }
 
-    fn run_once<T: DeserializeOwned>(
+    pub(super) fn run_once<T: DeserializeOwned>(
         &self,
         task: &Task,
         stage: &str,
@@ -207,7 +242,7 @@ fn as_finding(error: Error) -> Result<Error> {
     if matches!(error.kind, ErrorKind::Interrupted | ErrorKind::Terminated) { Err(error) } else { Ok(error) }
 }
 
-fn relay<Event>(update: &Update<Event>, observe: &mut dyn FnMut(Progress)) {
+fn relay<T>(update: &Update<T>, observe: &mut dyn FnMut(Progress)) {
     match *update {
         Update::Entered(stage, Activity::Waiting) => observe(Progress::Waiting(stage)),
         Update::Entered(stage, _) => observe(Progress::Working(stage)),

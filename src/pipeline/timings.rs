@@ -8,12 +8,13 @@ use std::path::Path;
 use bytes::Bytes;
 
 use super::Stage;
+use super::backend::Platform;
 use super::keys::Key;
 use super::run::Run;
 use crate::diagnostic::{Result, Warning};
 use crate::mapped::MappedFile;
 use crate::store::Digest;
-use crate::targets::tensorrt::{Flavor, Timings, Toolchain};
+use crate::targets::tensorrt::{Flavor, Timings};
 use crate::worker::{Activity, Channel};
 
 pub struct TimingCache<'a> {
@@ -24,16 +25,16 @@ pub struct TimingCache<'a> {
 
 impl<'a> TimingCache<'a> {
     /// `None` for RTX, which times its kernels on the GPU that runs the engine.
-    pub fn of(run: &'a Run, toolchain: &Toolchain, warnings: &mut Vec<Warning>) -> Option<Self> {
+    pub fn of(run: &'a Run, platform: &Platform, warnings: &mut Vec<Warning>) -> Option<Self> {
         let file = run.job.timing_cache.as_deref();
-        if toolchain.release.flavor == Flavor::Rtx {
+        if platform.release.flavor == Flavor::Rtx {
             warnings.extend(
                 file.map(|_| Warning::new("TensorRT-RTX times no tactics, so --timing-cache is ignored")),
             );
             return None;
         }
         let hardware = run.job.builder.hardware_compatibility;
-        Some(Self { run, key: Key::Timings { toolchain: &toolchain.identity, hardware }.digest(), file })
+        Some(Self { run, key: Key::Timings { toolchain: &platform.identity, hardware }.digest(), file })
     }
 
     pub fn load_into(&self, timings: &Timings) {

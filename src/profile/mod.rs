@@ -83,6 +83,14 @@ impl Profiles {
         all
     }
 
+    /// The greatest first dimension of the first input, in any profile.
+    pub fn most_batch(&self) -> Option<i64> {
+        self.each
+            .iter()
+            .filter_map(|profile| Some((*profile.first()?.axes.as_ref()?.first()?)?[Point::Max as usize]))
+            .max()
+    }
+
     /// The envelope of a single run, at one point of one profile.
     pub fn at(&self, index: usize, point: Point) -> Envelope {
         self.between(index, point, point)

@@ -5,6 +5,7 @@
 //! store-v1/entries/KEY      a checksum line, then the entry as JSON
 //!          blobs/DIGEST
 //!          locks/KEY
+//!          notes/SUBJECT    like entries, but never shared
 //!          logs/            of failed runs
 //!          tmp/             files on their way to a rename
 //! ```
@@ -24,7 +25,7 @@ use super::Digest;
 use crate::mapped::MappedFile;
 
 /// Holds the version of the layout and of the entries' format.
-const BUCKET: &str = "store-v1";
+pub const BUCKET: &str = "store-v1";
 const TAG: &str = "Signature: 8a477f597d28d172789f06886806bc55\n# kiln's cache. Backups may skip it.\n";
 
 #[derive(Debug, PartialEq, Serialize, Deserialize)]
@@ -40,7 +41,33 @@ pub enum Shelf {
     Blobs,
     Locks,
     Logs,
+    Notes,
     Tmp,
+}
+
+impl Shelf {
+    pub fn name(self) -> &'static str {
+        ["entries", "blobs", "locks", "logs", "notes", "tmp"][self as usize]
+    }
+}
+
+impl<T> Entry<T> {
+    /// `None` if it is damaged, or was written for another key.
+    pub fn decode(key: Digest, bytes: &[u8]) -> Option<Self>
+    where
+        T: DeserializeOwned,
+    {
+        let (sum, json) = str::from_utf8(bytes).ok()?.split_once('\n')?;
+        serde_json::from_str(json).ok().filter(|_| Digest::parse(sum) == Some(checksum(key, json)))
+    }
+
+    pub fn encode(&self, key: Digest) -> Bytes
+    where
+        T: Serialize,
+    {
+        let json = serde_json::to_string(self).expect("records are plain data");
+        format!("{}\n{json}", checksum(key, &json)).into()
+    }
 }
 
 #[derive(Clone, Debug)]
@@ -54,7 +81,7 @@ impl Disk {
     }
 
     pub fn folder(&self, shelf: Shelf) -> PathBuf {
-        self.bucket().join(["entries", "blobs", "locks", "logs", "tmp"][shelf as usize])
+        self.bucket().join(shelf.name())
     }
 
     pub fn path(&self, shelf: Shelf, name: Digest) -> PathBuf {
@@ -67,17 +94,8 @@ impl Disk {
             .filter(|bytes| Digest::of(bytes) == digest)
     }
 
-    /// `None` if the entry is missing, damaged, or was written for another key.
-    pub fn read_entry<T: DeserializeOwned>(&self, key: Digest) -> Option<Entry<T>> {
-        let text = fs::read_to_string(self.path(Shelf::Entries, key)).ok()?;
-        let (_, json) =
-            text.split_once('\n').filter(|(sum, json)| Digest::parse(sum) == Some(checksum(key, json)))?;
-        serde_json::from_str(json).ok()
-    }
-
-    pub fn write_entry<T: Serialize>(&self, key: Digest, entry: &Entry<T>) -> io::Result<()> {
-        let json = serde_json::to_string(entry)?;
-        self.write(Shelf::Entries, key, format!("{}\n{json}", checksum(key, &json)).as_bytes())
+    pub fn read(&self, shelf: Shelf, name: Digest) -> Option<Bytes> {
+        fs::read(self.path(shelf, name)).ok().map(Bytes::from)
     }
 
     /// Marks an entry as used, for pruning. A read-only cache still serves hits.

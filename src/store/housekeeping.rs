@@ -13,11 +13,14 @@ use serde::Serialize;
 use serde::de::IgnoredAny;
 
 use super::Digest;
-use super::disk::{Disk, Shelf};
+use super::disk::{Disk, Entry, Shelf};
 use crate::diagnostic::{Error, Result};
 
 /// A temporary file, lock or log of this age belongs to no running build.
 const ABANDONED: Duration = Duration::from_secs(24 * 3600);
+
+const UNCLAIMED: Duration = Duration::from_mins(10);
+const FORGOTTEN: Duration = Duration::from_hours(24 * 90);
 
 /// A cache folder.
 #[derive(Clone, Debug)]
@@ -69,15 +72,12 @@ impl Cache {
 
     /// Checks every entry and blob, and removes those that are damaged. Returns what was removed.
     pub fn verify(&self) -> Result<CacheUsage> {
-        let (mut sound, mut damaged) = (FxHashSet::default(), vec![]);
-        for blob in self.items(&[Shelf::Blobs])? {
-            match blob.name.filter(|&digest| self.0.read_blob(digest).is_some()) {
-                Some(digest) => _ = sound.insert(digest),
-                None => damaged.push(blob),
-            }
-        }
+        let mut damaged = self.items(&[Shelf::Blobs])?;
+        damaged.retain(|blob| blob.name.and_then(|digest| self.0.read_blob(digest)).is_none());
+        // A blob that is only absent may be in a remote cache.
+        let lost: FxHashSet<_> = damaged.iter().filter_map(|blob| blob.name).collect();
         let is_sound = |entry: &Item| {
-            self.blobs_of(entry).is_some_and(|blobs| blobs.iter().all(|blob| sound.contains(blob)))
+            self.blobs_of(entry).is_some_and(|blobs| !blobs.iter().any(|blob| lost.contains(blob)))
         };
         damaged.extend(self.items(&[Shelf::Entries])?.into_iter().filter(|entry| !is_sound(entry)));
         remove(&damaged)
@@ -87,7 +87,7 @@ impl Cache {
     pub fn prune(&self, max_bytes: Option<u64>, older_than: Option<Duration>) -> Result<CacheUsage> {
         let (mut entries, blobs) = (self.items(&[Shelf::Entries])?, self.items(&[Shelf::Blobs])?);
         let mut unclaimed: FxHashMap<_, _> = blobs.into_iter().map(|blob| (blob.name, blob)).collect();
-        let (mut doomed, mut size) = (vec![], 0);
+        let (mut doomed, mut size, mut given_up) = (vec![], 0, FxHashSet::default());
         entries.sort_by_key(|entry| Reverse(entry.age));
         while let Some(entry) = entries.pop() {
             let needed = self.blobs_of(&entry).filter(|_| older_than.is_none_or(|limit| entry.age < limit));
@@ -98,10 +98,21 @@ impl Cache {
                     size = grown;
                     needed.into_iter().for_each(|digest| drop(unclaimed.remove(&Some(digest))));
                 }
-                None => doomed.push(entry),
+                None => {
+                    given_up.extend(self.blobs_of(&entry).into_iter().flatten().map(Some));
+                    doomed.push(entry);
+                }
             }
         }
-        doomed.extend(unclaimed.into_values());
+        // A running build writes its blobs before the entry that claims them.
+        doomed.extend(
+            unclaimed.into_values().filter(|blob| given_up.contains(&blob.name) || blob.age > UNCLAIMED),
+        );
+        doomed.extend(
+            self.items(&[Shelf::Notes])?
+                .into_iter()
+                .filter(|note| note.age > older_than.unwrap_or(FORGOTTEN)),
+        );
         doomed.extend(
             self.items(&[Shelf::Locks, Shelf::Logs, Shelf::Tmp])?
                 .into_iter()
@@ -116,7 +127,7 @@ impl Cache {
     }
 
     fn blobs_of(&self, entry: &Item) -> Option<Vec<Digest>> {
-        Some(self.0.read_entry::<IgnoredAny>(entry.name?)?.blobs)
+        Some(Entry::<IgnoredAny>::decode(entry.name?, &self.0.read(Shelf::Entries, entry.name?)?)?.blobs)
     }
 
     fn items(&self, shelves: &[Shelf]) -> Result<Vec<Item>> {
@@ -135,7 +146,8 @@ impl Cache {
     }
 }
 
-const ALL_SHELVES: [Shelf; 5] = [Shelf::Entries, Shelf::Blobs, Shelf::Locks, Shelf::Logs, Shelf::Tmp];
+const ALL_SHELVES: [Shelf; 6] =
+    [Shelf::Entries, Shelf::Blobs, Shelf::Locks, Shelf::Logs, Shelf::Notes, Shelf::Tmp];
 
 fn total(items: &[Item]) -> CacheUsage {
     CacheUsage {

@@ -2,13 +2,15 @@
 //!
 //! Whatever is read is checked against its digest, so a damaged cache costs time and nothing else.
 
+mod address;
 mod digest;
 mod disk;
 mod housekeeping;
+mod remote;
 #[cfg(test)]
 mod tests;
 
-use std::cell::RefCell;
+use std::cell::{Cell, RefCell};
 use std::fs::File;
 use std::io;
 use std::path::{Path, PathBuf};
@@ -23,14 +25,22 @@ pub use digest::Digest;
 pub use disk::{lock_file, shared_temporary_file};
 pub use housekeeping::{Cache, CacheUsage};
 
-use crate::diagnostic::{Error, Result};
+pub use remote::{RemoteCache, TRANSFERS};
+
+use crate::diagnostic::{Error, Result, Warning};
 use disk::{Disk, Entry, Shelf};
+use remote::Remote;
 
 /// The store as one conversion sees it: the files on disk, and the blobs that are in memory.
 pub struct Store {
     /// `None` with `--no-cache`, when blobs live in memory alone.
     disk: Option<Disk>,
     memory: RefCell<Memory>,
+    remote: Option<Remote>,
+    /// Whether the remote cache has a blob or an entry whole, for those where that has come up.
+    is_shared: RefCell<FxHashMap<Digest, bool>>,
+    /// Whether this conversion has added to the cache.
+    has_grown: Cell<bool>,
 }
 
 #[derive(Default)]
@@ -47,7 +57,27 @@ struct Blob {
 
 impl Store {
     pub fn new(root: Option<&Path>) -> Self {
-        Self { disk: root.map(|root| Disk { root: root.into() }), memory: RefCell::default() }
+        let (memory, is_shared, has_grown) = Default::default();
+        Self { disk: root.map(|root| Disk { root: root.into() }), memory, remote: None, is_shared, has_grown }
+    }
+
+    /// From now on, what is missing here is looked for there, and what is used here is uploaded.
+    pub fn connect(&mut self, cache: &RemoteCache, warnings: &mut Vec<Warning>) -> Result<()> {
+        self.remote = Remote::open(cache)?
+            .map_err(|warning| warnings.push(warning))
+            .ok()
+            .filter(|_| self.disk.is_some());
+        Ok(())
+    }
+
+    /// Keeps the cache within its size, and gives what went wrong with the remote one.
+    pub fn close(&self, max_bytes: u64) -> Vec<Warning> {
+        let cache = self.disk.as_ref().filter(|_| self.has_grown.get()).map(|disk| Cache::at(&disk.root));
+        let too_large = cache.filter(|cache| cache.usage().is_ok_and(|usage| usage.bytes > max_bytes));
+        let failure = too_large.and_then(|cache| cache.prune(Some(max_bytes), None).err());
+        let failure =
+            failure.map(|error| Warning::new(format!("the cache could not be pruned: {}", error.message)));
+        self.remote.iter().flat_map(Remote::take_warnings).chain(failure).collect()
     }
 
     /// Where the logs of failed runs are kept.
@@ -95,24 +125,46 @@ impl Store {
     }
 
     pub fn get(&self, digest: Digest) -> Option<Bytes> {
-        let known = self.memory.borrow().by_digest.get(&digest).map(|blob| blob.bytes.clone());
-        known.or_else(|| {
-            self.disk.as_ref()?.read_blob(digest).inspect(|bytes| self.remember(digest, bytes, false))
-        })
+        let is_whole = |bytes: &Bytes| Digest::of(bytes) == digest;
+        let fetch = || {
+            self.fetch(Shelf::Blobs, digest, is_whole).inspect(|bytes| self.remember(digest, bytes, false))
+        };
+        self.get_local(digest).or_else(fetch)
     }
 
     pub fn lookup<T: DeserializeOwned>(&self, key: Digest) -> Option<T> {
-        let disk = self.disk.as_ref()?;
-        disk.read_entry(key).inspect(|_| disk.touch(key)).map(|entry| entry.record)
+        let (disk, decode) = (self.disk.as_ref()?, |bytes: &Bytes| Entry::<T>::decode(key, bytes));
+        let Some((entry, bytes)) =
+            disk.read(Shelf::Entries, key).and_then(|bytes| Some((decode(&bytes)?, bytes)))
+        else {
+            return Some(decode(&self.fetch(Shelf::Entries, key, |bytes| decode(bytes).is_some())?)?.record);
+        };
+        disk.touch(key);
+        self.share(key, &entry.blobs, bytes);
+        Some(entry.record)
     }
 
     pub fn publish<T: Serialize>(&self, key: Digest, record: &T, mut blobs: Vec<Digest>) -> Result<()> {
+        let Some(disk) = &self.disk else { return Ok(()) };
         blobs
             .retain(|digest| self.memory.borrow().by_digest.get(digest).is_none_or(|blob| !blob.is_borrowed));
-        self.disk
-            .iter()
-            .try_for_each(|disk| disk.write_entry(key, &Entry { blobs: blobs.clone(), record }))
-            .map_err(unwritable)
+        let bytes = Entry { blobs: blobs.clone(), record }.encode(key);
+        disk.write(Shelf::Entries, key, &bytes).map_err(unwritable)?;
+        self.has_grown.set(true);
+        self.is_shared.borrow_mut().insert(key, false);
+        self.share(key, &blobs, bytes);
+        Ok(())
+    }
+
+    /// What [`Self::set_note`] last wrote about a subject on this machine.
+    pub fn note<T: DeserializeOwned>(&self, subject: Digest) -> Option<T> {
+        Some(Entry::decode(subject, &self.disk.as_ref()?.read(Shelf::Notes, subject)?)?.record)
+    }
+
+    /// Nothing depends on a note, so it does not matter if it cannot be written.
+    pub fn set_note(&self, subject: Digest, record: &impl Serialize) {
+        let bytes = Entry { blobs: vec![], record }.encode(subject);
+        self.disk.iter().for_each(|disk| drop(disk.write(Shelf::Notes, subject, &bytes)));
     }
 
     /// Excludes other processes from a key until the result is dropped, or this process dies.
@@ -123,6 +175,43 @@ impl Store {
             lock_file(&disk.path(Shelf::Locks, key), on_wait)
         };
         self.disk.as_ref().map(lock).transpose().map_err(unwritable)
+    }
+
+    fn get_local(&self, digest: Digest) -> Option<Bytes> {
+        let known = self.memory.borrow().by_digest.get(&digest).map(|blob| blob.bytes.clone());
+        known.or_else(|| {
+            self.disk.as_ref()?.read_blob(digest).inspect(|bytes| self.remember(digest, bytes, false))
+        })
+    }
+
+    fn fetch(&self, shelf: Shelf, name: Digest, is_whole: impl Fn(&Bytes) -> bool) -> Option<Bytes> {
+        let remote = self.remote.as_ref()?;
+        let bytes = remote.download(shelf, name)?;
+        let is_whole = is_whole(&bytes);
+        self.is_shared.borrow_mut().insert(name, is_whole);
+        if !is_whole {
+            remote.note_damage(shelf, name);
+            return None;
+        }
+        self.has_grown.set(self.disk.as_ref()?.write(shelf, name, &bytes).is_ok());
+        Some(bytes)
+    }
+
+    /// The entry goes last, so that whoever finds it finds its blobs.
+    fn share(&self, key: Digest, blobs: &[Digest], entry: Bytes) -> Option<()> {
+        let remote = self.remote.as_ref().filter(|remote| remote.can_write())?;
+        let known = |name| self.is_shared.borrow().get(&name).copied();
+        if !known(key).unwrap_or_else(|| remote.size(Shelf::Entries, key) > Some(0)) {
+            for &digest in blobs.iter().filter(|&&digest| known(digest) != Some(true)) {
+                let bytes = self.get_local(digest)?;
+                if known(digest).is_some() || remote.size(Shelf::Blobs, digest) != Some(bytes.len() as u64) {
+                    remote.upload(Shelf::Blobs, digest, bytes)?;
+                }
+                self.is_shared.borrow_mut().insert(digest, true);
+            }
+            remote.upload(Shelf::Entries, key, entry)?;
+        }
+        self.is_shared.borrow_mut().insert(key, true).map(drop)
     }
 
     fn remember(&self, digest: Digest, bytes: &Bytes, is_borrowed: bool) {

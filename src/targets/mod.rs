@@ -1,6 +1,7 @@
 //! The things that kiln converts for: what each can do, and how to build for it.
 
 pub mod tensorrt;
+pub mod tidl;
 
 use crate::diagnostic::{Error, Result};
 use crate::passes::Abilities;
@@ -11,14 +12,7 @@ pub fn abilities_for(name: &str) -> Result<Abilities> {
     let lower = name.trim().to_ascii_lowercase();
     let release = match lower.strip_prefix("tensorrt") {
         _ if lower == "onnx" => return Ok(Abilities::onnx()),
-        _ if lower == "tidl" => {
-            return Ok(Abilities {
-                name: "TIDL".into(),
-                has_int64: false,
-                has_float64: false,
-                ..Abilities::onnx()
-            });
-        }
+        _ if lower == "tidl" => return Ok(tidl::abilities()),
         Some("-rtx") => Some(Release::newest(Flavor::Rtx)),
         Some(version) => {
             version.strip_prefix('-').and_then(Release::parse).filter(|release| release.abi().is_some())

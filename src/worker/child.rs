@@ -17,6 +17,8 @@ static CANCELLED: AtomicBool = AtomicBool::new(false);
 /// The private pipe to the parent. It is global because a vendor's callbacks write to it too.
 static PIPE: Mutex<Option<File>> = Mutex::new(None);
 
+static CURRENT: Mutex<Option<(String, Activity)>> = Mutex::new(None);
+
 /// Whether the parent has asked for the work to stop. It kills the worker shortly afterwards.
 pub fn is_cancelled() -> bool {
     CANCELLED.load(Ordering::Relaxed)
@@ -27,7 +29,17 @@ pub struct Channel;
 
 impl Channel {
     pub fn enter(stage: &str, activity: Activity) {
+        *CURRENT.lock().expect("no sender panics") = Some((stage.into(), activity));
         send(&Message::<(), ()>::Enter { stage: stage.into(), activity });
+    }
+
+    /// Does some work under another name, whose time the current stage does not pay for.
+    pub fn aside<T>(name: &str, work: impl FnOnce() -> T) -> T {
+        let current = CURRENT.lock().expect("no sender panics").clone();
+        Self::enter(name, Activity::Computing);
+        let result = work();
+        current.inspect(|(stage, activity)| Self::enter(stage, *activity));
+        result
     }
 
     pub fn phase(name: &str) {

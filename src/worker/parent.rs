@@ -247,7 +247,10 @@ impl Watch<'_, '_> {
             ),
             _ if self.clock.spent() < limit => return None,
             Activity::Waiting => (
-                format!("`{stage}` waited {} for another run with the same key", format_duration(limit)),
+                format!(
+                    "`{stage}` waited {} for another run with the same key or GPU",
+                    format_duration(limit)
+                ),
                 longer,
             ),
             Activity::Computing => (format!("`{stage}` timed out after {}", format_duration(limit)), longer),
@@ -270,7 +273,7 @@ impl Watch<'_, '_> {
         };
         let error = match self.clock.activity {
             Activity::Vendor => Error::builder(format!("the builder {how}")).hint(
-                "try another TensorRT version, or other settings such as --opt-level; report it with the log",
+                "try another version or other settings; `kiln reduce` makes a small model to report it with",
             ),
             _ => Error::internal(format!("the worker for `{}` {how}", self.clock.stage)),
         };

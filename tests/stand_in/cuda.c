@@ -15,6 +15,12 @@ int cuDriverGetVersion(int *version) { return *version = 12040, 0; }
 int cuDeviceGetCount(int *count) { return *count = 1, 0; }
 int cuDeviceGet(int *device, int index) { return *device = index, 0; }
 int cuDeviceGetName(char *name) { return strcpy(name, "Stand-in GPU"), 0; }
+// Each test has a folder, and so a GPU, of its own.
+int cuDeviceGetUuid(char *uuid) {
+    const char *folder = getcwd(NULL, 0);
+    return memcpy(uuid, folder + strlen(folder) - 16, 16), 0;
+}
+
 int cuDevicePrimaryCtxRetain(void) { return 0; }
 int cuCtxSetCurrent(void) { return 0; }
 

@@ -1,10 +1,10 @@
 //! Rewrites what a target lacks into what it has, and refuses what it would get wrong.
 
+mod accelerator;
 mod booleans;
 mod dynamic_reshapes;
 mod loops;
 mod misread;
-
 mod obstacles;
 mod opset17;
 mod pools;
@@ -12,12 +12,15 @@ mod pools;
 #[cfg(test)]
 mod tests;
 
+use std::borrow::Cow;
+
 use super::fold::{clean_up, remove_dead};
 use super::legalize::Verdicts;
 use super::{Abilities, formulas, verify_after};
 use crate::analysis::{Analysis, Builder};
 use crate::diagnostic::{Error, Result};
 use crate::graph::{Graph, Model, Node, ValueId};
+use crate::operators::layer_norm_members;
 use crate::profile::Envelope;
 
 /// Gives `None` if it does not apply. It must not apply again to what it has written.
@@ -52,6 +55,9 @@ impl From<ValueId> for Lowered {
 pub fn lower(model: &mut Model, envelope: &Envelope, target: &Abilities) -> Result<()> {
     remove_dead(model);
     let analysis = Analysis::of(model, envelope);
+    if target.is_fixed_function {
+        accelerator::require_static_inputs(model, &analysis, target)?;
+    }
     let overflowed = Verdicts::of(model, &analysis).overflowing().next().is_some();
     let builder = Builder::new(&mut model.values, analysis);
     let rules: Vec<_> = RULES.iter().map(|rule| |node: &Node| rule(&builder, node, target)).collect();
@@ -63,12 +69,28 @@ pub fn lower(model: &mut Model, envelope: &Envelope, target: &Abilities) -> Resu
         };
         changed |= apply_rules(&mut model.graph, &builder, &[rule]);
     }
+    if target.is_fixed_function {
+        // The accelerator has a layer norm of its own, which it only knows by its usual spelling.
+        let spared = layer_norm_members(&model.graph, &builder.values());
+        let rule = |node: &Node| {
+            let mut rules =
+                accelerator::RULES.iter().filter(|_| !node.results().any(|id| spared.contains(&id)));
+            rules.find_map(|rule| {
+                builder.take_nodes();
+                rule(&builder, node, target)
+            })
+        };
+        changed |= apply_rules(&mut model.graph, &builder, &[rule]);
+    }
     obstacles::refuse_any(&model.graph, &builder, target)?;
     if opset17::is_needed(builder.opset, target) {
         opset17::declare(model);
     }
     verify_after("lowering", model);
     clean_up(model, envelope);
+    if target.is_fixed_function {
+        accelerator::declare_every_shape(model, &Analysis::of(model, envelope));
+    }
     if !changed || target.has_int64 || overflowed {
         return Ok(());
     }
@@ -79,6 +101,31 @@ pub fn lower(model: &mut Model, envelope: &Envelope, target: &Abilities) -> Resu
         ))),
         None => Ok(()),
     }
+}
+
+/// Spells out the operators that only have a formula here, so that the model can run on the CPU.
+pub fn with_plain_operators(model: &Model) -> Cow<'_, Model> {
+    const COMPOSITE: [&str; 7] = [
+        "Attention",
+        "GeGLU",
+        "GroupNormalization",
+        "RMSNormalization",
+        "RotaryEmbedding",
+        "SwiGLU",
+        "Swish",
+    ];
+    if !model.graph.all_nodes().iter().any(|node| COMPOSITE.contains(&node.kind())) {
+        return Cow::Borrowed(model);
+    }
+    let (mut plain, envelope) = (model.clone(), Envelope::default());
+    let builder = Builder::new(&mut plain.values, Analysis::of(model, &envelope));
+    let target = Abilities { missing_operators: COMPOSITE.into(), ..Abilities::onnx() };
+    apply_rules(
+        &mut plain.graph,
+        &builder,
+        &[|node: &Node| expand_missing_operator(&builder, node, &target)],
+    );
+    Cow::Owned(plain)
 }
 
 /// What a rule writes is lowered in its turn, so a rule need only take one step.

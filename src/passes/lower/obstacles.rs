@@ -26,7 +26,10 @@ pub fn refuse_any(graph: &Graph, b: &Builder, target: &Abilities) -> Result<()> 
     }
     Err(Error::refused(format!("the model has operators that {} does not support", target.name))
         .details(nodes_by_obstacle.iter().map(line))
-        .hint("export it without them, use a newer TensorRT, or load plugins for them with --plugin"))
+        .hint(match target.is_fixed_function {
+            true => "export it without them",
+            false => "export it without them, use a newer TensorRT, or load plugins for them with --plugin",
+        }))
 }
 
 fn obstacle(b: &Builder, node: &Node, target: &Abilities) -> Option<String> {

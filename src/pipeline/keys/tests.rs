@@ -54,7 +54,7 @@ impl Ingredients {
             ("profiles", Key::Profiles { graph, shapes, must_be_complete }),
             ("legalize", Key::Legalize { graph, envelope, options: narrowing }),
             ("fold", Key::Fold { graph, envelope }),
-            ("lower", Key::Lower { graph, envelope, target: &narrowing.target }),
+            ("lower", Key::Lower { graph, envelope, target: &narrowing.target, halving: None }),
             ("onnx", Key::Onnx { graph, metadata }),
             ("engine", Key::Engine { graph, toolchain, profiles, options, plugins }),
         ]

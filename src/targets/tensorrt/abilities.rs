@@ -4,7 +4,7 @@
 //! they lack by themselves, so for them it lists only what kiln can lower.
 
 use super::{Flavor, Release};
-use crate::passes::Abilities;
+use crate::passes::{Abilities, Precision};
 
 const MISSING_BEFORE_8_6: &str = "IsInf LayerNormalization";
 const MISSING_BEFORE_10: &str = "
@@ -46,6 +46,12 @@ impl Release {
             moves_booleans: is_modern,
             mixes_dynamic_axes: is_modern,
             follows_the_standard: false,
+            is_fixed_function: false,
+            precisions: if is_modern {
+                Abilities::onnx().precisions
+            } else {
+                &[Precision::Fp32, Precision::Fp16]
+            },
             missing_operators: missing.flat_map(|(_, list)| list.split_whitespace()).collect(),
         }
     }

@@ -7,7 +7,7 @@ use bytes::Bytes;
 use serde::{Deserialize, Serialize};
 
 use super::ffi::{self, Builder, Network, Setting, Severity};
-use super::{BuilderOptions, Release, Timings, Toolchain};
+use super::{BuilderOptions, Release, Timings, Toolchain, precision};
 use crate::diagnostic::{Error, Result, Warning, name_list, shell_word};
 use crate::graph::{DType, Model};
 use crate::profile::{InputProfile, Profiles, Triple};
@@ -101,6 +101,9 @@ impl Toolchain {
         }
         let network = builder.network(is_strongly_typed);
         network.parse(request.file).map_err(|faults| self.refusal(request.model, &faults))?;
+        if !is_strongly_typed {
+            precision::follow_types(request.model, &config, &network, self.release, warnings)?;
+        }
         let (inputs, outputs) = (network.inputs(), network.outputs());
         warnings.extend(changed_bindings(request.model, inputs.iter().chain(&outputs)));
         let bound = |profile: &Vec<InputProfile>| {

@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use super::discover::{self, Libraries};
 use super::ffi::{Cuda, Library};
-use super::{BuilderOptions, Gpu, Inference, Request, Toolchain, machine};
+use super::{BuilderOptions, Gpu, Identity, Inference, Request, Toolchain, machine};
 use crate::diagnostic::{Error, Result};
 use crate::graph::{DType, Tensor, text};
 use crate::onnx;
@@ -63,6 +63,9 @@ pub struct Installation {
     pub self_test: Option<String>,
     /// Why it cannot build here.
     pub problem: Option<Error>,
+    /// What the keys of its engines hold, for `--platform`.
+    #[serde(default)]
+    pub(crate) identity: Option<Identity>,
 }
 
 impl Checkup {
@@ -89,19 +92,29 @@ impl Installation {
 
     pub(crate) fn broken(libraries: &Libraries, problem: Error) -> Self {
         let (name, library) = (libraries.flavor.to_string(), libraries.core.clone());
-        Self { name, library, version: None, has_been_run: false, self_test: None, problem: Some(problem) }
+        Self {
+            name,
+            library,
+            version: None,
+            has_been_run: false,
+            self_test: None,
+            problem: Some(problem),
+            identity: None,
+        }
     }
 
     /// With a `scratch` folder, also builds a tiny engine and runs it.
     pub(crate) fn probe(libraries: &Libraries, device: u32, scratch: Option<&Path>) -> Result<Self> {
         let library = Library::load(libraries)?;
         let (version, has_been_run) = (Some(library.version.clone()), library.release.has_been_run());
-        let outcome = Toolchain::around(library, libraries, device)
-            .and_then(|toolchain| scratch.map(|scratch| self_test(&toolchain, scratch)).transpose());
+        let toolchain = Toolchain::around(library, libraries, device);
+        let identity = toolchain.as_ref().ok().map(|toolchain| toolchain.identity.clone());
+        let outcome =
+            toolchain.and_then(|toolchain| scratch.map(|scratch| self_test(&toolchain, scratch)).transpose());
         let (name, library) = (libraries.flavor.to_string(), libraries.core.clone());
         let (self_test, problem) =
             outcome.map_or_else(|problem| (None, Some(problem)), |tested| (tested, None));
-        Ok(Self { name, library, version, has_been_run, self_test, problem })
+        Ok(Self { name, library, version, has_been_run, self_test, problem, identity })
     }
 }
 
@@ -114,7 +127,7 @@ fn self_test(toolchain: &Toolchain, scratch: &Path) -> Result<String> {
     let builder =
         toolchain.prepare(&Request { file, model, profiles, options, plugins: &[] }, &mut vec![])?;
     let (engine, _) = builder.build(None, &mut vec![])?;
-    if let Err(unfit) = machine::select_gpu(toolchain.release, toolchain.device) {
+    if let Err(unfit) = toolchain.gpu_to_run_on() {
         return Ok(format!("built an engine, but did not run it: {}", unfit.message));
     }
     let row = |values| Tensor::from_floats(DType::F32, vec![1, 2], values);

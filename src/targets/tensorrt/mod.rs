@@ -10,10 +10,12 @@ mod discover;
 mod ffi;
 mod machine;
 mod options;
+mod precision;
 mod run;
 mod setup;
 mod timing;
 
+use std::fs::File;
 use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
@@ -29,6 +31,8 @@ pub use setup::{Installed, Setup};
 pub use timing::Timings;
 
 use crate::diagnostic::{Error, Result, Warning};
+use crate::store::lock_file;
+use crate::worker::{Activity, Channel};
 
 /// A TensorRT that is loaded and fit for this machine.
 pub struct Toolchain {
@@ -76,6 +80,21 @@ impl Toolchain {
 
     pub fn load_plugins(&self, plugins: &[PathBuf]) -> Result<()> {
         plugins.iter().try_for_each(|plugin| ffi::load_plugin(plugin))
+    }
+
+    /// Why engines cannot run here, or else on what.
+    pub fn gpu_to_run_on(&self) -> Result<Gpu> {
+        machine::select_gpu(self.release, self.device)
+    }
+
+    /// Waits until no other kiln on this machine is timing anything on the GPU, and keeps them from it
+    /// until the result is dropped. Two at once would each measure the other's kernels too.
+    pub fn take_turn(&self, stage: &str) -> Option<File> {
+        let uuid = ffi::Cuda::get().and_then(|cuda| cuda.uuid(self.device));
+        let name = format!("/tmp/kiln-gpu-{}.lock", uuid.map_or(self.device.to_string(), hex::encode));
+        let lock = lock_file(name.as_ref(), || Channel::enter(stage, Activity::Waiting));
+        Channel::enter(stage, Activity::Vendor);
+        lock.ok()
     }
 
     /// Says so if kiln has never been run with this release.

@@ -73,6 +73,16 @@ const FAMILIES: [(&str, &[Operator]); 20] = [
     ("vision", vision::OPERATORS),
 ];
 
+/// Scripting replaces these names with the second ones, and tracing may not.
+#[rustfmt::skip]
+const ALIASES: &[(&str, &str)] = &[
+    ("absolute", "abs"), ("arccos", "acos"), ("arccosh", "acosh"), ("arcsin", "asin"), ("arcsinh", "asinh"),
+    ("arctan", "atan"), ("arctan2", "atan2"), ("arctanh", "atanh"), ("clip", "clamp"), ("concat", "cat"),
+    ("concatenate", "cat"), ("divide", "div"), ("fix", "trunc"), ("greater", "gt"), ("greater_equal", "ge"),
+    ("less", "lt"), ("less_equal", "le"), ("moveaxis", "movedim"), ("multiply", "mul"), ("negative", "neg"),
+    ("not_equal", "ne"), ("subtract", "sub"), ("swapaxes", "transpose"), ("swapdims", "transpose"),
+];
+
 static BY_NAME: LazyLock<FxHashMap<&str, Vec<&Operator>>> = LazyLock::new(|| {
     let mut by_name = FxHashMap::<_, Vec<_>>::default();
     for operator in PYTHON.into_iter().chain(FAMILIES.map(|(_, operators)| operators)).flatten() {
@@ -107,8 +117,10 @@ pub fn call(m: &Machine, path: &str, positional: Vec<Value>, keywords: Vec<(Name
         Some(rest) => Some(format!("__{rest}")),
         None => name.strip_suffix('_').filter(|base| !base.ends_with('_')).map(String::from),
     };
-    let rows =
-        |name: &str, is_in_place| BY_NAME.get_key_value(name).map(|(name, rows)| (*name, rows, is_in_place));
+    let rows = |name: &str, is_in_place| {
+        let name = ALIASES.iter().find(|(alias, _)| *alias == name).map_or(name, |(_, usual)| usual);
+        BY_NAME.get_key_value(name).map(|(name, rows)| (*name, rows, is_in_place))
+    };
     let candidates = [rows(name, false), twin.and_then(|twin| rows(&twin, true))];
     if candidates.iter().all(Option::is_none) {
         return unsupported("");

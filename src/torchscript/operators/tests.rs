@@ -47,3 +47,8 @@ fn the_manual_lists_every_operator() {
         "it should have:\n{table}"
     );
 }
+
+#[test]
+fn every_alias_leads_to_an_operator() {
+    assert_eq!(super::ALIASES.iter().find(|(_, usual)| !super::BY_NAME.contains_key(usual)), None);
+}

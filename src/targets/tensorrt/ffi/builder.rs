@@ -27,6 +27,7 @@ const IGNORE_MISMATCH: bool = false;
 pub struct Builder<'a>(Object, &'a Library);
 pub struct Network<'a>(Object, &'a Library);
 pub struct Profile(Object);
+pub struct Layer(Object);
 
 #[derive(Clone, Copy)]
 pub struct TimingCache(Object);
@@ -250,11 +251,21 @@ impl Network<'_> {
         self.bindings("VNetworkDefinition::getNbOutputs", "VNetworkDefinition::getOutput")
     }
 
+    /// In the order in which the parser added them.
+    pub fn layers(&self) -> Vec<Layer> {
+        let layer =
+            |index| self.0.wrap(call!(self.0, "VNetworkDefinition::getLayer", (index => i32) -> Pointer));
+        (0..call!(self.0, "VNetworkDefinition::getNbLayers", () -> i32))
+            .filter_map(layer)
+            .map(Layer)
+            .collect()
+    }
+
     fn bindings(&self, count: &str, get: &str) -> Vec<Binding> {
         let tensors = (0..call!(self.0, count, () -> i32))
             .filter_map(|index| self.0.wrap(call!(self.0, get, (index => i32) -> Pointer)));
         let binding = |tensor: Object| Binding {
-            name: from_c(call!(tensor, "VTensor::getName", () -> *const c_char)),
+            name: name(tensor),
             dtype: dtype(tensor.abi, call!(tensor, "VTensor::getType", () -> u32))
                 .map_or("unknown", DType::name)
                 .into(),
@@ -266,6 +277,40 @@ impl Network<'_> {
         };
         tensors.map(binding).collect()
     }
+}
+
+impl Layer {
+    pub fn inputs(&self) -> Vec<String> {
+        self.tensors("VLayer::getNbInputs", "VLayer::getInput").map(name).collect()
+    }
+
+    /// `None` unless all are FLOAT32.
+    pub fn float_outputs(&self) -> Option<Vec<String>> {
+        let is_float = |tensor: Object| {
+            dtype(tensor.abi, call!(tensor, "VTensor::getType", () -> u32)) == Some(DType::F32)
+        };
+        self.tensors("VLayer::getNbOutputs", "VLayer::getOutput")
+            .map(|tensor| is_float(tensor).then(|| name(tensor)))
+            .collect()
+    }
+
+    /// Makes it compute and give FLOAT32.
+    pub fn pin(&self) {
+        let Some(float) = self.0.abi.get("DataType::kFLOAT") else { return };
+        call!(self.0, "VLayer::setPrecision", (float => u32));
+        for index in 0..call!(self.0, "VLayer::getNbOutputs", () -> i32) {
+            call!(self.0, "VLayer::setOutputType", (index => i32, float => u32));
+        }
+    }
+
+    fn tensors(&self, count: &str, get: &str) -> impl Iterator<Item = Object> {
+        (0..call!(self.0, count, () -> i32))
+            .filter_map(move |index| self.0.wrap(call!(self.0, get, (index => i32) -> Pointer)))
+    }
+}
+
+fn name(tensor: Object) -> String {
+    from_c(call!(tensor, "VTensor::getName", () -> *const c_char))
 }
 
 pub(super) fn dtype(abi: &Abi, code: u32) -> Option<DType> {

@@ -61,6 +61,12 @@ impl Cuda {
         (0..count).map(gpu).collect()
     }
 
+    /// The same in every process, whatever `CUDA_VISIBLE_DEVICES` does to the index.
+    pub fn uuid(self, index: u32) -> Result<[u8; 16]> {
+        let (device, mut uuid) = (self.device(index)?, [0; 16]);
+        driver!(self, "cuDeviceGetUuid", (uuid.as_mut_ptr() => *mut u8, device => i32)).map(|()| uuid)
+    }
+
     /// TensorRT works on the GPU whose primary context is current.
     pub fn select(self, index: u32) -> Result<()> {
         let mut context = std::ptr::null_mut();

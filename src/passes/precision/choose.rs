@@ -1,0 +1,214 @@
+//! Decides for each node whether it can compute in 16 bits.
+
+use rustc_hash::{FxHashMap, FxHashSet};
+
+use super::marks::{GREATEST, Marks, NEAR_LIMIT, moves};
+use super::{Extremes, KeptNode, Measured};
+use crate::analysis::{Analysis, Dim};
+use crate::diagnostic::Warning;
+use crate::graph::{DType, Model, Node, ValueId};
+use crate::operators::{Operand, signature};
+
+/// The least FLOAT16 with all its digits.
+const LEAST_NORMAL: f64 = 6.1e-5;
+/// A sum of more terms outgrows its digits, if not its range.
+const MOST_TERMS: i128 = 1024;
+
+/// Some builder or runtime lacks these in 16 bits, or they compute coordinates.
+#[rustfmt::skip]
+const ONLY_FLOAT32: &[&str] = &[
+    "AffineGrid", "Celu", "CumProd", "CumSum", "DFT", "DeformConv", "Det", "Dropout", "GridSample", "IsInf",
+    "MaxRoiPool", "Mod", "Range", "ReduceProd", "RoiAlign", "STFT", "Upsample",
+];
+const WITHOUT_BFLOAT16: &[&str] =
+    &["Compress", "Einsum", "GRU", "LSTM", "RNN", "ReverseSequence", "Scatter", "Shrink", "TopK"];
+
+/// Nodes go by their first result.
+#[derive(Default)]
+pub struct Plan {
+    pub halved: FxHashSet<ValueId>,
+    /// Halved nodes that put a mask on a Softmax's input, and the operand that is the mask.
+    pub masks: FxHashMap<ValueId, usize>,
+    pub kept: Vec<KeptNode>,
+}
+
+struct Chooser<'a> {
+    model: &'a Model,
+    analysis: &'a Analysis<'a>,
+    half: DType,
+    measured: &'a Measured,
+    marks: Marks,
+    consumers: FxHashMap<ValueId, Vec<&'a Node>>,
+    uses: FxHashMap<ValueId, usize>,
+    halved_values: FxHashSet<ValueId>,
+    plan: Plan,
+}
+
+/// Whether a halved node takes this operand in 16 bits, if it is a float.
+pub fn shares_the_type(node: &Node, index: usize) -> bool {
+    matches!(node.kind(), "Attention" | "Pow" | "RMSNormalization")
+        || signature(node).is_some_and(|signature| signature.operand(index) == Operand::Data)
+}
+
+/// Whether a node gives the same for its operand in either type.
+pub fn takes_any_type(node: &Node) -> bool {
+    matches!(node.kind(), "ArgMax" | "ArgMin" | "Cast" | "NonZero" | "Shape" | "Size")
+}
+
+pub fn plan(
+    model: &Model,
+    analysis: &Analysis,
+    half: DType,
+    measured: &Measured,
+    keep: &[String],
+    warnings: &mut Vec<Warning>,
+) -> Plan {
+    let (graph, (halved_values, plan)) = (&model.graph, Default::default());
+    let (marks, consumers, uses) = (Marks::of(model, analysis), graph.consumers(), graph.use_counts());
+    let mut chooser =
+        Chooser { model, analysis, half, measured, marks, consumers, uses, halved_values, plan };
+    let names = |node: &Node, pattern: &str| {
+        let results = node.results().map(|id| &model.values[id].name);
+        [&node.name, &node.op].into_iter().chain(results).any(|name| matches(pattern, name))
+    };
+    let nodes = graph.all_nodes();
+    nodes.iter().for_each(|node| chooser.decide(node, keep.iter().any(|pattern| names(node, pattern))));
+    for pattern in keep.iter().filter(|pattern| !nodes.iter().any(|node| names(node, pattern))) {
+        let hint = "it takes a node, a tensor or an operator of the prepared model, with * for any text";
+        warnings.push(Warning::new(format!("--keep-fp32 `{pattern}` matches nothing")).hint(hint));
+    }
+    chooser.plan
+}
+
+/// Only `*` is special, since names are full of brackets and dots.
+fn matches(pattern: &str, name: &str) -> bool {
+    let literal: Vec<_> =
+        pattern.split('*').filter(|part| !part.is_empty()).map(glob::Pattern::escape).collect();
+    let [before, after] = [pattern.starts_with('*'), pattern.ends_with('*') && !literal.is_empty()]
+        .map(|is_open| if is_open { "*" } else { "" });
+    glob::Pattern::new(&format!("{before}{}{after}", literal.join("*")))
+        .is_ok_and(|pattern| pattern.matches(name))
+}
+
+impl Chooser<'_> {
+    fn decide(&mut self, node: &Node, is_asked_for: bool) {
+        let is_float = |id: &ValueId| self.analysis.fact(*id).is(DType::F32);
+        let is_idle = takes_any_type(node)
+            || node.subgraphs().next().is_some()
+            || node.kind().ends_with("uantizeLinear");
+        let Some(id) = node.results().next().filter(|_| !is_idle && node.operands().any(|id| is_float(&id)))
+        else {
+            return;
+        };
+        let shared = (0..node.inputs.len()).filter(|&index| shares_the_type(node, index));
+        let operands: Vec<_> = shared.filter_map(|index| node.input(index)).filter(is_float).collect();
+        let mut variables =
+            operands.iter().filter(|&&id| self.model.values.constant(id).is_none()).peekable();
+        let only_looks = moves(node) || !is_float(&id);
+        // Such a node gains nothing by a Cast in front of it.
+        if only_looks && variables.peek().is_some() && variables.all(|id| !self.halved_values.contains(id)) {
+            return;
+        }
+        let mask = self.mask_operand(node);
+        let tensors = operands.iter().copied().chain(node.results().filter(is_float));
+        let reason = match () {
+            () if is_asked_for => Some("--keep-fp32".into()),
+            () if operands.is_empty() || !self.has_half_form(node) => {
+                Some("it has no form in 16 bits".into())
+            }
+            () => self.by_graph(node).map(String::from).or_else(|| {
+                let is_checked = self.half == DType::F16 && mask.is_none();
+                tensors
+                    .filter(|id| is_checked && !self.plan.masks.contains_key(id))
+                    .find_map(|id| self.by_magnitude(id))
+            }),
+        };
+        if let Some(reason) = reason {
+            self.plan.kept.push(KeptNode {
+                node: node.label(&self.model.values).into(),
+                operator: node.op.clone(),
+                reason,
+            });
+            return;
+        }
+        self.plan.halved.insert(id);
+        self.plan.masks.extend(mask.map(|index| (id, index)));
+        self.halved_values.extend(node.results());
+    }
+
+    fn has_half_form(&self, node: &Node) -> bool {
+        !(ONLY_FLOAT32.contains(&node.kind())
+            || self.half == DType::BF16 && WITHOUT_BFLOAT16.contains(&node.kind()))
+    }
+
+    fn by_graph(&self, node: &Node) -> Option<&'static str> {
+        let Marks { norms, exact, sizes, quantized, .. } = &self.marks;
+        let is_in = |set: &FxHashSet<ValueId>| node.results().any(|id| set.contains(&id));
+        let mut users = node.results().filter_map(|id| self.consumers.get(&id)).flatten();
+        let reasons = [
+            (
+                is_in(quantized) || users.any(|user| user.kind() == "QuantizeLinear"),
+                "it is part of a quantized layer",
+            ),
+            (is_in(norms), "it is part of a normalization"),
+            (is_in(sizes), "it decides a size or an index"),
+            (is_in(exact), "it computes with integers, or with what the model casts to FP32"),
+            (self.sums_many(node), "it sums many elements"),
+        ];
+        reasons.into_iter().find(|(holds, _)| *holds).map(|(_, reason)| reason)
+    }
+
+    fn sums_many(&self, node: &Node) -> bool {
+        let most = |id: Option<ValueId>| {
+            Some(Dim::product(self.analysis.fact(id?).shape.as_ref()?).range().hi.value)
+        };
+        let is_few = || {
+            Some(most(node.input(0)).filter(|&count| count < 1 << 31)? <= MOST_TERMS * most(node.output(0))?)
+        };
+        node.kind().starts_with("Reduce")
+            && !matches!(node.kind(), "ReduceMax" | "ReduceMin")
+            && is_few() != Some(true)
+    }
+
+    fn by_magnitude(&self, id: ValueId) -> Option<String> {
+        let (is_constant, magnitude) =
+            (self.model.values.constant(id).is_some(), self.extremes(id).map(Extremes::magnitude));
+        let (subject, limit) = if is_constant { ("a constant", GREATEST) } else { ("a tensor", NEAR_LIMIT) };
+        match magnitude {
+            Some(most) if most > limit => Some(format!("{subject} is large: {most:.1e}")),
+            Some(most) if most > 0.0 && most < 4.0 * LEAST_NORMAL => {
+                Some(format!("{subject} is small: {most:.1e}"))
+            }
+            _ => self.marks.huge.contains(&id).then(|| "it may see a huge constant".into()),
+        }
+    }
+
+    /// Before a Softmax, any value far below the scores has the same effect as a huge one.
+    fn mask_operand(&self, node: &Node) -> Option<usize> {
+        let [a, b] = match node.kind() {
+            "Add" if self.half == DType::F16 => [0, 1],
+            "Where" if self.half == DType::F16 => [1, 2],
+            _ => return None,
+        };
+        let result = node.output(0)?;
+        let softmaxes = self.consumers.get(&result)?.iter().filter(|user| user.kind() == "Softmax").count();
+        let is_mask =
+            |id| self.marks.huge.contains(&id) && self.extremes(id).is_some_and(|mask| mask.hi <= NEAR_LIMIT);
+        let is_scores = |id| {
+            !self.marks.huge.contains(&id)
+                && self.extremes(id).is_some_and(|scores| scores.magnitude() <= NEAR_LIMIT)
+        };
+        let suits = |&(mask, scores): &(usize, usize)| {
+            node.input(mask).is_some_and(is_mask) && node.input(scores).is_some_and(is_scores)
+        };
+        [(a, b), (b, a)]
+            .into_iter()
+            .find(suits)
+            .filter(|_| softmaxes == self.uses[&result])
+            .map(|(mask, _)| mask)
+    }
+
+    fn extremes(&self, id: ValueId) -> Option<Extremes> {
+        self.model.values.constant(id).map(Extremes::of).or_else(|| self.measured.get(&id).copied())
+    }
+}

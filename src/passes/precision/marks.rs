@@ -1,0 +1,101 @@
+//! What the graph alone says about where FLOAT32 is needed, whatever a sample shows.
+
+use rustc_hash::FxHashSet;
+
+use super::Extremes;
+use crate::analysis::{Analysis, SMALL};
+use crate::graph::{DType, Model, Node, Tensor, ValueId};
+use crate::operators::{Operand, signature, spelled_out_norms};
+
+/// A sixteenth of the greatest FLOAT16, since other inputs give other values than the samples.
+pub const NEAR_LIMIT: f64 = 4096.0;
+pub const GREATEST: f64 = 65504.0;
+
+#[rustfmt::skip]
+const MOVERS: &[&str] = &[
+    "Concat", "DepthToSpace", "Expand", "Flatten", "Gather", "GatherElements", "GatherND", "Identity", "Pad",
+    "Reshape", "ScatterElements", "ScatterND", "Slice", "SpaceToDepth", "Split", "Squeeze", "Tile", "Transpose",
+    "Trilu", "Unsqueeze", "Where",
+];
+
+/// Sets of FLOAT32 values.
+#[derive(Default)]
+pub struct Marks {
+    /// In a spelled-out normalization.
+    pub norms: FxHashSet<ValueId>,
+    /// Made of integers, such as positions, or of what the model itself has cast up.
+    pub exact: FxHashSet<ValueId>,
+    /// Decides a size or an index.
+    pub sizes: FxHashSet<ValueId>,
+    /// May hold a huge constant, as an attention mask does.
+    pub huge: FxHashSet<ValueId>,
+    /// A DequantizeLinear's result, or what one layer and its activation make of it.
+    pub quantized: FxHashSet<ValueId>,
+}
+
+pub fn moves(node: &Node) -> bool {
+    MOVERS.contains(&node.kind())
+}
+
+impl Marks {
+    pub fn of(model: &Model, analysis: &Analysis) -> Self {
+        let norms = spelled_out_norms(&model.graph, &model.values).into_iter().flat_map(|norm| norm.members);
+        let mut marks = Self { norms: norms.collect(), ..Self::default() };
+        let huge = model.constants().into_iter().filter(|(_, tensor)| is_huge(tensor));
+        marks.huge.extend(huge.map(|(id, _)| id));
+        let (nodes, mut dequantized) = (model.graph.all_nodes(), FxHashSet::default());
+        for node in &nodes {
+            dequantized.extend(node.results().filter(|_| node.kind() == "DequantizeLinear"));
+            marks.follow(node, model, analysis, &dequantized);
+        }
+        nodes.iter().rev().for_each(|node| marks.trace_back(node, analysis));
+        marks
+    }
+
+    fn follow(&mut self, node: &Node, model: &Model, analysis: &Analysis, dequantized: &FxHashSet<ValueId>) {
+        let floats = || node.operands().filter(|&id| analysis.fact(id).is(DType::F32));
+        let variables = || floats().filter(|&id| model.values.constant(id).is_none());
+        let is_layer = is_layer(node, analysis);
+        let is_exact = match node.kind() {
+            "Cast" | "ConstantOfShape" | "Range" if variables().next().is_none() => true,
+            _ => !is_layer && variables().next().is_some() && variables().all(|id| self.exact.contains(&id)),
+        };
+        let passes_on = moves(node) || matches!(node.kind(), "Add" | "Cast" | "Mul" | "Neg" | "Sub" | "Sum");
+        let is_huge = passes_on && floats().any(|id| self.huge.contains(&id))
+            || node.tensor("value").is_some_and(is_huge);
+        let region = if is_layer { dequantized } else { &self.quantized };
+        let is_quantized = node.kind() == "DequantizeLinear" || floats().any(|id| region.contains(&id));
+        for (holds, set) in
+            [(is_exact, &mut self.exact), (is_huge, &mut self.huge), (is_quantized, &mut self.quantized)]
+        {
+            set.extend(node.results().filter(|&id| holds && analysis.fact(id).is(DType::F32)));
+        }
+    }
+
+    fn trace_back(&mut self, node: &Node, analysis: &Analysis) {
+        let is_small = |id| analysis.fact(id).count().is_some_and(|count| count <= SMALL);
+        let makes_integers = node.kind() == "Cast" && node.results().any(|id| analysis.fact(id).is_integer());
+        let passes_on = !is_layer(node, analysis) && node.results().any(|id| self.sizes.contains(&id));
+        for (index, id) in node.inputs.iter().enumerate().filter_map(|(index, id)| Some((index, (*id)?))) {
+            let is_size = signature(node).is_some_and(|signature| signature.operand(index) == Operand::Size);
+            if (is_size || makes_integers || passes_on) && is_small(id) && analysis.fact(id).is(DType::F32) {
+                self.sizes.insert(id);
+            }
+        }
+    }
+}
+
+fn is_huge(tensor: &Tensor) -> bool {
+    let extremes = (tensor.dtype() == DType::F32).then(|| Extremes::of(tensor));
+    extremes.is_some_and(|extremes| extremes.lo < -NEAR_LIMIT || extremes.hi > GREATEST)
+}
+
+/// Sums products. An outer product, as of positions and frequencies, does not.
+fn is_layer(node: &Node, analysis: &Analysis) -> bool {
+    let depth = || analysis.fact(node.input(0)?).shape.as_ref()?.last()?.known();
+    match node.kind() {
+        "Attention" | "Conv" | "ConvTranspose" | "Einsum" | "GRU" | "Gemm" | "LSTM" | "RNN" => true,
+        "MatMul" => depth() != Some(1),
+        _ => false,
+    }
+}

@@ -1,0 +1,140 @@
+//! Retypes a FLOAT32 model to 16 bits, except where that would overflow or lose accuracy.
+//!
+//! Inputs, outputs and the borders of subgraphs keep their types.
+
+mod choose;
+mod marks;
+mod opset22;
+mod retype;
+#[cfg(test)]
+mod tests;
+
+use std::fmt;
+
+use rustc_hash::FxHashMap;
+use serde::{Deserialize, Serialize};
+
+use super::{Abilities, remove_dead, verify_after};
+use crate::analysis::Analysis;
+use crate::data::Sample;
+use crate::diagnostic::{Error, Result, Warning};
+use crate::eval;
+use crate::graph::{DType, Model, Tensor, ValueId};
+use crate::profile::Envelope;
+
+/// The type that a model computes in.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, clap::ValueEnum)]
+#[serde(rename_all = "lowercase")]
+#[non_exhaustive]
+pub enum Precision {
+    /// The model's floats stay as they are.
+    #[default]
+    Fp32,
+    /// FLOAT16, where its range and accuracy suffice.
+    Fp16,
+    /// BFLOAT16, which has the range of FLOAT32 and fewer digits than FLOAT16.
+    Bf16,
+}
+
+/// A node that stays in FLOAT32.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct KeptNode {
+    /// Its name, or that of its first result.
+    pub node: String,
+    /// Its operator.
+    pub operator: String,
+    /// Why.
+    pub reason: String,
+}
+
+/// The options that the pass reads.
+#[derive(Clone, Debug, Serialize)]
+pub struct Halving {
+    pub precision: Precision,
+    /// Patterns for the names and operators of nodes to leave alone.
+    pub keep: Vec<String>,
+}
+
+/// The least and greatest finite element.
+#[derive(Clone, Copy, Default)]
+struct Extremes {
+    lo: f64,
+    hi: f64,
+}
+
+type Measured = FxHashMap<ValueId, Extremes>;
+
+/// `samples` gives inputs on which to measure every tensor's magnitude.
+pub fn halve(
+    model: &mut Model,
+    envelope: &Envelope,
+    options: &Halving,
+    samples: impl FnOnce(&Model) -> Result<Vec<Sample>>,
+    warnings: &mut Vec<Warning>,
+) -> Result<Vec<KeptNode>> {
+    let (half, measured) = match options.precision {
+        Precision::Fp32 => return Ok(vec![]),
+        Precision::Fp16 => (DType::F16, measure(model, &samples(model)?, warnings)),
+        Precision::Bf16 => {
+            opset22::upgrade(model)?;
+            (DType::BF16, Measured::default())
+        }
+    };
+    let analysis = Analysis::of(model, envelope);
+    let plan = choose::plan(model, &analysis, half, &measured, &options.keep, warnings);
+    retype::apply(model, &analysis, half, &plan);
+    remove_dead(model);
+    verify_after("halving", model);
+    Ok(plan.kept)
+}
+
+fn measure(model: &Model, samples: &[Sample], warnings: &mut Vec<Warning>) -> Measured {
+    let mut measured = Measured::default();
+    let mut observe = |id, tensor: &Tensor| {
+        if tensor.dtype() == DType::F32 {
+            let (known, seen) = (measured.entry(id).or_default(), Extremes::of(tensor));
+            *known = Extremes { lo: known.lo.min(seen.lo), hi: known.hi.max(seen.hi) };
+        }
+    };
+    let failure = samples.iter().find_map(|sample| eval::run(model, sample, &mut observe).err());
+    let cause =
+        failure.map(|error| error.message).or(samples.is_empty().then(|| "no inputs can be made up".into()));
+    warnings.extend(cause.map(|cause| {
+        Warning::new(format!("not every tensor was checked for overflow in FP16, since {cause}"))
+            .hint("compare the results yourself, and use --keep-fp32 where they overflow")
+    }));
+    measured
+}
+
+impl Extremes {
+    fn of(tensor: &Tensor) -> Self {
+        let floats = tensor.data().as_chunks().0.iter().map(|&bytes| f32::from_le_bytes(bytes));
+        let finite = floats.map(|value| if value.is_finite() { value } else { 0.0 });
+        let (lo, hi) = finite.fold((0f32, 0f32), |(lo, hi), value| (lo.min(value), hi.max(value)));
+        Self { lo: lo.into(), hi: hi.into() }
+    }
+
+    fn magnitude(self) -> f64 {
+        self.hi.max(-self.lo)
+    }
+}
+
+impl Precision {
+    pub(crate) fn require_in(self, target: &Abilities) -> Result<()> {
+        if target.precisions.contains(&self) {
+            return Ok(());
+        }
+        let hint = format!(
+            "--precision takes {} there",
+            crate::diagnostic::join(target.precisions, " or ").to_lowercase()
+        );
+        Err(Error::toolchain(format!("{} has no {self}", target.name)).hint(hint))
+    }
+}
+
+impl fmt::Display for Precision {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        f.write_str(["FP32", "FP16", "BF16"][*self as usize])
+    }
+}

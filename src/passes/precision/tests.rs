@@ -1,0 +1,139 @@
+use super::*;
+use crate::data;
+use crate::diagnostic::join;
+use crate::graph::text::parse;
+use crate::profile::Point;
+use crate::profile::testing::profiles;
+
+const HEAD: &str = "input x: float32[4, 8]; const w = float32[8, 8] {0.5, -0.25, 1}";
+
+struct Halved {
+    model: Model,
+    kept: Vec<KeptNode>,
+    warnings: Vec<Warning>,
+    error: f64,
+}
+
+fn halved(precision: Precision, keep: &[&str], nodes: &str) -> Halved {
+    let original = parse(&format!("opset 17; {HEAD}; {nodes}; output y")).unwrap();
+    let (mut model, profiles, mut warnings) = (original.clone(), profiles(&original, ""), vec![]);
+    let sample = data::seeded(&data::slots(&model, &profiles, 0).unwrap(), Point::Opt).unwrap();
+    let options = Halving { precision, keep: keep.iter().map(|&pattern| pattern.into()).collect() };
+    let kept = halve(&mut model, &profiles.envelope(), &options, |_| Ok(vec![sample.clone()]), &mut warnings)
+        .unwrap();
+    let result = |model| {
+        eval::run(model, &sample, &mut |_, _| {}).map_or(vec![], |y| y[0].floats().unwrap().collect())
+    };
+    let (actual, right): (Vec<_>, Vec<_>) = (result(&model), result(&original));
+    let norm = |values: &mut dyn Iterator<Item = f64>| values.map(|value| value * value).sum::<f64>().sqrt();
+    let error = norm(&mut actual.iter().zip(&right).map(|(a, b)| a - b)) / norm(&mut right.iter().copied());
+    Halved { model, kept, warnings, error }
+}
+
+/// The operators and the kept nodes of a model whose result survives FP16.
+#[track_caller]
+fn fp16(nodes: &str) -> (String, String) {
+    let Halved { model, kept, error, .. } = halved(Precision::Fp16, &[], nodes);
+    assert!(error < 5e-3, "{error}");
+    (join(model.graph.nodes.iter().map(|node| &node.op), " "), join(kept.iter().map(|kept| &kept.node), " "))
+}
+
+#[test]
+fn weights_are_halved_and_casts_stand_only_at_the_ends() {
+    let nodes = "a = MatMul(x, w); b = Relu(a); c = Add(b, x); y = MatMul(c, w)";
+    assert_eq!(fp16(nodes), ("Cast MatMul Relu Add MatMul Cast".into(), "".into()));
+    let Halved { model, error, .. } = halved(Precision::Fp16, &[], nodes);
+    assert_eq!(model.constants().iter().map(|(_, tensor)| tensor.dtype()).collect::<Vec<_>>(), [DType::F16]);
+    assert!(error > 0.0);
+}
+
+#[test]
+fn what_the_samples_show_near_a_limit_is_kept() {
+    let squares = "const k = float32[] {300}; a = Mul(x, k); b = Mul(a, a); c = Sqrt(b); y = MatMul(c, w)";
+    assert_eq!(fp16(squares).1, "b c");
+    let tiny = "const k = float32[] {0.001}; a = Mul(x, k); b = Mul(a, k); c = Div(b, k); y = Relu(c)";
+    assert_eq!(fp16(tiny).1, "b c");
+}
+
+#[test]
+fn a_spelled_out_norm_is_kept_whole() {
+    let norm = "const two = float32[] {2}; const e = float32[] {0.001}; h = MatMul(x, w); m = ReduceMean(h) axes=[-1]
+        d = Sub(h, m); p = Pow(d, two); v = ReduceMean(p) axes=[-1]; s = Add(v, e); r = Sqrt(s); n = Div(d, r)
+        y = MatMul(n, w)";
+    let operators = "Cast MatMul Cast ReduceMean Sub Pow ReduceMean Add Sqrt Div Cast MatMul Cast";
+    assert_eq!(fp16(norm), (operators.into(), "m d p v s r n".into()));
+}
+
+#[test]
+fn a_large_sum_is_kept() {
+    assert_eq!(fp16("input z: float32[2, 2000]; a = Relu(z); y = ReduceMean(a) axes=[1]").1, "y");
+    assert_eq!(fp16("a = Relu(x); y = ReduceMean(a) axes=[1]").1, "");
+}
+
+#[test]
+fn a_mask_stays_finite_even_where_it_covers_a_whole_row() {
+    let masked =
+        "const mask = float32[4, 1] {0, -3.4e38}; a = MatMul(x, w); b = Add(a, mask); y = Softmax(b)";
+    assert_eq!(fp16(masked), ("Cast MatMul Add Softmax Cast".into(), "".into()));
+    let computed = "input on: int64[4, 8]; const one = float32[] {1}; const least = float32[] {-3.4e38}
+        f = Cast(on) to=1; off = Sub(one, f); mask = Mul(off, least); a = MatMul(x, w); b = Add(a, mask); y = Softmax(b)";
+    assert_eq!(
+        fp16(computed),
+        ("Cast Sub Mul Cast MatMul Max Cast Add Softmax Cast".into(), "off mask".into())
+    );
+}
+
+#[test]
+fn a_huge_constant_that_no_sample_reaches_is_followed() {
+    let nodes =
+        "const big = float32[] {1e9}; const ten = float32[] {10}; never = Greater(x, ten); a = Relu(x)
+        b = Where(never, big, a); c = Neg(b); d = Tanh(c); y = Relu(d)";
+    assert_eq!(fp16(nodes).1, "b c d");
+}
+
+#[test]
+fn positions_keep_their_digits() {
+    let nodes =
+        "input at: int64[4, 1]; const rate = float32[1, 8] {0.37}; f = Cast(at) to=1; angle = MatMul(f, rate)
+        wave = Cos(angle); y = Mul(x, wave)";
+    assert_eq!(fp16(nodes).1, "angle wave");
+}
+
+#[test]
+fn a_quantized_layer_gets_no_cast_inside() {
+    let nodes = "const s = float32[] {0.01}; a = Relu(x); b = Neg(a); c = Neg(b); q = QuantizeLinear(c, s); d = DequantizeLinear(q, s)
+        m = MatMul(d, w); n = Relu(m); y = MatMul(n, w)";
+    let Halved { model, .. } = halved(Precision::Fp16, &[], nodes);
+    let operators = "Cast Relu Neg Cast Neg QuantizeLinear DequantizeLinear MatMul Relu Cast MatMul Cast";
+    assert_eq!(join(model.graph.nodes.iter().map(|node| &node.op), " "), operators);
+}
+
+#[test]
+fn subgraphs_keep_their_borders() {
+    let nodes = "input flag: bool[]; a = MatMul(x, w)
+        y = If(flag) else_branch={ output a } then_branch={ b = MatMul(a, w); output b }";
+    assert_eq!(fp16(nodes).0, "Cast MatMul If");
+}
+
+#[test]
+fn patterns_name_nodes_or_operators_and_one_that_is_idle_is_a_warning() {
+    let nodes = "\"block[0]/a\" = MatMul(x, w); b = Relu(\"block[0]/a\"); y = Tanh(b)";
+    let Halved { kept, warnings, .. } = halved(Precision::Fp16, &["block[0]*", "Tanh", "head*"], nodes);
+    assert_eq!(join(kept.iter().map(|kept| &kept.node), " "), "block[0]/a y");
+    assert_eq!(warnings[0].message, "--keep-fp32 `head*` matches nothing");
+}
+
+#[test]
+fn a_model_that_cannot_be_measured_is_a_warning() {
+    let Halved { warnings, .. } =
+        halved(Precision::Fp16, &[], "a = Relu(x); y: float32[4, 8] = acme::Magic(a)");
+    assert!(warnings[0].message.ends_with("since kiln cannot run Magic `y` on the CPU"));
+}
+
+#[test]
+fn bfloat16_needs_no_care_for_range_but_a_later_opset() {
+    let nodes = "const k = float32[] {1e9}; a = Mul(x, k); y = ReduceMax(a) axes=[1]";
+    let Halved { model, kept, error, .. } = halved(Precision::Bf16, &[], nodes);
+    assert_eq!((model.opset(), kept, model.graph.nodes[2].inputs.len()), (22, vec![], 2));
+    assert!(error > 0.0 && error < 1e-2, "{error}");
+}

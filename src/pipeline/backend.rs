@@ -1,0 +1,120 @@
+//! What a conversion emits with. It is found before the passes run, since they must know its abilities.
+
+use std::path::Path;
+
+use serde_json::{Value, json};
+
+use super::run::Run;
+use super::{Stage, Target, tidl};
+use crate::diagnostic::{Error, Result, Warning};
+use crate::mapped::MappedFile;
+use crate::passes::Abilities;
+use crate::store::Digest;
+use crate::targets::tensorrt::{Checkup, Flavor, Identity, Release, Toolchain};
+use crate::targets::{self, abilities_for};
+use crate::worker::{Activity, Channel};
+
+pub enum Backend {
+    Onnx(Abilities),
+    TensorRt(Box<Platform>),
+    /// Without a compiler for `--prepare-only`.
+    Tidl(Option<tidl::Compiler>),
+}
+
+/// All that an engine depends on, apart from the model and the options.
+pub struct Platform {
+    pub release: Release,
+    pub identity: Identity,
+    pub plugins: Vec<Digest>,
+    /// `None` for another machine's, whose engines can only be fetched.
+    pub toolchain: Option<Toolchain>,
+}
+
+impl Backend {
+    /// Its time counts toward `emit`'s timeout.
+    pub fn find(run: &Run, notices: &mut Vec<Warning>) -> Result<Self> {
+        let job = run.job;
+        let enter = || Channel::enter(Stage::Emit.name(), Activity::Vendor);
+        let flavor = match job.target {
+            Target::Onnx => {
+                return job
+                    .prepare_for
+                    .as_deref()
+                    .map_or(Ok(Abilities::onnx()), abilities_for)
+                    .map(Self::Onnx);
+            }
+            Target::Tidl if job.tidl.prepare_only => return Ok(Self::Tidl(None)),
+            Target::Tidl => {
+                enter();
+                return Ok(Self::Tidl(Some(tidl::Compiler::find(run, notices)?)));
+            }
+            Target::TensorRt => Flavor::TensorRt,
+            Target::TensorRtRtx => Flavor::Rtx,
+        };
+        enter();
+        let (release, identity, toolchain) = match &job.platform {
+            Some(path) => described(path, flavor).map(|(release, identity)| (release, identity, None))?,
+            None => Toolchain::find(flavor, job.tensorrt.as_deref(), job.device)
+                .map(|found| (found.release, found.identity.clone(), Some(found)))?,
+        };
+        identity.require_precision(job.precision, &job.builder)?;
+        let plugins = job
+            .plugins
+            .iter()
+            .map(|path| Ok(Digest::of(&read("the plugin", path)?.bytes)))
+            .collect::<Result<_>>()?;
+        Ok(Self::TensorRt(Platform { release, identity, plugins, toolchain }.into()))
+    }
+
+    pub fn abilities(&self) -> Abilities {
+        match self {
+            Self::Onnx(abilities) => abilities.clone(),
+            Self::TensorRt(platform) => platform.release.abilities(),
+            Self::Tidl(_) => targets::tidl::abilities(),
+        }
+    }
+
+    /// For `--explain`.
+    pub fn ingredients(&self) -> Vec<(&'static str, Value)> {
+        match self {
+            Self::Onnx(_) | Self::Tidl(None) => vec![],
+            Self::Tidl(Some(compiler)) => vec![("TI's tools", json!(compiler.digest))],
+            Self::TensorRt(platform) => {
+                let Identity { name, version, library_bytes, platform: system, gpu } = &platform.identity;
+                vec![
+                    ("the toolchain", json!(format!("{name} {version} on {system}"))),
+                    ("the toolchain's libraries", json!(library_bytes)),
+                    ("the GPU", json!(gpu.as_ref().map(ToString::to_string))),
+                    ("the plugins", json!(platform.plugins)),
+                ]
+            }
+        }
+    }
+}
+
+fn read(what: &str, path: &Path) -> Result<MappedFile> {
+    MappedFile::open(path)
+        .map_err(|cause| Error::toolchain(format!("cannot read {what} `{}`: {cause}", path.display())))
+}
+
+/// The toolchain that a conversion on the described machine would choose.
+fn described(path: &Path, flavor: Flavor) -> Result<(Release, Identity)> {
+    let unfit = |why: String| {
+        Error::toolchain(format!("`{}` {why}", path.display()))
+            .hint("save it with `kiln doctor --json` on the machine that builds")
+    };
+    let file = read("the platform", path)?;
+    let checkup: Checkup =
+        serde_json::from_slice(file.bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&file.bytes))
+            .map_err(|cause| unfit(format!("is not a description of a machine: {cause}")))?;
+    if checkup.format_version > 1 {
+        return Err(unfit(format!("is in format {}, from a newer kiln", checkup.format_version)));
+    }
+    let first = checkup.toolchains.into_iter().find(|installation| installation.name == flavor.to_string());
+    let identity = first.and_then(|installation| installation.identity);
+    let release = identity
+        .as_ref()
+        .and_then(|identity| Release::parse(&identity.version))
+        .map(|release| Release { flavor, ..release });
+    release.zip(identity).ok_or_else(|| unfit(format!("has no {flavor} that works")))
+}

@@ -1,0 +1,81 @@
+//! Refuses options that contradict each other, before any work is done.
+
+use super::job::has_extension;
+use super::{Job, Stage, Target};
+use crate::diagnostic::{Error, Result};
+use crate::passes::{Int64, Precision};
+use crate::targets::abilities_for;
+use crate::targets::tidl::TidlOptions;
+
+impl Job {
+    /// The job with each option spelled one way.
+    pub(crate) fn checked(&self) -> Result<Self> {
+        if let Some((_, complaint)) = self.contradictions().into_iter().find(|(holds, _)| *holds) {
+            return Err(Error::usage(complaint));
+        }
+        self.prepare_for.as_deref().map(abilities_for).transpose()?;
+        self.parsed_io_types()?;
+        if self.target == Target::Tidl {
+            self.tidl.check()?;
+        }
+        let cache_only = self.cache_only || self.platform.is_some();
+        Ok(Self { builder: self.builder.clone().normalized()?, cache_only, ..self.clone() })
+    }
+
+    fn contradictions(&self) -> Vec<(bool, &'static str)> {
+        let (is_onnx, is_tidl, is_engine) =
+            (self.target == Target::Onnx, self.target == Target::Tidl, self.target.is_engine());
+        let skips = |stage| self.skip.contains(&stage);
+        let is_halved = self.precision != Precision::Fp32;
+        // The tools may come from the environment, and the chip goes with `--for tidl` too.
+        let has_tidl_options =
+            TidlOptions { tools: None, soc: None, ..self.tidl.clone() } != TidlOptions::default();
+        let is_folder_name = |name: &str| !matches!(name, "" | "." | "..") && !name.contains('/');
+        vec![
+            (
+                self.prepare_for.is_some() && !is_onnx,
+                "--for goes with --target onnx; any other artifact is prepared for its own builder",
+            ),
+            (
+                is_onnx && has_extension(&self.output, &["engine", "plan", "trt"]),
+                "--target onnx would write ONNX under an engine's name",
+            ),
+            (
+                !is_onnx && has_extension(&self.output, &["onnx"]),
+                "only --target onnx can be written under an ONNX name",
+            ),
+            (
+                !self.skip.iter().all(|stage| stage.is_optional()),
+                "only legalize, fold and lower can be skipped",
+            ),
+            (
+                skips(Stage::Legalize) && !self.io_types.is_empty(),
+                "--io-type needs legalize, which is skipped",
+            ),
+            (
+                skips(Stage::Legalize) && self.int64 == Int64::Strict,
+                "--int64 strict needs legalize, which is skipped",
+            ),
+            (
+                skips(Stage::Lower) && (is_halved || is_tidl),
+                "--precision and --target tidl need lower, which is skipped",
+            ),
+            (!is_halved && !self.keep_fp32.is_empty(), "--keep-fp32 goes with --precision fp16 or bf16"),
+            (is_tidl && is_halved, "TIDL has no 16-bit floats; --tensor-bits 16 quantizes to 16 bits"),
+            (
+                !is_tidl && (has_tidl_options || is_engine && self.tidl.soc.is_some()),
+                "the TIDL options go with --target tidl",
+            ),
+            (
+                self.cache.is_none() && (self.cache_only || self.platform.is_some()),
+                "--cache-only and --platform need a cache",
+            ),
+            (self.platform.is_some() && !is_engine, "--platform describes a machine that builds engines"),
+            (self.triton.is_some() && !is_engine, "--triton-repo is for engines"),
+            (
+                self.triton.as_ref().is_some_and(|model| !is_folder_name(&model.name)),
+                "a Triton model's name must be that of a folder",
+            ),
+        ]
+    }
+}

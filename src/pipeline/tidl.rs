@@ -1,0 +1,123 @@
+//! `emit` for TIDL: a bundle to compile elsewhere, or the folder that TI's compiler makes of it.
+
+use std::collections::BTreeMap;
+use std::path::Path;
+
+use serde::{Deserialize, Serialize};
+
+use super::deliver::{self, MAIN, Staged};
+use super::keys::Key;
+use super::report::{Event, Offload};
+use super::run::{Run, Step};
+use super::stages::Prepared;
+use super::{Stage, manifest};
+use crate::diagnostic::{Error, Result, Warning};
+use crate::profile::Profiles;
+use crate::store::Digest;
+use crate::targets::tidl::{Bundle, Compilation, Files, OffloadCounts, Partition, Tools};
+use crate::worker::{Activity, Channel};
+
+type Digests = BTreeMap<String, Digest>;
+
+#[derive(Serialize, Deserialize)]
+struct Compiled {
+    compilation: Compilation,
+    artifacts: Digests,
+}
+
+/// TI's tools, and the digest of all that they consist of.
+pub struct Compiler {
+    tools: Tools,
+    pub digest: Digest,
+}
+
+impl Compiler {
+    pub fn find(run: &Run, notices: &mut Vec<Warning>) -> Result<Self> {
+        let tools = Tools::find(&run.job.tidl, notices)?;
+        Channel::enter(Stage::Emit.name(), Activity::Computing);
+        let files = tools.files().map(|file| file.map(|(name, file)| (name, Digest::of(&file.bytes))));
+        let digest = Digest::of_value(&(files.collect::<Result<Digests>>()?, &tools.runtime));
+        Ok(Self { tools, digest })
+    }
+}
+
+/// Without a compiler, writes the bundle.
+pub fn emit(
+    run: &Run,
+    prepared: &Prepared,
+    profiles: &Profiles,
+    compiler: Option<&Compiler>,
+    mut notices: Vec<Warning>,
+) -> Result<Staged> {
+    Channel::enter(Stage::Emit.name(), Activity::Computing);
+    let (model, options) = (run.load(prepared.graph)?, &run.job.tidl);
+    let predicted = Partition::of(&model, options, compiler.map(|compiler| &compiler.tools))?;
+    let mut offload = Offload { predicted, compiled: None };
+    Channel::event(&Event::Offload(offload.clone()));
+    let bundle = Bundle::of(&model, profiles, options, &run.dataset, &mut notices)?;
+    let key = Key::Tidl { bundle: &digests(&bundle.files), tools: compiler.map(|compiler| compiler.digest) };
+    let (mut step, mut files) = match compiler {
+        None => {
+            require_enough(run, "kiln predicts", &offload.predicted.counts, &offload.predicted)?;
+            (run.cached(Stage::Emit, &key, |()| true, |_| Ok(((), vec![])))?, bundle.files)
+        }
+        Some(Compiler { tools, .. }) => {
+            let Step { output, warnings, key, cached } = find_or_compile(run, &key, tools, &bundle)?;
+            offload.compiled = Some(output.compilation.clone());
+            Channel::event(&Event::Offload(offload.clone()));
+            tools.require_sdk(&output.compilation, options)?;
+            require_enough(run, "TI's compiler put", &output.compilation.counts, &offload.predicted)?;
+            let mut files = bundle.deployed();
+            let stored = |digest| run.store.get(digest).expect("the artifacts were just read or stored");
+            files.extend(output.artifacts.into_iter().map(|(name, digest)| (name, stored(digest))));
+            (Step { output: (), warnings, key, cached }, files)
+        }
+    };
+    let manifest = manifest::of_folder(run.job, step.key, &digests(&files), &prepared.interface, &offload);
+    let sha256 = Digest::of(&manifest);
+    files.insert(manifest::IN_FOLDER.into(), manifest);
+    write_folder(&run.scratch.join(MAIN), &files)?;
+    step.warnings.extend(notices);
+    run.finish(Stage::Emit, &step, &prepared.interface);
+    Ok(Staged::of(sha256))
+}
+
+fn find_or_compile(run: &Run, key: &Key, tools: &Tools, bundle: &Bundle) -> Result<Step<Compiled>> {
+    let is_whole =
+        |compiled: &Compiled| compiled.artifacts.values().all(|&digest| run.store.get(digest).is_some());
+    run.cached(Stage::Emit, key, is_whole, |warnings| {
+        let folder = run.scratch.join("bundle");
+        write_folder(&folder, &bundle.files)?;
+        Channel::enter(Stage::Emit.name(), Activity::Vendor);
+        let (compilation, files) =
+            tools.compile(&folder, run.plain_folder.expect("the parent makes one for TIDL"))?;
+        Channel::enter(Stage::Emit.name(), Activity::Computing);
+        if compilation.similarity.is_none() {
+            warnings.push(Warning::new(
+                "the emulation ran, but no output could be compared with the float model's",
+            ));
+        }
+        let blobs = files.values().map(|bytes| run.store.put(bytes)).collect::<Result<_>>()?;
+        Ok((Compiled { compilation, artifacts: digests(&files) }, blobs))
+    })
+}
+
+fn require_enough(run: &Run, source: &str, counts: &OffloadCounts, predicted: &Partition) -> Result<()> {
+    match counts.shortfall(&run.job.tidl) {
+        Some(shortfall) => Err(Error::refused(format!("{source} {shortfall}"))
+            .details(predicted.reasons().into_iter().take(12))
+            .hint("those nodes are predicted to stay on Arm; replace them, or cut the model before them")),
+        None => Ok(()),
+    }
+}
+
+fn digests(files: &Files) -> Digests {
+    files.iter().map(|(name, bytes)| (name.clone(), Digest::of(bytes))).collect()
+}
+
+fn write_folder(folder: &Path, files: &Files) -> Result<()> {
+    files.iter().try_for_each(|(name, bytes)| {
+        fs_err::create_dir_all(folder.join(name).parent().unwrap_or(folder)).map_err(Error::output)?;
+        deliver::write(folder, name, std::slice::from_ref(bytes))
+    })
+}

@@ -1,0 +1,195 @@
+//! Puts an engine into a Triton model repository, with a configuration that matches its bindings.
+
+mod text_format;
+
+use std::path::{Path, PathBuf};
+
+use serde::{Deserialize, Serialize};
+
+use super::Port;
+use super::deliver::place;
+use super::report::Interface;
+use crate::diagnostic::{Error, Result, join, name_list};
+use crate::graph::Extent;
+
+use crate::targets::tensorrt::{Binding, Built};
+use text_format::{Message, quoted};
+
+const CONFIG: &str = "config.pbtxt";
+
+/// A model in a Triton repository.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct TritonModel {
+    /// The repository's folder.
+    pub repository: PathBuf,
+    /// The model's folder in it.
+    pub name: String,
+    /// The version's folder in that. Default: 1.
+    pub version: u32,
+}
+
+impl TritonModel {
+    /// Its first version.
+    pub fn new(repository: impl Into<PathBuf>, name: impl Into<String>) -> Self {
+        Self { repository: repository.into(), name: name.into(), version: 1 }
+    }
+
+    /// Holds an existing configuration against what the engine is going to have.
+    pub(super) fn check(&self, interface: &Interface, most_batch: Option<i64>) -> Result<()> {
+        let size = |extent: &Extent| extent.fixed().map_or(-1, |size| size as i64);
+        let binding = |port: &Port| {
+            let shape = port.shape.as_ref().map(|shape| shape.iter().map(size).collect());
+            (port.name.clone(), port.dtype.clone(), shape)
+        };
+        let ports = [&interface.inputs, &interface.outputs].map(|ports| ports.iter().map(binding).collect());
+        self.existing()?.map_or(Ok(()), |config| self.require_match(&config, &ports, most_batch))
+    }
+
+    /// Gives the files that it wrote.
+    pub(super) fn publish(
+        &self,
+        engine: &[u8],
+        built: &Built,
+        interface: &Interface,
+    ) -> Result<Vec<PathBuf>> {
+        let existing = self.existing()?;
+        let binding =
+            |binding: &Binding| (binding.name.clone(), binding.dtype.clone(), Some(binding.shape.clone()));
+        let ports = [&built.inputs, &built.outputs].map(|bindings| bindings.iter().map(binding).collect());
+        existing.iter().try_for_each(|config| self.require_match(config, &ports, None))?;
+        let file = existing
+            .as_ref()
+            .and_then(|config| config.word("default_model_filename"))
+            .filter(|name| !name.is_empty());
+        let name = Path::new(file.unwrap_or("model.plan")).file_name().unwrap_or_default();
+        let mut written = vec![self.folder().join(self.version.to_string()).join(name)];
+        let config = existing.is_none().then(|| self.config(built, interface)).transpose()?;
+        place(&written[0], engine, true)?;
+        if let Some(config) = config {
+            written.push(self.folder().join(CONFIG));
+            place(&written[1], config.as_bytes(), false)?;
+        }
+        Ok(written)
+    }
+
+    fn folder(&self) -> PathBuf {
+        self.repository.join(&self.name)
+    }
+
+    fn existing(&self) -> Result<Option<Message>> {
+        let path = self.folder().join(CONFIG);
+        let unreadable = |cause: String| Error::refused(format!("cannot read `{}`: {cause}", path.display()));
+        match std::fs::read(&path) {
+            Ok(bytes) => Message::parse(&String::from_utf8_lossy(&bytes)).map(Some).map_err(unreadable),
+            Err(cause) if cause.kind() == std::io::ErrorKind::NotFound => Ok(None),
+            Err(cause) => Err(unreadable(cause.to_string())),
+        }
+    }
+
+    fn config(&self, built: &Built, interface: &Interface) -> Result<String> {
+        let batch = batch_size(built, interface);
+        let entry = |role: &str, binding: &Binding| {
+            let dtype = triton_type(&binding.dtype).ok_or_else(|| {
+                Error::refused(format!(
+                    "Triton has no type for `{}`, which is {}",
+                    binding.name, binding.dtype
+                ))
+            })?;
+            let dims = match &binding.shape[usize::from(batch > 0)..] {
+                [] => "[1] reshape { shape: [] }".into(),
+                sizes => format!("[{}]", join(sizes, ", ")),
+            };
+            let kind = if binding.is_shape_tensor { " is_shape_tensor: true" } else { "" };
+            Ok(format!(
+                "{role} {{ name: {} data_type: {dtype} dims: {dims}{kind} }}\n",
+                quoted(&binding.name)
+            ))
+        };
+        let inputs = built.inputs.iter().map(|input| entry("input", input));
+        let entries: String = inputs
+            .chain(built.outputs.iter().map(|output| entry("output", output)))
+            .collect::<Result<_>>()?;
+        Ok(format!(
+            "name: {}\nplatform: \"tensorrt_plan\"\nmax_batch_size: {batch}\n{entries}",
+            quoted(&self.name)
+        ))
+    }
+
+    fn require_match(
+        &self,
+        config: &Message,
+        [inputs, outputs]: &[Ports; 2],
+        most_batch: Option<i64>,
+    ) -> Result<()> {
+        let batch = config.numbers("max_batch_size").first().copied().unwrap_or(0);
+        let settings = [("name", self.name.as_str()), ("platform", "tensorrt_plan"), ("backend", "tensorrt")];
+        let mut faults: Vec<_> = (settings.into_iter())
+            .filter_map(|(key, right)| {
+                Some(format!(
+                    "its {key} is `{}`, not `{right}`",
+                    config.word(key).filter(|word| *word != right)?
+                ))
+            })
+            .collect();
+        faults.extend(
+            most_batch
+                .filter(|&most| batch > most)
+                .map(|most| format!("its max_batch_size is {batch}, but the profile allows {most}")),
+        );
+        for (role, ports) in [("input", inputs), ("output", outputs)] {
+            faults.extend(config.messages(role).filter_map(|entry| fault(role, entry, ports, batch > 0)));
+        }
+        if faults.is_empty() {
+            return Ok(());
+        }
+        Err(Error::refused(format!("`{}` does not match the engine", self.folder().join(CONFIG).display()))
+            .details(faults)
+            .hint("correct it, use --io-type to change a type, or remove it to have a new one written"))
+    }
+}
+
+/// Name, type and shape, with -1 for a size that is open.
+type Ports = Vec<(String, String, Option<Vec<i64>>)>;
+
+fn fault(role: &str, entry: &Message, ports: &Ports, is_batched: bool) -> Option<String> {
+    let name = entry.word("name").unwrap_or_default();
+    let Some((_, dtype, shape)) = ports.iter().find(|(port, ..)| port == name) else {
+        return Some(format!(
+            "the engine has no {role} `{name}`, only {}",
+            name_list(ports.iter().map(|(name, ..)| name))
+        ));
+    };
+    if let Some(given) = entry.word("data_type").filter(|&given| Some(given.into()) != triton_type(dtype)) {
+        return Some(format!("`{name}` is {given} there, but {dtype} in the engine"));
+    }
+    let dims = entry
+        .messages("reshape")
+        .next()
+        .map(|reshape| reshape.numbers("shape"))
+        .or(Some(entry.numbers("dims")).filter(|dims| !dims.is_empty()))?;
+    let is_batched = is_batched && entry.word("is_shape_tensor") != Some("true");
+    let (given, shape) = ([if is_batched { vec![-1] } else { vec![] }, dims].concat(), shape.as_ref()?);
+    let suits = given.len() == shape.len()
+        && given.iter().zip(shape).all(|(given, &size)| size == -1 || *given == size);
+    (!suits).then(|| format!("`{name}` is {given:?} there, but {shape:?} in the engine"))
+}
+
+fn triton_type(dtype: &str) -> Option<String> {
+    let name = dtype.replace("bfloat", "bf").replace("float", "fp").to_uppercase();
+    ["BOOL", "UINT8", "INT8", "INT32", "INT64", "FP16", "BF16", "FP32"]
+        .contains(&name.as_str())
+        .then(|| format!("TYPE_{name}"))
+}
+
+/// Triton may only batch requests if one dimension, free from 1 up, comes first in every binding.
+fn batch_size(built: &Built, interface: &Interface) -> i64 {
+    let first = |port: &Port| port.shape.as_ref()?.first().cloned();
+    let shared = interface.inputs.first().and_then(first).filter(|extent| matches!(extent, Extent::Named(_)));
+    let is_shared = shared.is_some()
+        && interface.inputs.iter().chain(&interface.outputs).all(|port| first(port) == shared);
+    let is_open = built.inputs.iter().chain(&built.outputs).all(|binding| binding.shape.first() == Some(&-1));
+    let bounds =
+        built.profiles.first().and_then(|profile| profile.values().next()).filter(|_| is_shared && is_open);
+    bounds.filter(|bounds| bounds.min[0] <= 1).map_or(0, |bounds| bounds.max[0])
+}

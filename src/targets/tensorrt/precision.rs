@@ -1,0 +1,91 @@
+//! 16-bit floats: which GPUs have them, and how a builder that chooses precisions itself is held to the model's.
+
+use rustc_hash::{FxHashMap, FxHashSet};
+
+use super::ffi::{Config, Network, Setting};
+use super::machine::dotted;
+use super::{BuilderOptions, Identity, Release};
+use crate::analysis::Analysis;
+use crate::diagnostic::{Error, Result, Warning};
+use crate::graph::{DType, Model, Names};
+use crate::passes::Precision;
+use crate::profile::Envelope;
+
+impl Identity {
+    /// Otherwise the build would die deep in a kernel compiler, or give a slower engine than FP32.
+    pub fn require_precision(&self, precision: Precision, options: &BuilderOptions) -> Result<()> {
+        let asked = options.compute_capabilities.iter().map(|number| (number / 10, number % 10));
+        let lacks = |capability: &(u32, u32)| match precision {
+            Precision::Fp32 => false,
+            Precision::Fp16 => *capability < (5, 3) || *capability == (6, 1),
+            Precision::Bf16 => *capability < (8, 0),
+        };
+        match self.gpu.iter().map(|gpu| gpu.compute_capability).chain(asked).find(lacks) {
+            Some(capability) => Err(Error::toolchain(format!(
+                "a GPU of compute capability {} has no fast {precision}",
+                dotted(capability)
+            ))
+            .hint(if precision == Precision::Bf16 {
+                "use --precision fp16"
+            } else {
+                "use --precision fp32"
+            })),
+            None => Ok(()),
+        }
+    }
+}
+
+/// For a network that is not strongly typed. Allows 16 bits if the model has any, and pins each layer
+/// that stands for one of its FLOAT32 nodes.
+pub fn follow_types(
+    model: &Model,
+    config: &Config,
+    network: &Network,
+    release: Release,
+    warnings: &mut Vec<Warning>,
+) -> Result<()> {
+    let (envelope, names) = (Envelope::default(), Names::of(model));
+    let (analysis, producers) = (Analysis::of(model, &envelope), model.graph.producers());
+    let has = |dtype| producers.keys().any(|&id| analysis.fact(id).is(dtype));
+    let flags: Vec<_> = [(DType::F16, "kFP16"), (DType::BF16, "kBF16")]
+        .into_iter()
+        .filter(|(dtype, _)| has(*dtype))
+        .map(|(_, flag)| flag)
+        .collect();
+    if flags.is_empty() {
+        return Ok(());
+    }
+    if let Some(flag) = flags
+        .into_iter()
+        .chain(["kOBEY_PRECISION_CONSTRAINTS"])
+        .find(|flag| !config.set(Setting::Flag(flag, true)))
+    {
+        return Err(Error::toolchain(format!(
+            "{release} has no builder flag {flag}, which 16-bit floats need here"
+        )));
+    }
+    // A Cast states its own type, and pinning a quantized layer would take it out of INT8.
+    let is_quantized = |id| producers.get(&id).is_some_and(|node| node.kind() == "DequantizeLinear");
+    let is_pinned = |(&id, node): (_, &&crate::graph::Node)| {
+        let is_free = node.kind() == "Cast" || is_quantized(id) || node.operands().any(is_quantized);
+        (names.get(id), analysis.fact(id).is(DType::F32) && !is_free)
+    };
+    pin_layers(network, &producers.iter().map(is_pinned).collect());
+    let untried = format!("holding {release} to the model's FP32 nodes has never been run on a GPU");
+    warnings.push(Warning::new(untried).hint("add --verify to check the engine"));
+    Ok(())
+}
+
+/// The parser names a node's results after the model's values. The other layers that it adds for
+/// the node, and its constants, are known by what they feed.
+fn pin_layers(network: &Network, is_pinned: &FxHashMap<&str, bool>) {
+    let mut feeding = FxHashSet::default();
+    for layer in network.layers().iter().rev() {
+        let needs_pin =
+            |name: &String| is_pinned.get(name.as_str()).copied().unwrap_or_else(|| feeding.contains(name));
+        if layer.float_outputs().is_some_and(|outputs| outputs.iter().any(needs_pin)) {
+            layer.pin();
+            feeding.extend(layer.inputs());
+        }
+    }
+}
