@@ -11,7 +11,7 @@ BENCHED = $(addprefix $(MODELS)/,swinir resnet18 minilm swin_t distilgpt2)
 PYTEST = $(VENV)/bin/python -m pytest
 export PYTHONPATH = scripts
 
-.PHONY: demo test lint test-models test-gpu sweep bench bench-gpu debug release
+.PHONY: demo test lint test-models test-gpu sweep bench bench-gpu debug release tools
 
 demo: debug
 	$(DEBUG) setup tensorrt-rtx --dir $(RTX)
@@ -20,7 +20,7 @@ demo: debug
 	    --dim batch=1:4:8 --dim words=4:16:64 --range tokens=0..99
 	$(DEBUG) inspect target/demo/classifier.engine
 
-test: debug $(VENV)/for-tests
+test: debug $(VENV)/for-tests tools
 	cargo test --locked
 	KILN=$(DEBUG) $(PYTEST)
 
@@ -47,6 +47,10 @@ bench: release $(MODELS)
 
 bench-gpu: release $(MODELS)
 	$(VENV)/bin/python benches/builds.py $(RELEASE) $(addprefix $(MODELS)/,resnet18 lstm vit_tiny minilm swinir)
+
+# An S3 server and a linter. The tests that need them are skipped without them.
+tools:
+	-test -x target/tools/bin/rclone || micromamba create -q -y -p $(CURDIR)/target/tools -c conda-forge rclone actionlint
 
 debug:
 	cargo build --locked

@@ -131,7 +131,7 @@ impl Runner<'_> {
             node,
             opset: self.model.opset(),
             operands: operands.collect::<Option<_>>()?,
-            results: vec![],
+            results: node.outputs.iter().map(|_| Expected { dtype: DType::F32, shape: None }).collect(),
         };
         call.results = expected(&call)?;
         let is_half = |dtype: DType| dtype.is_float() && dtype.bits() == 16;
@@ -189,6 +189,7 @@ impl Runner<'_> {
     }
 }
 
+/// Only reads how many results the call has.
 fn expected(call: &Call) -> Option<Vec<Expected>> {
     let (model, envelope) = (call.alone(), Envelope::default());
     let analysis = Analysis::of(&model, &envelope);

@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 
 use crate::support::{DENSE, HASH, Project, fixture, lasting_folder, misses};
 
-const RTX: &str = "-o model.engine --target tensorrt-rtx";
+pub const RTX: &str = "-o model.engine --target tensorrt-rtx";
 
 static OLDEST: LazyLock<PathBuf> = LazyLock::new(|| install("1.4"));
 static NEWEST: LazyLock<PathBuf> = LazyLock::new(|| install("1.7"));
@@ -22,7 +22,7 @@ fn install(release: &str) -> PathBuf {
     folder
 }
 
-fn with_rtx(model: &str) -> Project {
+pub fn with_rtx(model: &str) -> Project {
     let mut project = Project::of(model);
     project.set("KILN_TENSORRT", &*NEWEST);
     project

@@ -1,5 +1,6 @@
 //! A folder to work in, and ways to run kiln there.
 
+use std::io::Write;
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command, Stdio};
 use std::time::{Duration, Instant};
@@ -89,7 +90,18 @@ impl Project {
     }
 
     pub fn start(&self, arguments: &str) -> Running {
-        let mut command = Command::new(KILN);
+        self.start_program(KILN, arguments)
+    }
+
+    pub fn start_program(&self, program: &str, arguments: &str) -> Running {
+        let mut command = Command::new(program);
+        let is_foreign =
+            |name: &String| ["AWS_", "KILN_", "MAKE", "TIDL_"].iter().any(|prefix| name.starts_with(prefix));
+        std::env::vars()
+            .map(|(name, _)| name)
+            .filter(is_foreign)
+            .for_each(|name| _ = command.env_remove(name));
+        command.env("NO_PROXY", "127.0.0.1").env("no_proxy", "127.0.0.1");
         command.args(arguments.split_whitespace()).current_dir(self.folder.path());
         command.env("KILN_CACHE_DIR", "cache").env("KILN_TENSORRT", "none").envs(self.environment.clone());
         Running(command.stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap())
@@ -158,4 +170,20 @@ pub fn lasting_folder(name: &str) -> PathBuf {
     let folder = Path::new(env!("CARGO_TARGET_TMPDIR")).join(name);
     std::fs::create_dir_all(&folder).unwrap();
     folder
+}
+
+/// A program that `make test` installs if it can. Without it a test is skipped, except in CI.
+pub fn tool(name: &str) -> Option<PathBuf> {
+    let path = std::env::var_os("PATH").unwrap_or_default();
+    let folders = [fixture("../target/tools/bin")].into_iter().chain(std::env::split_paths(&path));
+    let found = folders.map(|folder| folder.join(name)).find(|program| program.is_file());
+    if found.is_none() {
+        assert!(std::env::var_os("KILN_REQUIRE_TOOLS").is_none(), "{name} is not installed");
+        // The harness would swallow `eprintln!`.
+        _ = writeln!(
+            std::io::stderr(),
+            "SKIPPED: this test needs {name}, which `make test` installs with micromamba"
+        );
+    }
+    found
 }

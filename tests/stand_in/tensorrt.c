@@ -5,6 +5,7 @@
 // STAND_IN_TACTIC a letter that a build adds to the timing cache. What happens is appended to the
 // file STAND_IN_JOURNAL.
 
+#define _GNU_SOURCE
 #include <signal.h>
 #include <stdbool.h>
 #include <stdio.h>
@@ -24,6 +25,7 @@ static void *logger, *monitor;
 static Object *timings;
 static char settings[256];
 static int level = 3;
+static bool has_pattern;
 
 static bool wants(const char *fault) { return getenv("STAND_IN") && strstr(getenv("STAND_IN"), fault); }
 
@@ -110,11 +112,11 @@ static Object *build(void) {
     say(4, "Trying tactic 0x1");
     journal("build");
     if (wants("abort")) abort();
-    if (wants("segfault")) *(volatile int *)NULL = 0;
+    if (wants("segfault") || (wants("pattern") && has_pattern)) *(volatile int *)NULL = 0;
     if (wants("out-of-memory")) raise(SIGKILL);
     if (wants("silent")) hang();
     if (wants("fail")) return say(1, "Could not find any implementation"), NULL;
-    if (wants("slow")) sleep(1);
+    if (wants("slow")) sleep(1), journal("built");
     for (; wants("chatter"); usleep(1000)) say(4, "Still trying");
     for (; wants("endless") || (wants("costly") && level > 0); usleep(20000))
         if (!METHOD(monitor, 5, bool (*)(void *, const char *, int))(monitor, "Timing tactics", 0))
@@ -126,8 +128,27 @@ static Object *build(void) {
     return engine;
 }
 
-static void *network_methods[] = {[14] = zero, [16] = zero};
-static void *parser_methods[] = {[1] = one};
+// With "layers", the network is a chain of these. Each is named after its result, as the parser does it.
+static const char *results[] = {"a", "(Unnamed Layer* 1)", "b", "y"};
+static void *tensor_methods[] = {[3] = data, [7] = zero};
+static Object *tensor(int index) { return object(tensor_methods, results[index], strlen(results[index])); }
+static int has_input(Object *self) { return self->text[0] > 0; }
+static Object *input(Object *self) { return tensor(self->text[0] - 1); }
+static Object *output(Object *self) { return tensor(self->text[0]); }
+static void pin(Object *self) { note("pinned", self->text[0]); }
+static void *layer_methods[] = {[5] = has_input, [6] = input, [7] = one, [8] = output, [10] = pin, [14] = zero};
+static int count_layers(void) { return wants("layers") ? 4 : 0; }
+static Object *layer(Object *self, char index) { return object(layer_methods, &index, 1); }
+static void *network_methods[] = {[12] = count_layers, [13] = layer, [14] = zero, [16] = zero};
+
+static bool parse(Object *self, const char *path) {
+    static char model[1 << 20];
+    size_t length = fread(model, 1, sizeof model, fopen(path, "rb"));
+    has_pattern = memmem(model, length, "Softsign", 8) && memmem(model, length, "Softplus", 8);
+    return true;
+}
+
+static void *parser_methods[] = {[1] = parse};
 static Object *create_config(void) { return object(config_methods, "", 0); }
 static Object *create_plain(void) { return object(network_methods, "", 0); }
 static void *builder_methods[] = {[5] = one, [7] = create_config, [8] = create_plain, [9] = create_plain, [14] = build};

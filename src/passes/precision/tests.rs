@@ -87,7 +87,7 @@ fn a_mask_stays_finite_even_where_it_covers_a_whole_row() {
 fn a_huge_constant_that_no_sample_reaches_is_followed() {
     let nodes =
         "const big = float32[] {1e9}; const ten = float32[] {10}; never = Greater(x, ten); a = Relu(x)
-        b = Where(never, big, a); c = Neg(b); d = Tanh(c); y = Relu(d)";
+        b = Where(never, big, a); c = Neg(b); d = Tanh(c); y = Abs(d)";
     assert_eq!(fp16(nodes).1, "b c d");
 }
 

@@ -95,7 +95,9 @@ def emulate(work: Path) -> None:
     exact = onnxruntime.InferenceSession(str(work / "model/model.onnx"), providers=["CPUExecutionProvider"])
     emulator, scores = session(work, "TIDLExecutionProvider", {}), []
     for inputs in map(frame, FRAMES[:EMULATED_FRAMES]):
-        for port, actual, right in zip(exact.get_outputs(), emulator.run(None, inputs), exact.run(None, inputs), strict=True):
+        for port, actual, right in zip(
+            exact.get_outputs(), emulator.run(None, inputs), exact.run(None, inputs), strict=True
+        ):
             # Quantizing may change how many boxes there are, and TI's own detection head their order.
             is_comparable = all(isinstance(size, int) for size in port.shape) and right.size > 0
             if is_comparable and "object_detection:meta_arch_type" not in SETTINGS["options"]:
@@ -112,7 +114,9 @@ def run(step: str, work: Path) -> list[str]:
     command = [sys.executable, "-u", str(BUNDLE / "compile.py"), "--work", str(work), "--step", step]
     print(f"phase: {step}")
     log = []
-    with subprocess.Popen(command, cwd=work, env=environment, stdout=subprocess.PIPE, stderr=subprocess.STDOUT) as child:
+    with subprocess.Popen(
+        command, cwd=work, env=environment, stdout=subprocess.PIPE, stderr=subprocess.STDOUT
+    ) as child:
         for raw in child.stdout or ():
             log.append(line := COLOUR.sub("", raw.decode("ascii", "backslashreplace")).rstrip())
             print(f"phase: {phase[1]}" if (phase := PHASE.search(line)) else line)

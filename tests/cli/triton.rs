@@ -1,0 +1,51 @@
+//! `--triton-repo`, with the bindings of real engines.
+
+use crate::engines::{RTX, with_rtx};
+use crate::support::misses;
+
+const MODEL: &str = "input x: float32[n, 4]; input ids: int64[n]; y = Relu(x); z = Neg(ids); output y: float32[n, 4]; output z: int64[n]";
+const CONFIG: &str = "repo/model/config.pbtxt";
+
+#[test]
+fn a_new_config_has_the_bindings_and_passes_its_own_check() {
+    let project = with_rtx(MODEL);
+    let options = format!("{RTX} --dim n=1:2:8 --triton-repo repo");
+    project.convert(&options);
+    let config = r#"name: "model"
+platform: "tensorrt_plan"
+max_batch_size: 8
+input { name: "x" data_type: TYPE_FP32 dims: [4] }
+input { name: "ids" data_type: TYPE_INT64 dims: [1] reshape { shape: [] } }
+output { name: "y" data_type: TYPE_FP32 dims: [4] }
+output { name: "z" data_type: TYPE_INT64 dims: [1] reshape { shape: [] } }
+"#;
+    assert_eq!(project.text(CONFIG), config);
+    assert_eq!(project.read("repo/model/1/model.plan"), project.read("model.engine"));
+    assert_eq!(misses(&project.convert(&format!("{options} --triton-version 2"))), "");
+    project.convert(&format!("{RTX} --dim n=3 --triton-repo repo --triton-name fixed"));
+    assert!(
+        project
+            .text("repo/fixed/config.pbtxt")
+            .contains("max_batch_size: 0\ninput { name: \"x\" data_type: TYPE_FP32 dims: [3, 4] }")
+    );
+}
+
+#[test]
+fn an_existing_config_is_checked_before_the_build_and_never_written() {
+    let project = with_rtx(MODEL);
+    std::fs::create_dir_all(project.path("repo/model")).unwrap();
+    let own = "# ours\nmax_batch_size: 16\ninput [\n { name: \"x\", dims: [ 5 ] },\n { name: \"ids\" data_type: TYPE_INT32 }\n]\n\
+               output { name: \"w\" }\ndynamic_batching { }\n";
+    project.write(CONFIG, own);
+    let convert = format!("convert model.onnx {RTX} --dim n=1:2:8 --triton-repo repo --json");
+    let refused = project.kiln(&convert).exits(1).says("its max_batch_size is 16, but the profile allows 8");
+    let refused = refused
+        .says("`x` is [-1, 5] there, but [-1, 4]")
+        .says("`ids` is TYPE_INT32 there, but int64")
+        .says("no output `w`");
+    assert!(!misses(&refused.json()).contains("emit"));
+    let mended = own.replace("16", "8").replace('5', "4").replace("INT32", "INT64").replace("\"w\"", "\"y\"");
+    project.write(CONFIG, &mended);
+    project.kiln(&convert).exits(0);
+    assert_eq!(project.text(CONFIG), mended);
+}

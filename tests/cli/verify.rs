@@ -1,0 +1,80 @@
+//! `--precision` and `--verify`.
+
+use sha2::{Digest, Sha256};
+
+use crate::engines::{RTX, with_rtx};
+use crate::stand_in::BUILD;
+use crate::support::{DENSE, Project, misses};
+
+#[test]
+fn a_real_fp16_engine_is_built_and_what_was_not_run_is_said() {
+    let project = with_rtx(DENSE);
+    let report = project.convert(&format!("{RTX} --fp16 --verify"));
+    assert_eq!(project.json("model.engine.json")["outputs"][0]["dtype"], "float32");
+    let (found, error) =
+        (&report["verification"], &report["verification"]["comparisons"][0]["relative_error"]);
+    assert!((1e-5..2e-3).contains(&error.as_f64().unwrap()), "{found}");
+    if found["latency_ms"].is_null() {
+        assert!(report["warnings"].to_string().contains("not verified: the engine was not run"), "{report}");
+    }
+    let again = project.convert(&format!("{RTX} --precision FP16 --verify"));
+    assert_eq!((misses(&again).as_str(), &again["verification"]), ("", found));
+    assert_eq!(misses(&project.convert(&format!("{RTX} --precision bf16"))), "lower emit");
+}
+
+#[test]
+fn a_difference_leaves_no_artifact() {
+    let project = Project::of(DENSE);
+    let convert =
+        |options| project.kiln(&format!("convert model.onnx -o out.onnx --fp16 --verify {options}"));
+    convert("--tolerance y=1e-6").exits(5).says("`lower` changes the output `y`").says("--keep-fp32");
+    assert!(!project.path("out.onnx").exists());
+    convert("--tolerance z=1").exits(2).says("those are `y`");
+    convert("--tolerance 1e-6 --keep-fp32 MatMul").exits(0).says("kept in FP32: `y` (--keep-fp32)");
+}
+
+/// Makes the cache answer for `fold` with the graph of another model, as a faulty pass would.
+#[test]
+fn a_planted_rewrite_is_blamed_on_its_stage() {
+    let model =
+        |op| format!("input x: float32[4]; a = Exp(x); b = {op}(a); c = Tanh(b); y = Identity(c); output y");
+    let project = Project::of(&model("Abs"));
+    let fold_key = || project.convert("-o out.onnx")["stages"][2]["key"].as_str().unwrap().to_owned();
+    let wrong = project.text(&format!("cache/store-v1/entries/{}", fold_key()));
+    project.write("model.onnx", modelkiln::text_to_onnx(&model("Neg")).unwrap());
+    let (key, (_, record)) = (fold_key(), wrong.split_once('\n').unwrap());
+    let checksum = hex::encode(Sha256::digest(format!("{key}{record}")));
+    project.write(&format!("cache/store-v1/entries/{key}"), format!("{checksum}\n{record}"));
+    let verified = project.kiln("convert model.onnx -o new.onnx --verify").exits(5);
+    verified.says("`fold` changes the output `y`").says("the first tensor that differs is `b`");
+}
+
+#[test]
+fn a_gpu_or_a_release_without_the_precision_is_refused_before_the_build() {
+    let mut project = Project::with_stand_in("");
+    project.set("STAND_IN_GPU", "75");
+    project.kiln(&format!("{BUILD} --bf16")).exits(3).says("compute capability 7.5 has no fast BF16");
+    project.kiln("convert model.onnx -o out.onnx --for tensorrt-8.6 --bf16").exits(3).says("has no BF16");
+    assert!(project.events("build").is_empty());
+}
+
+/// A DLA takes no strongly typed network, and so is built for as TensorRT 8 is.
+#[test]
+fn a_builder_that_chooses_precisions_is_held_to_the_fp32_nodes() {
+    let project = Project::with_stand_in("layers");
+    project.write(
+        "model.onnx",
+        modelkiln::text_to_onnx("input x: float32[4]; a = Exp(x); b = Neg(a); y = Tanh(b); output y")
+            .unwrap(),
+    );
+    project
+        .kiln(&format!("{BUILD} --fp16 --keep-fp32 b --dla-core 0"))
+        .exits(0)
+        .says("never been run on a GPU");
+    let (fp16, obey) = (0, 9);
+    assert!(
+        project.text("model.engine").contains(&format!(" on={fp16} on={obey} pinned=2 pinned=1 timings")),
+        "{}",
+        project.text("model.engine")
+    );
+}
