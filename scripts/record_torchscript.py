@@ -68,7 +68,8 @@ def save(module: Any, path: Path) -> None:
 
 def record(path: Path) -> None:
     cases = re.findall(r"^\S.*(?:\n .*)*", path.read_text(), re.MULTILINE)
-    module, arrays = load_module(cases), {}
+    module = load_module(cases)
+    arrays: dict[str, np.ndarray] = {}
     for point in SIZES:
         arrays |= {f"{point}/in/{name}": value.numpy() for name, value in inputs(point).items()}
         with torch.no_grad(), torch.jit.optimized_execution(False):

@@ -43,12 +43,13 @@ mod worker;
 
 pub use data::{ChannelOrder, Layout, Preprocessing, SampleData};
 pub use diagnostic::{Error, ErrorKind, Warning};
+pub use eval::Distance;
 pub use graph::Extent;
 pub use passes::{Int64, Int64Survey, Int64Tensor, KeptNode, Precision};
 pub use pipeline::{
-    Artifact, Comparison, Distance, Inference, InferenceReport, Inspection, Job, Kiln, ModelSummary, Offload,
-    Port, Progress, Reduced, Reduction, Report, Stage, StageReport, Target, Timeouts, Tolerances,
-    TritonModel, Verification, serve_as_worker,
+    Artifact, Comparison, Inference, InferenceReport, Inspection, Job, Kiln, ModelSummary, Offload, Port,
+    Progress, Reduced, Reduction, Report, Stage, StageReport, Target, Timeouts, Tolerances, TritonModel,
+    Verification, serve_as_worker,
 };
 pub use profile::{Point, ProfileSpec, Shapes};
 pub use store::{Cache, CacheUsage, RemoteCache};

@@ -1,9 +1,10 @@
-//! Computes a node's results from constant operands, on the CPU.
+//! Computes a node's results from constant operands, on the CPU. `run` does so for a whole model.
 //!
 //! Integers, casts, data movement and IEEE arithmetic are done here exactly, and reductions in
 //! FLOAT64. The other float operators go to tract. Any doubt, overflow included, gives `None`, and
 //! the node stays.
 
+mod distance;
 mod lanes;
 mod numeric;
 mod run;
@@ -12,6 +13,7 @@ mod tract;
 use bytes::Bytes;
 use ndarray::{ArrayD, ArrayViewD};
 
+pub use distance::Distance;
 pub use run::{cast, run};
 
 use crate::graph::{DType, Graph, Model, Node, Output, Tensor};

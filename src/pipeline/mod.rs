@@ -35,4 +35,4 @@ pub use reduce::{Reduced, Reduction};
 pub use report::{Artifact, Offload, Port, Progress, Report, StageReport};
 pub use supervise::{Kiln, serve_as_worker};
 pub use triton::TritonModel;
-pub use verify::{Comparison, Distance, Tolerances, Verification};
+pub use verify::{Comparison, Tolerances, Verification};

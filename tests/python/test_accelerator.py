@@ -11,6 +11,12 @@ from cases import convert, run_model, worst_error
 POOL = "y = MaxPool <kernel_shape = [{0}, {0}], pads = {1}, strides = [{2}, {2}]{3}> (x)"
 RESIZE = 'y = Resize <mode = "{}", coordinate_transformation_mode = "{}"> (x, , , [1, 2, {}])'
 
+WEIGHTS = ",".join(str(value % 7 - 3) for value in range(96))
+PATCHES = (
+    "w = Constant <value = float[3, 2, 4, 4] {{" + WEIGHTS + "}}> () b = Constant <value = float[3] {{1, 2, 3}}> () "
+    "y = Conv <strides = [4, 4]{}> (x, w, b)"
+)
+
 # The opset, the shape of x, the nodes with lists for INT64 operands, and the operators that must result.
 FORMS = [
     (17, "1,2,9,11", POOL.format(5, [2, 2, 2, 2], 1, ""), "MaxPool MaxPool"),
@@ -54,6 +60,12 @@ FORMS = [
         "Reshape Transpose(4) Reshape",
     ),
     (17, "2,3", "r = Relu (x) y = Sub (x, r)", "Relu Mul Add"),
+    (17, "2,2", "c = Constant <value = float[2, 2] {1, 2, 3, 4}> () y = Sub (x, c)", "Add"),
+    (17, "2,2", "c = Constant <value = float[2] {1, 2}> () y = Sub (x, c)", "Sub"),
+    (17, "3,2,2,4,5", "y = Slice (x, [1], [3], [-2])", "Reshape Slice Reshape"),
+    (17, "2,6,2,3", "a, b = Split <axis = 1> (x) y = Mul (a, b)", "Reshape Split Reshape Reshape Mul"),
+    (17, "2,2,8,12", PATCHES.format(""), "Reshape Transpose Reshape MatMul Add Transpose Reshape"),
+    (17, "2,2,8,12", PATCHES.format(", pads = [1, 1, 0, 0]"), "Conv"),
 ]
 
 

@@ -60,24 +60,42 @@ pub fn plan(
     analysis: &Analysis,
     half: DType,
     measured: &Measured,
-    keep: &[String],
-    warnings: &mut Vec<Warning>,
+    asked_for: &FxHashSet<ValueId>,
+    sensitive: &FxHashSet<ValueId>,
 ) -> Plan {
     let (graph, (halved_values, plan)) = (&model.graph, Default::default());
     let (marks, consumers, uses) = (Marks::of(model, analysis), graph.consumers(), graph.use_counts());
     let mut chooser =
         Chooser { model, analysis, half, measured, marks, consumers, uses, halved_values, plan };
-    let names = |node: &Node, pattern: &str| {
-        let results = node.results().map(|id| &model.values[id].name);
-        [&node.name, &node.op].into_iter().chain(results).any(|name| matches(pattern, name))
-    };
-    let nodes = graph.all_nodes();
-    nodes.iter().for_each(|node| chooser.decide(node, keep.iter().any(|pattern| names(node, pattern))));
-    for pattern in keep.iter().filter(|pattern| !nodes.iter().any(|node| names(node, pattern))) {
-        let hint = "it takes a node, a tensor or an operator of the prepared model, with * for any text";
-        warnings.push(Warning::new(format!("--keep-fp32 `{pattern}` matches nothing")).hint(hint));
+    for node in graph.all_nodes() {
+        let is_in = |set: &FxHashSet<ValueId>| node.results().any(|id| set.contains(&id));
+        let reasons = [
+            (is_in(asked_for), "--keep-fp32"),
+            (is_in(sensitive), "rounding there moves the outputs too far"),
+        ];
+        chooser.decide(node, reasons.into_iter().find(|(holds, _)| *holds).map(|(_, reason)| reason));
     }
     chooser.plan
+}
+
+/// The results of the nodes that the patterns name.
+pub fn named(model: &Model, patterns: &[String], warnings: &mut Vec<Warning>) -> FxHashSet<ValueId> {
+    let (nodes, mut named) = (model.graph.all_nodes(), FxHashSet::default());
+    for pattern in patterns {
+        let is_named = |node: &&&Node| {
+            let results = node.results().map(|id| &model.values[id].name);
+            [&node.name, &node.op].into_iter().chain(results).any(|name| matches(pattern, name))
+        };
+        let results: Vec<_> = nodes.iter().filter(is_named).flat_map(|node| node.results()).collect();
+        let hint = "it takes a node, a tensor or an operator of the prepared model, with * for any text";
+        warnings.extend(
+            results
+                .is_empty()
+                .then(|| Warning::new(format!("--keep-fp32 `{pattern}` matches nothing")).hint(hint)),
+        );
+        named.extend(results);
+    }
+    named
 }
 
 /// Only `*` is special, since names are full of brackets and dots.
@@ -91,7 +109,8 @@ fn matches(pattern: &str, name: &str) -> bool {
 }
 
 impl Chooser<'_> {
-    fn decide(&mut self, node: &Node, is_asked_for: bool) {
+    /// `given` is a reason to keep it that comes from outside.
+    fn decide(&mut self, node: &Node, given: Option<&str>) {
         let is_float = |id: &ValueId| self.analysis.fact(*id).is(DType::F32);
         let is_idle = takes_any_type(node)
             || node.subgraphs().next().is_some()
@@ -112,7 +131,7 @@ impl Chooser<'_> {
         let mask = self.mask_operand(node);
         let tensors = operands.iter().copied().chain(node.results().filter(is_float));
         let reason = match () {
-            () if is_asked_for => Some("--keep-fp32".into()),
+            () if given.is_some() => given.map(String::from),
             () if operands.is_empty() || !self.has_half_form(node) => {
                 Some("it has no form in 16 bits".into())
             }

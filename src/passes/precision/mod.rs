@@ -6,15 +6,16 @@ mod choose;
 mod marks;
 mod opset22;
 mod retype;
+mod sensitivity;
 #[cfg(test)]
 mod tests;
 
 use std::fmt;
 
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 use serde::{Deserialize, Serialize};
 
-use super::{Abilities, remove_dead, verify_after};
+use super::{Abilities, remove_dead, verify_after, with_plain_operators};
 use crate::analysis::Analysis;
 use crate::data::Sample;
 use crate::diagnostic::{Error, Result, Warning};
@@ -65,7 +66,7 @@ struct Extremes {
 
 type Measured = FxHashMap<ValueId, Extremes>;
 
-/// `samples` gives inputs on which to measure every tensor's magnitude.
+/// `samples` gives inputs on which to measure every tensor's magnitude, and the error of the outputs.
 pub fn halve(
     model: &mut Model,
     envelope: &Envelope,
@@ -73,38 +74,61 @@ pub fn halve(
     samples: impl FnOnce(&Model) -> Result<Vec<Sample>>,
     warnings: &mut Vec<Warning>,
 ) -> Result<Vec<KeptNode>> {
-    let (half, measured) = match options.precision {
+    let half = match options.precision {
         Precision::Fp32 => return Ok(vec![]),
-        Precision::Fp16 => (DType::F16, measure(model, &samples(model)?, warnings)),
-        Precision::Bf16 => {
-            opset22::upgrade(model)?;
-            (DType::BF16, Measured::default())
-        }
+        Precision::Fp16 => DType::F16,
+        Precision::Bf16 => opset22::upgrade(model).map(|()| DType::BF16)?,
     };
+    let samples = samples(model)?;
+    let (measured, first_outputs) = measure(model, &samples, options.precision, warnings);
     let analysis = Analysis::of(model, envelope);
-    let plan = choose::plan(model, &analysis, half, &measured, &options.keep, warnings);
-    retype::apply(model, &analysis, half, &plan);
-    remove_dead(model);
-    verify_after("halving", model);
+    let asked_for = choose::named(model, &options.keep, warnings);
+    let halved = |sensitive: &FxHashSet<ValueId>| {
+        let (plan, mut halved) =
+            (choose::plan(model, &analysis, half, &measured, &asked_for, sensitive), model.clone());
+        retype::apply(&mut halved, &analysis, half, &plan);
+        remove_dead(&mut halved);
+        verify_after("halving", &halved);
+        (halved, plan)
+    };
+    let mut sensitive = FxHashSet::default();
+    if let Some(right) = first_outputs.filter(|_| sensitivity::is_measurable(model)) {
+        let (_, plan) = halved(&sensitive);
+        let candidates: Vec<_> =
+            model.graph.definitions().into_iter().filter(|id| plan.halved.contains(id)).collect();
+        sensitive =
+            sensitivity::too_sensitive(&candidates, |kept| halved(kept).0, (&samples[0], &right), half);
+    }
+    let (result, plan) = halved(&sensitive);
+    *model = result;
     Ok(plan.kept)
 }
 
-fn measure(model: &Model, samples: &[Sample], warnings: &mut Vec<Warning>) -> Measured {
-    let mut measured = Measured::default();
+/// Also gives the outputs for the first sample.
+fn measure(
+    model: &Model,
+    samples: &[Sample],
+    precision: Precision,
+    warnings: &mut Vec<Warning>,
+) -> (Measured, Option<Vec<Tensor>>) {
+    let (mut measured, mut first_outputs, plain) = (Measured::default(), None, with_plain_operators(model));
     let mut observe = |id, tensor: &Tensor| {
         if tensor.dtype() == DType::F32 {
             let (known, seen) = (measured.entry(id).or_default(), Extremes::of(tensor));
             *known = Extremes { lo: known.lo.min(seen.lo), hi: known.hi.max(seen.hi) };
         }
     };
-    let failure = samples.iter().find_map(|sample| eval::run(model, sample, &mut observe).err());
+    let run = |sample: &Sample| {
+        eval::run(&plain, sample, &mut observe).map(|outputs| _ = first_outputs.get_or_insert(outputs)).err()
+    };
+    let failure = samples.iter().find_map(run);
     let cause =
         failure.map(|error| error.message).or(samples.is_empty().then(|| "no inputs can be made up".into()));
     warnings.extend(cause.map(|cause| {
-        Warning::new(format!("not every tensor was checked for overflow in FP16, since {cause}"))
+        Warning::new(format!("the model was not tried in {precision}, since {cause}"))
             .hint("compare the results yourself, and use --keep-fp32 where they overflow")
     }));
-    measured
+    (measured, first_outputs)
 }
 
 impl Extremes {

@@ -137,3 +137,11 @@ fn bfloat16_needs_no_care_for_range_but_a_later_opset() {
     assert_eq!((model.opset(), kept, model.graph.nodes[2].inputs.len()), (22, vec![], 2));
     assert!(error > 0.0 && error < 1e-2, "{error}");
 }
+
+#[test]
+fn a_stretch_whose_errors_are_amplified_is_kept() {
+    let nodes = "const k = float32[] {1000}; a = Add(x, k); b = Sub(a, k); c = MatMul(b, w); y = Tanh(c)";
+    let Halved { kept, error, .. } = halved(Precision::Fp16, &[], nodes);
+    assert_eq!(join(kept.iter().map(|kept| &kept.node), " "), "a b");
+    assert!(error > 0.0 && error < 5e-3, "{error}");
+}

@@ -19,6 +19,11 @@ struct Ingredients {
     toolchain: Identity,
     options: BuilderOptions,
     plugins: Vec<Digest>,
+    halving: Halving,
+    data: Option<Digest>,
+    tolerances: Tolerances,
+    bundle: BTreeMap<String, Digest>,
+    tools: Option<Digest>,
 }
 
 impl Ingredients {
@@ -41,12 +46,19 @@ impl Ingredients {
             },
             options: BuilderOptions::default(),
             plugins: vec![Digest::of(b"plugin")],
+            halving: Halving { precision: Precision::Fp16, keep: vec![] },
+            data: None,
+            tolerances: Tolerances::default(),
+            bundle: [("calibration".into(), Digest::of(b"frame"))].into(),
+            tools: Some(Digest::of(b"tools")),
         }
     }
 
-    fn keys(&self) -> [(&'static str, Digest); 7] {
-        let Self { graph, metadata, must_be_complete, .. } = *self;
-        let Self { narrowing, toolchain, options, plugins, .. } = self;
+    fn keys(&self) -> [(&'static str, Digest); 10] {
+        let Self { graph, metadata, must_be_complete, data, tools, .. } = *self;
+        let Self { narrowing, toolchain, options, plugins, halving, tolerances, bundle, .. } = self;
+        let (engine, precision) =
+            (toolchain.gpu.as_ref().map(|gpu| (Digest::of(b"engine"), gpu)), halving.precision);
         let profiles = &profiles(&parse("input x: int64[n]; output x").unwrap(), self.shapes);
         let (shapes, envelope) = (&shapes(self.shapes).unwrap(), &profiles.envelope());
         [
@@ -57,6 +69,17 @@ impl Ingredients {
             ("lower", Key::Lower { graph, envelope, target: &narrowing.target, halving: None }),
             ("onnx", Key::Onnx { graph, metadata }),
             ("engine", Key::Engine { graph, toolchain, profiles, options, plugins }),
+            (
+                "halve",
+                Key::Lower {
+                    graph,
+                    envelope,
+                    target: &narrowing.target,
+                    halving: Some((halving, profiles, data)),
+                },
+            ),
+            ("verify", Key::Verify { graphs: &[graph], engine, profiles, data, tolerances, precision }),
+            ("tidl", Key::Tidl { bundle, tools }),
         ]
         .map(|(name, key)| (name, key.digest_for(self.sources, self.engine_version)))
     }
@@ -79,26 +102,32 @@ macro_rules! ingredients {
 }
 
 ingredients! {
-    kiln_s_sources: |i| i.sources = "edited" => "import profiles legalize fold lower onnx";
-    the_version_of_emit: |i| i.engine_version = 2 => "engine";
+    kiln_s_sources: |i| i.sources = "edited" => "import profiles legalize fold lower onnx halve verify";
+    the_version_of_emit: |i| i.engine_version = 2 => "engine tidl";
     a_weight: |i| i.pieces[1] = Digest::of(b"trained") => "import";
-    the_input_graph: |i| i.graph = Digest::of(b"other") => "profiles legalize fold lower onnx engine";
+    the_input_graph: |i| i.graph = Digest::of(b"other") => "profiles legalize fold lower onnx engine halve verify";
     a_doc_string: |i| i.metadata = Digest::of(b"other") => "onnx";
-    the_opt_shape: |i| i.shapes = "--dim n=1:3:4 --range x=0..9" => "profiles engine";
-    a_second_profile: |i| i.shapes = "--dim n=1:2:4 --range x=0..9 --profile 1 --dim n=2" => "profiles engine";
-    the_max_shape: |i| i.shapes = "--dim n=1:2:8 --range x=0..9" => "profiles legalize fold lower engine";
-    a_range: |i| i.shapes = "--dim n=1:2:4 --range x=0..8" => "profiles legalize fold lower engine";
+    the_opt_shape: |i| i.shapes = "--dim n=1:3:4 --range x=0..9" => "profiles engine halve verify";
+    a_second_profile: |i| i.shapes = "--dim n=1:2:4 --range x=0..9 --profile 1 --dim n=2" => "profiles engine halve verify";
+    the_max_shape: |i| i.shapes = "--dim n=1:2:8 --range x=0..9" => "profiles legalize fold lower engine halve verify";
+    a_range: |i| i.shapes = "--dim n=1:2:4 --range x=0..8" => "profiles legalize fold lower engine halve verify";
     the_need_for_bounds: |i| i.must_be_complete = false => "profiles";
     the_int64_mode: |i| i.narrowing.int64 = Int64::Strict => "legalize";
     an_io_type: |i| i.narrowing.io_types = [("x".into(), DType::I32)].into() => "legalize";
-    the_target_s_abilities: |i| i.narrowing.target.has_int64 = false => "legalize lower";
+    the_target_s_abilities: |i| i.narrowing.target.has_int64 = false => "legalize lower halve";
     not_the_target_s_name: |i| i.narrowing.target.name = "other".into() => "";
+    the_precision: |i| i.halving.precision = Precision::Bf16 => "halve verify";
+    a_kept_node: |i| i.halving.keep = vec!["head*".into()] => "halve";
+    the_data: |i| i.data = Some(Digest::of(b"samples")) => "halve verify";
+    a_tolerance: |i| i.tolerances.floats = Some(0.1) => "verify";
+    a_file_of_the_bundle: |i| i.bundle = [("calibration".into(), Digest::of(b"other"))].into() => "tidl";
+    ti_s_tools: |i| i.tools = None => "tidl";
     the_toolchain: |i| i.toolchain.name = "TensorRT-RTX".into() => "engine";
     its_build_number: |i| i.toolchain.version = "10.3.0.30".into() => "engine";
     its_libraries: |i| i.toolchain.library_bytes[1] += 1 => "engine";
     the_platform: |i| i.toolchain.platform = "linux-aarch64".into() => "engine";
-    the_gpu_model: |i| i.toolchain.gpu.as_mut().unwrap().name = "NVIDIA A40".into() => "engine";
-    its_compute_capability: |i| i.toolchain.gpu.as_mut().unwrap().compute_capability = (8, 9) => "engine";
+    the_gpu_model: |i| i.toolchain.gpu.as_mut().unwrap().name = "NVIDIA A40".into() => "engine verify";
+    its_compute_capability: |i| i.toolchain.gpu.as_mut().unwrap().compute_capability = (8, 9) => "engine verify";
     a_plugin_s_bytes: |i| i.plugins[0] = Digest::of(b"rebuilt") => "engine";
     the_optimization_level: |i| i.options.opt_level = Some(0) => "engine";
     the_most_tactics: |i| i.options.max_tactics = Some(4) => "engine";

@@ -1,7 +1,7 @@
 //! `--verify`: holds the prepared graph and the engine against the imported graph, run on the CPU.
 
 mod blame;
-mod measure;
+
 mod session;
 #[cfg(test)]
 mod tests;
@@ -10,8 +10,6 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
-pub use measure::Distance;
-
 use super::keys::Key;
 use super::report::Event;
 use super::run::Run;
@@ -19,6 +17,7 @@ use super::stages::Prepared;
 use super::{Stage, samples};
 use crate::data::Sample;
 use crate::diagnostic::{Error, Result, Warning, name_list};
+use crate::eval::Distance;
 use crate::profile::Profiles;
 use crate::store::Digest;
 use crate::targets::tensorrt::{Inference, Toolchain};

@@ -45,3 +45,27 @@ pub fn one_axis_per_slice(b: &Builder, node: &Node, _: &Abilities) -> Option<Low
     };
     Some(starts.iter().zip(ends).zip(axes).zip(steps).fold(x, slice).into())
 }
+
+/// Slice and Split take four dimensions at most, and a batch of 1.
+pub fn cut_in_four_dimensions(b: &Builder, node: &Node, _: &Abilities) -> Option<Lowered> {
+    let axis = match node.kind() {
+        "Split" => node.int("axis").unwrap_or(0),
+        "Slice" => *b.fact(node.input(3)?).ints().filter(|axes| axes.len() == 1)?.first()?,
+        _ => return None,
+    };
+    let x = node.input(0)?;
+    let sizes = shape(b, x).filter(|sizes| sizes.len() > 4 || sizes.len() == 4 && sizes[0] > 1)?;
+    let axis = axis_index(axis, sizes.len())?;
+    let mut cut =
+        Node { outputs: node.outputs.iter().map(|_| Some(b.value(&node.op))).collect(), ..node.clone() };
+    cut.inputs[0] = Some(b.reshape(x, &[1, sizes[..axis].iter().product(), sizes[axis], -1]));
+    match node.kind() {
+        "Split" => cut = cut.with("axis", 2.into()),
+        _ => cut.inputs[3] = Some(b.cast(b.ints(&[2]), b.dtype(node.input(3)?)?)),
+    }
+    let parts: Vec<_> = cut.results().collect();
+    b.push(cut);
+    let restored =
+        parts.into_iter().zip(&node.outputs).map(|(part, id)| Some(b.reshape(part, &shape(b, (*id)?)?)));
+    restored.collect::<Option<_>>().map(Lowered::Values)
+}

@@ -2,7 +2,7 @@
 
 use super::{Lowered, as_result, shape};
 use crate::analysis::Builder;
-use crate::graph::{Attribute, DType, Node, ValueId};
+use crate::graph::{Attribute, DType, Node, Tensor, ValueId};
 use crate::operators::axis_index;
 use crate::passes::Abilities;
 
@@ -79,9 +79,11 @@ pub fn transpose_of_lower_rank(b: &Builder, node: &Node, _: &Abilities) -> Optio
     }
 }
 
-/// Sub needs a constant operand, and Add does not.
+/// Sub needs a constant scalar or vector, and Add does not.
 pub fn difference_as_sum(b: &Builder, node: &Node, _: &Abilities) -> Option<Lowered> {
-    let is_variable = |id: &ValueId| b.values().constant(*id).is_none() && b.fact(*id).is(DType::F32);
-    let [x, y] = [0, 1].map(|index| node.input(index).filter(|id| node.kind() == "Sub" && is_variable(id)));
+    let is_vector = |tensor: &Tensor| tensor.shape().iter().filter(|&&size| size > 1).count() <= 1;
+    let is_at_odds =
+        |id: &ValueId| b.fact(*id).is(DType::F32) && !b.values().constant(*id).is_some_and(is_vector);
+    let [x, y] = [0, 1].map(|index| node.input(index).filter(|id| node.kind() == "Sub" && is_at_odds(id)));
     Some(b.op("Add", [x?, b.op("Mul", [y?, b.number(DType::F32, -1.0)])]).into())
 }

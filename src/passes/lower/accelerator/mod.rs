@@ -15,6 +15,7 @@ use crate::passes::Abilities;
 pub const RULES: &[Rule] = &[
     windows::large_max_pool,
     windows::mean_or_sum,
+    windows::patches_as_product,
     windows::resize_by_scales,
     layout::softmax_on_last_axis,
     layout::arg_max_keeps_its_axis,
@@ -23,6 +24,7 @@ pub const RULES: &[Rule] = &[
     layout::difference_as_sum,
     indexing::gather_as_slice,
     indexing::one_axis_per_slice,
+    indexing::cut_in_four_dimensions,
 ];
 
 pub fn require_static_inputs(model: &Model, analysis: &Analysis, target: &Abilities) -> Result<()> {

@@ -4,8 +4,9 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
+use super::cast;
 use crate::diagnostic::join;
-use crate::eval::cast;
+
 use crate::graph::Tensor;
 
 /// How far an output is from its reference. Only the fields for its kind are set.
@@ -24,7 +25,7 @@ pub struct Distance {
 
 impl Distance {
     /// `None` if the reference is nothing but NaN, so that agreeing with it shows nothing.
-    pub(super) fn between(actual: &Tensor, reference: &Tensor) -> Option<Self> {
+    pub(crate) fn between(actual: &Tensor, reference: &Tensor) -> Option<Self> {
         let mismatch = |what: String| Some(Self { mismatch: Some(what), ..Self::default() });
         if actual.shape() != reference.shape() {
             return mismatch(format!(
@@ -66,7 +67,7 @@ impl Distance {
     }
 
     /// What a tolerance limits.
-    pub(super) fn size(&self) -> f64 {
+    pub(crate) fn size(&self) -> f64 {
         self.relative_error.or(self.agreement.map(|share| 1.0 - share)).unwrap_or(f64::INFINITY)
     }
 }
