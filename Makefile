@@ -3,6 +3,8 @@
 PYTHON ?= python3
 VENV ?= target/venv
 MODELS ?= target/models
+PARSERS ?= onnx pickle code shapes
+FUZZ_SECONDS ?= 300
 
 DEBUG = target/debug/kiln
 RELEASE = target/release/kiln
@@ -11,7 +13,7 @@ BENCHED = $(addprefix $(MODELS)/,swinir resnet18 minilm swin_t distilgpt2)
 PYTEST = $(VENV)/bin/python -m pytest
 export PYTHONPATH = scripts
 
-.PHONY: demo test lint test-models test-gpu sweep bench bench-gpu debug release tools
+.PHONY: demo test lint test-models test-gpu sweep fuzz bench bench-gpu debug release tools
 
 demo: debug
 	$(DEBUG) setup tensorrt-rtx --dir $(RTX)
@@ -25,8 +27,8 @@ test: debug $(VENV)/for-tests tools
 	KILN=$(DEBUG) $(PYTEST)
 
 lint: $(VENV)/for-lint
-	cargo fmt --check
-	cargo clippy --locked --all-targets -- -D warnings
+	cargo fmt --all --check
+	cargo clippy --locked --workspace --all-targets -- -D warnings
 	$(VENV)/bin/ruff check .
 	$(VENV)/bin/ruff format --check .
 	$(VENV)/bin/mypy
@@ -41,12 +43,23 @@ test-gpu: release $(VENV)/for-tests
 sweep: release $(VENV)/for-benches
 	$(VENV)/bin/python scripts/sweep_torchscript.py $(RELEASE) target/sweep
 
+# Needs cargo-fuzz. The parsers are safe Rust, so they need no sanitizer, and thus no nightly compiler.
+fuzz: $(VENV)/for-tests
+	$(VENV)/bin/python scripts/fuzz_seeds.py target/corpus
+	for parser in $(PARSERS); do \
+	    cargo fuzz run --fuzz-dir .fuzz --sanitizer none $$parser target/corpus/$$parser \
+	        -- -max_total_time=$(FUZZ_SECONDS) -max_len=8192 -timeout=30 || exit; \
+	done
+
 bench: release $(MODELS)
 	$(VENV)/bin/python benches/peers.py $(RELEASE) $(BENCHED)
 	$(VENV)/bin/python benches/peers.py $(RELEASE) $(BENCHED) --torchscript
+	$(VENV)/bin/python benches/scaling.py $(RELEASE)
 
 bench-gpu: release $(MODELS)
 	$(VENV)/bin/python benches/builds.py $(RELEASE) $(addprefix $(MODELS)/,resnet18 lstm vit_tiny minilm swinir)
+	$(VENV)/bin/python benches/precision.py $(RELEASE) tests/cases/fp16_overflow \
+	    $(addprefix $(MODELS)/,resnet18 swinir minilm)
 
 # An S3 server and a linter. The tests that need them are skipped without them.
 tools:

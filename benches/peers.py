@@ -2,54 +2,50 @@
 """Time kiln beside other tools that fold or export ONNX models, as whole processes. Prints a Markdown table."""
 
 import argparse
-import subprocess
+import statistics
 import sys
 import tempfile
-import time
 from pathlib import Path
 from typing import NamedTuple
 
 import onnx
+from timing import Command, Cost, convert, floor, heading, row, run
 
 TOOLS = Path(sys.executable).parent
 
 
 class Result(NamedTuple):
-    seconds: float
-    megabytes: float
+    cost: Cost
     nodes: int
 
     def __str__(self) -> str:
-        return f"{self.seconds:.2f} s, {self.megabytes:.0f} MB, {self.nodes}"
+        return f"{self.cost}, {self.nodes}"
 
 
-def commands(kiln: Path, model: Path) -> dict[str, list[str | Path]]:
+def commands(kiln: Path, model: Path) -> dict[str, Command]:
     """Each writes out.onnx in an empty folder, so kiln's cache is cold."""
-    ours: list[str | Path] = [kiln, "convert", model, "-o", "out.onnx", "--cache-dir", "cache"]
     if model.suffix == ".pt":
-        return {"kiln": ours, "PyTorch": [sys.executable, Path(__file__).resolve().with_name("torch_export.py"), model]}
+        export = Path(__file__).resolve().with_name("torch_export.py")
+        return {"kiln": convert(kiln, model), "PyTorch": [sys.executable, export, model]}
     return {
-        "kiln": ours,
+        "kiln": convert(kiln, model),
         "onnxslim": [TOOLS / "onnxslim", model, "out.onnx"],
         "onnxsim": [TOOLS / "onnxsim", model, "out.onnx"],
         "Polygraphy": [TOOLS / "polygraphy", "surgeon", "sanitize", "--fold-constants", model, "-o", "out.onnx"],
     }
 
 
-def count_nodes(model: Path) -> int:
-    return sum(node.op_type != "Constant" for node in onnx.load(model, load_external_data=False).graph.node)
-
-
-def measure(command: list[str | Path]) -> Result:
+def measure(command: Command) -> Result:
     with tempfile.TemporaryDirectory() as folder:
-        # A child inherits its parent's peak memory, so a small process has to stand in between.
-        timed = ["/usr/bin/time", "--format=%M", "--output=peak", *map(str, command)]
-        start = time.perf_counter()
-        subprocess.run(timed, cwd=folder, check=True, capture_output=True)
-        seconds = time.perf_counter() - start
-        return Result(
-            seconds, int(Path(folder, "peak").read_text()) * 1024 / 1e6, count_nodes(Path(folder, "out.onnx"))
-        )
+        cost = run(command, Path(folder))
+        graph = onnx.load(Path(folder, "out.onnx"), load_external_data=False).graph
+        return Result(cost, sum(node.op_type != "Constant" for node in graph.node))
+
+
+def hit_and_floor(kiln: Path, model: Path) -> tuple[float, float]:
+    with tempfile.TemporaryDirectory() as folder:
+        run(convert(kiln, model), Path(folder))
+        return run(convert(kiln, model, "hit.onnx"), Path(folder)).seconds, floor(model, Path(folder))
 
 
 def main() -> None:
@@ -59,16 +55,16 @@ def main() -> None:
     parser.add_argument("--torchscript", action="store_true", help="convert model.pt, beside PyTorch")
     parser.add_argument("--runs", type=int, default=3, help="the fastest counts")
     arguments = parser.parse_args()
-    for folder in arguments.cases:
-        model = (folder / ("model.pt" if arguments.torchscript else "model.onnx")).resolve()
-        tools = commands(arguments.kiln.resolve(), model)
-        if folder is arguments.cases[0]:
-            print(f"| Model | MB | {' | '.join(tools)} | Speed-up |\n" + "|---" * (len(tools) + 3) + "|")
-        rounds = [[measure(command) for command in tools.values()] for _ in range(arguments.runs)]
-        ours, *peers = (min(results) for results in zip(*rounds, strict=True))
-        speed_up = f"{min(peers).seconds / ours.seconds:.0f}x"
-        cells = [folder.name, round(model.stat().st_size / 1e6), ours, *peers, speed_up]
-        print(f"| {' | '.join(map(str, cells))} |", flush=True)
+    kiln, runs, speed_ups = arguments.kiln, range(arguments.runs), []
+    models = [(case / ("model.pt" if arguments.torchscript else "model.onnx")).resolve() for case in arguments.cases]
+    heading("Model", "MB", *commands(kiln, models[0]), "Speed-up", "Hit", "Floor")
+    for model in models:
+        rounds = [[measure(command) for command in commands(kiln, model).values()] for _ in runs]
+        ours, *peers = map(min, zip(*rounds, strict=True))
+        speed_ups.append(min(peers).cost.seconds / ours.cost.seconds)
+        times = (f"{min(times):.3f} s" for times in zip(*(hit_and_floor(kiln, model) for _ in runs), strict=True))
+        row(model.parent.name, round(model.stat().st_size / 1e6), ours, *peers, f"{speed_ups[-1]:.0f}x", *times)
+    print(f"\nGeometric mean of the speed-ups: {statistics.geometric_mean(speed_ups):.0f}x")
 
 
 if __name__ == "__main__":

@@ -13,6 +13,8 @@ Arrays = dict[str, np.ndarray]
 
 POINTS = ("min", "opt", "max")
 MOST_RELATIVE_ERROR = 5e-4
+# Not every installation has all of cuDNN.
+GPU_FLAGS = ["--no-cache", "--no-tf32", "--tactic-sources=-CUDNN", "--timeout=emit=10m"]
 ELEMENT_TYPES = {"float": "float32", "double": "float64"}
 
 ort.set_default_logger_severity(4)

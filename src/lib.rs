@@ -25,10 +25,14 @@
 #![deny(unsafe_code)]
 #![warn(missing_docs)]
 
+mod allowance;
 mod analysis;
 mod data;
 mod diagnostic;
 mod eval;
+#[cfg(any(test, feature = "fuzzing"))]
+#[doc(hidden)]
+pub mod fuzzing;
 mod graph;
 mod mapped;
 mod onnx;

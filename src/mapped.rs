@@ -31,6 +31,11 @@ impl MappedFile {
         Ok(Self { path: path.into(), bytes: Bytes::from_owner(map), stamp })
     }
 
+    #[cfg(any(test, feature = "fuzzing"))]
+    pub fn in_memory(bytes: Bytes) -> Self {
+        Self { path: PathBuf::new(), bytes, stamp: Stamp::default() }
+    }
+
     /// All of the file in pieces, each of `parts` being one. Those are views of it.
     pub fn cut_around(&self, mut parts: Vec<Bytes>) -> Vec<Bytes> {
         parts.sort_by_key(|part| (part.as_ptr(), part.len()));

@@ -121,6 +121,9 @@ struct TensorRtOptions {
     /// Compute FP32 in full, without rounding products to TF32
     #[arg(long, alias = "noTF32")]
     no_tf32: bool,
+    /// To compare with --fp16: only set the builder's flag, with no check for overflow
+    #[arg(long, conflicts_with_all = ["precision", "fp16", "bf16"])]
+    plain_fp16: bool,
     /// Build for this DLA core, with the GPU for the layers that it lacks
     #[arg(long, value_name = "N")]
     dla_core: Option<u32>,
@@ -230,6 +233,7 @@ impl TensorRtOptions {
         options.workspace = self.workspace;
         options.faster_dynamic_shapes = self.faster_dynamic_shapes;
         options.no_tf32 = self.no_tf32;
+        options.plain_fp16 = self.plain_fp16;
         options.dla_core = self.dla_core;
         options.hardware_compatibility = self.hardware_compatibility;
         options.version_compatible = self.version_compatible;

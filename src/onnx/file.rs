@@ -5,7 +5,7 @@ use std::path::{Component, Path, PathBuf};
 use bytes::Bytes;
 use prost::Message;
 
-use super::{WEIGHT_BYTES, proto, read, tensors};
+use super::{WEIGHT_BYTES, proto, read, tensors, write};
 use crate::diagnostic::{Error, Result};
 use crate::graph::Model;
 use crate::mapped::MappedFile;
@@ -24,6 +24,9 @@ impl OnnxFile {
         let mut proto = match proto::Model::decode(file.bytes.clone()) {
             Ok(proto) if proto.graph.is_some() => proto,
             Ok(_) => return Err(not_onnx(&file, "it holds no graph")),
+            Err(cause) if cause.to_string().ends_with("recursion limit reached") => {
+                return Err(write::too_deep());
+            }
             Err(cause) => return Err(not_onnx(&file, &cause.to_string())),
         };
         let (mut files, mut embedded_weights, mut external_tensors) = (vec![file], vec![], vec![]);
@@ -120,8 +123,19 @@ fn not_onnx(file: &MappedFile, cause: &str) -> Error {
         }
         () if has(8, b"{\"") => ("it is a safetensors file, which has no graph", "export the model to ONNX"),
         () if has(4, b"TFL3") => ("it is a TensorFlow Lite model", "convert it with tf2onnx"),
+        () if has(0, b"\x89HDF") => ("it is an HDF5 file, as Keras saves", "convert it with tf2onnx"),
+        () if is_tensorflow(&file.bytes) => ("it is a TensorFlow model", "convert it with tf2onnx"),
+        () if has(0, b"GGUF") => ("it is a GGUF file, which has no graph", "export the model to ONNX"),
+        () if has(0, b"\x1f\x8b") || has(257, b"ustar") => ("it is a gzip or tar archive", "unpack it"),
         () => (cause, "it may be cut short or damaged, or in another format"),
     };
     Error::refused(format!("`{}` is not an ONNX or TorchScript model: {what}", file.path.display()))
         .hint(hint)
+}
+
+/// A GraphDef starts with a node and a SavedModel with its schema's version. Their inputs are Placeholders.
+fn is_tensorflow(bytes: &[u8]) -> bool {
+    const OPERATOR: &[u8] = b"\x12\x0bPlaceholder";
+    (bytes.starts_with(b"\n") || bytes.starts_with(b"\x08\x01\x12"))
+        && bytes.windows(OPERATOR.len()).any(|window| window == OPERATOR)
 }

@@ -12,12 +12,16 @@ use rustc_hash::FxHashMap;
 use super::functions::{self, Functions};
 use super::proto::{self, kind};
 use super::{NEWEST_OPSET, OLDEST_OPSET, sort, tensors, types};
+use crate::allowance::Allowance;
 use crate::diagnostic::{Error, Result};
 use crate::graph::{self, Attribute, DType, Graph, Model, Node, Output, Tensor, ValueId, Values};
 
-/// Limits that stop recursive or exponential functions. Real models stay far below both.
 const MOST_NESTING: usize = 64;
-const MOST_VALUES: usize = 4_000_000;
+/// What inlining may add, beyond the size of the model itself: about a million nodes.
+const MOST_INLINED_BYTES: usize = 256 << 20;
+/// What a node is counted as, beside its message.
+const NODE_BYTES: usize = 256;
+const MOST_DENSE_BYTES: usize = 1 << 30;
 
 /// Reads what [`super::encode`] wrote. `external` gives the data for a location.
 pub fn decode(encoded: Bytes, external: &mut dyn FnMut(&str) -> Result<Bytes>) -> Result<Model> {
@@ -35,8 +39,16 @@ pub fn decode(encoded: Bytes, external: &mut dyn FnMut(&str) -> Result<Bytes>) -
 pub fn model(proto: &proto::Model) -> Result<Model> {
     let opsets =
         proto.opset_import.iter().map(|o| (functions::domain(&o.domain).into(), o.version)).collect();
-    let mut reader =
-        Reader { proto, functions: Functions::of(proto), opsets, values: Values::default(), depth: 0 };
+    let own_bytes = if proto.functions.is_empty() { 0 } else { proto.encoded_len() };
+    let mut reader = Reader {
+        proto,
+        functions: Functions::of(proto),
+        opsets,
+        values: Values::default(),
+        depth: 0,
+        inlined: Allowance::new("the model's functions", MOST_INLINED_BYTES + 2 * own_bytes),
+        densified: Allowance::new("the model's sparse tensors", MOST_DENSE_BYTES),
+    };
     let graph = reader.graph(proto.graph.as_ref().unwrap_or(&proto::Graph::default()), &Scope::default())?;
     let Reader { mut opsets, values, .. } = reader;
     check_opset(&mut opsets, &graph)?;
@@ -93,14 +105,19 @@ struct Reader<'a> {
     opsets: BTreeMap<String, i64>,
     values: Values,
     depth: usize,
+    inlined: Allowance,
+    densified: Allowance,
 }
 
 impl Reader<'_> {
     fn graph(&mut self, proto: &proto::Graph, outer: &Scope) -> Result<Graph> {
         let mut scope = Scope { outer: Some(outer), prefix: outer.prefix, ..Scope::default() };
         let dense = proto.initializer.iter().map(|tensor| (&tensor.name, tensors::read(tensor)));
-        let sparse = proto.sparse_initializer.iter().map(|s| (&s.values.name, tensors::read_sparse(s)));
-        for (name, tensor) in dense.chain(sparse) {
+        let sparse = proto
+            .sparse_initializer
+            .iter()
+            .map(|s| (&s.values.name, tensors::read_sparse(s, &self.densified)));
+        for (name, tensor) in dense.chain(sparse).collect::<Vec<_>>() {
             let id = self.define(name, &mut scope)?;
             self.values[id].constant = Some(tensor?);
         }
@@ -127,10 +144,14 @@ impl Reader<'_> {
         declarations: impl Iterator<Item = &'p proto::ValueInfo>,
         scope: &mut Scope<'p>,
     ) -> Result<Vec<Node>> {
-        if self.depth >= MOST_NESTING || self.values.len() > MOST_VALUES {
+        if self.depth >= MOST_NESTING {
             return Err(Error::refused(format!(
-                "the model's functions recurse, nest deeper than {MOST_NESTING}, or expand past {MOST_VALUES} tensors"
+                "the model's functions recurse, or nest more than {MOST_NESTING} deep"
             )));
+        }
+        for proto in protos.iter().filter(|_| !scope.prefix.is_empty()) {
+            let names = scope.prefix.len() * (1 + proto.output.len());
+            self.inlined.spend(NODE_BYTES + names + proto.encoded_len()).map_err(Error::refused)?;
         }
         let mut results = FxHashMap::default();
         for name in protos.iter().flat_map(|node| &node.output).filter(|name| !name.is_empty()) {
@@ -213,7 +234,7 @@ impl Reader<'_> {
 
     fn constant(&mut self, proto: &proto::Attribute, scope: &Scope) -> Result<Tensor> {
         if let Some(sparse) = &proto.sparse_tensor {
-            return tensors::read_sparse(sparse);
+            return tensors::read_sparse(sparse, &self.densified);
         }
         let floats =
             |shape, values: &[f32]| Tensor::from_floats(DType::F32, shape, values.iter().map(|&v| v.into()));

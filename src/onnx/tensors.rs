@@ -3,11 +3,9 @@
 use bytes::Bytes;
 
 use super::proto;
+use crate::allowance::Allowance;
 use crate::diagnostic::{Error, Result};
 use crate::graph::{DType, Tensor};
-
-/// A sparse tensor is made dense, and must not be able to ask for any amount of memory.
-const MOST_DENSE_BYTES: usize = 1 << 30;
 
 /// External data must have been loaded into `raw_data`.
 pub fn read(proto: &proto::Tensor) -> Result<Tensor> {
@@ -54,16 +52,17 @@ fn pack_six_bits(group: &[i32]) -> impl Iterator<Item = u8> + use<> {
     bits.to_le_bytes().into_iter().take((6 * group.len()).div_ceil(8))
 }
 
-pub fn read_sparse(proto: &proto::SparseTensor) -> Result<Tensor> {
+pub fn read_sparse(proto: &proto::SparseTensor, allowance: &Allowance) -> Result<Tensor> {
     let (name, values, indices) = (&proto.values.name, read(&proto.values)?, read(&proto.indices)?);
     let shape = shape(name, &proto.dims)?;
-    densify(shape, &values, &indices)
-        .ok_or_else(|| fault(name, "is sparse, and malformed or too large to expand"))
+    let bytes = Tensor::count(&shape).and_then(|count| values.dtype().bytes_for(count));
+    allowance.spend(bytes.unwrap_or(usize::MAX)).map_err(Error::refused)?;
+    densify(shape, &values, &indices).ok_or_else(|| fault(name, "is sparse, and malformed"))
 }
 
 fn densify(shape: Vec<usize>, values: &Tensor, indices: &Tensor) -> Option<Tensor> {
     let width = Some(values.dtype().bits() / 8).filter(|&width| width > 0)?;
-    let mut data = vec![0; Tensor::count(&shape)?.checked_mul(width).filter(|&n| n <= MOST_DENSE_BYTES)?];
+    let mut data = vec![0; Tensor::count(&shape)? * width];
     let coordinates: Vec<usize> =
         indices.ints()?.map(|index| index.try_into().ok()).collect::<Option<_>>()?;
     // Indices are either flat, or one row of coordinates for each value.

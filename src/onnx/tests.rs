@@ -58,7 +58,7 @@ fn typed_fields_and_sparse_tensors_are_read() {
         dims: vec![2, 2],
     };
     assert_eq!(
-        tensors::read_sparse(&sparse).unwrap(),
+        tensors::read_sparse(&sparse, &crate::allowance::Allowance::new("", 4)).unwrap(),
         Tensor::from_ints(DType::I8, vec![2, 2], [0, -7, 9, 0])
     );
 }

@@ -8,7 +8,8 @@ use prost::encoding::{WireType, encode_key, encode_varint};
 use rustc_hash::FxHashSet;
 
 use super::proto::{self, kind};
-use super::{WEIGHT_BYTES, tensors, types};
+use super::{MOST_SUBGRAPH_DEPTH, WEIGHT_BYTES, tensors, types};
+use crate::diagnostic::{Error, Result};
 use crate::graph::{Attribute, DType, Graph, Model, Names, Node, Tensor, Type, ValueId};
 
 /// Protobuf cannot read a longer message.
@@ -24,6 +25,21 @@ pub struct Encoded(pub Vec<Bytes>);
 pub struct External {
     pub location: String,
     pub offset: usize,
+}
+
+/// Inlined functions and TorchScript's branches can nest deeper than an ONNX file can.
+pub fn require_writable(model: &Model) -> Result<()> {
+    fn depth(graph: &Graph) -> usize {
+        graph.nodes.iter().flat_map(Node::subgraphs).map(|inner| 1 + depth(inner)).max().unwrap_or(0)
+    }
+    if depth(&model.graph) > MOST_SUBGRAPH_DEPTH {
+        return Err(too_deep());
+    }
+    Ok(())
+}
+
+pub(super) fn too_deep() -> Error {
+    Error::refused(format!("the model's branches and loops nest more than {MOST_SUBGRAPH_DEPTH} deep"))
 }
 
 /// The model's file and, if it is too large for one, the contents of the file `data_name`.

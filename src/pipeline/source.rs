@@ -7,7 +7,7 @@ use bytes::Bytes;
 use crate::diagnostic::{Error, Result, Warning};
 use crate::graph::Model;
 use crate::mapped::MappedFile;
-use crate::onnx::{OnnxFile, WEIGHT_BYTES};
+use crate::onnx::{self, OnnxFile, WEIGHT_BYTES};
 use crate::passes::remove_dead;
 use crate::profile::Shapes;
 use crate::torchscript::Archive;
@@ -19,6 +19,10 @@ pub enum Source {
 
 impl Source {
     pub fn open(path: &Path) -> Result<Self> {
+        if path.join("saved_model.pb").exists() {
+            let message = format!("`{}` is a TensorFlow SavedModel", path.display());
+            return Err(Error::refused(message).hint("convert it with tf2onnx"));
+        }
         let file = MappedFile::open(path)
             .map_err(|cause| Error::refused(format!("cannot read `{}`: {cause}", path.display())))?;
         if Archive::claims(&file.bytes) {
@@ -57,13 +61,14 @@ impl Source {
     }
 
     pub fn to_model(&self, shapes: &Shapes, warnings: &mut Vec<Warning>) -> Result<Model> {
-        match self {
-            Self::Onnx(file) => file.to_model(),
+        let model = match self {
+            Self::Onnx(file) => file.to_model()?,
             Self::TorchScript(archive) => {
                 let mut model = archive.to_model(shapes, warnings)?;
                 remove_dead(&mut model);
-                Ok(model)
+                model
             }
-        }
+        };
+        onnx::require_writable(&model).map(|()| model)
     }
 }

@@ -14,15 +14,17 @@ pub struct Log {
     /// Created with the first line, and removed when dropped.
     file: Option<BufWriter<NamedTempFile>>,
     tail: VecDeque<String>,
+    pub tells_of_failed_allocation: bool,
 }
 
 impl Log {
     pub fn new(folder: PathBuf) -> Self {
-        Self { folder, file: None, tail: VecDeque::new() }
+        Self { folder, file: None, tail: VecDeque::new(), tells_of_failed_allocation: false }
     }
 
     /// A log that cannot be written is no reason to fail a build.
     pub fn push(&mut self, line: &str) {
+        self.tells_of_failed_allocation |= line.starts_with("memory allocation of ");
         if self.tail.is_empty() {
             let _ = std::fs::create_dir_all(&self.folder);
             let mut builder = tempfile::Builder::new();

@@ -10,7 +10,7 @@ use std::time::{Duration, Instant};
 use humantime::format_duration;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
-use signal_hook::consts::{SIGINT, SIGKILL};
+use signal_hook::consts::{SIGABRT, SIGBUS, SIGINT, SIGKILL, SIGXFSZ};
 
 use super::log::Log;
 use super::process::{End, Process};
@@ -127,7 +127,9 @@ impl Supervisor<'_> {
                 match watch.last_words(observe) {
                     Some(Ok(answer)) => return Ok(Outcome::Answered(answer)),
                     Some(Err(error)) => break error,
-                    None => break watch.with_evidence(watch.crash(&end)),
+                    None => {
+                        break watch.shortage(&end).unwrap_or_else(|| watch.with_evidence(watch.crash(&end)));
+                    }
                 }
             }
         };
@@ -260,6 +262,26 @@ impl Watch<'_, '_> {
             ),
         };
         Some(Error::new(ErrorKind::Timeout, message).hint(hint))
+    }
+
+    /// An end that the machine or the model is to blame for, and neither kiln nor a builder.
+    fn shortage(&self, end: &End) -> Option<Error> {
+        let stage = &self.clock.stage;
+        Some(match (end, self.clock.activity) {
+            (End::Signal(SIGXFSZ), _) => {
+                Error::output(format!("`{stage}` wrote past the limit on a file's size"))
+                    .hint("raise it with ulimit -f")
+            }
+            (End::Signal(SIGBUS), Activity::Computing) => {
+                Error::refused(format!("a file was cut short, or lost, while `{stage}` read it"))
+                    .hint("convert the model again once it is completely written")
+            }
+            (End::Signal(SIGABRT), Activity::Computing) if self.log.tells_of_failed_allocation => {
+                Error::refused(format!("`{stage}` ran out of memory"))
+                    .hint("give it more, unless the model is small: then it asks for more than is sensible")
+            }
+            _ => return None,
+        })
     }
 
     fn crash(&self, end: &End) -> Error {

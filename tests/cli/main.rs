@@ -1,10 +1,12 @@
 //! The `kiln` command, as its users run it.
 
+mod bad_input;
 mod cache;
 mod convert;
 mod deadlines;
 mod effort;
 mod engines;
+mod faults;
 mod machine;
 mod make;
 mod pipelines;

@@ -94,7 +94,17 @@ impl Project {
     }
 
     pub fn start_program(&self, program: &str, arguments: &str) -> Running {
-        let mut command = Command::new(program);
+        self.spawn(Command::new(program).args(arguments.split_whitespace()))
+    }
+
+    /// Runs a script in which `$KILN` is kiln.
+    pub fn shell(&self, shell: &str, script: &str) -> Done {
+        let mut words = shell.split_whitespace();
+        self.spawn(Command::new(words.next().unwrap()).args(words).args(["-c", script]).env("KILN", KILN))
+            .wait()
+    }
+
+    fn spawn(&self, command: &mut Command) -> Running {
         let is_foreign =
             |name: &String| ["AWS_", "KILN_", "MAKE", "TIDL_"].iter().any(|prefix| name.starts_with(prefix));
         std::env::vars()
@@ -102,7 +112,7 @@ impl Project {
             .filter(is_foreign)
             .for_each(|name| _ = command.env_remove(name));
         command.env("NO_PROXY", "127.0.0.1").env("no_proxy", "127.0.0.1");
-        command.args(arguments.split_whitespace()).current_dir(self.folder.path());
+        command.current_dir(self.folder.path());
         command.env("KILN_CACHE_DIR", "cache").env("KILN_TENSORRT", "none").envs(self.environment.clone());
         Running(command.stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap())
     }
@@ -179,11 +189,12 @@ pub fn tool(name: &str) -> Option<PathBuf> {
     let found = folders.map(|folder| folder.join(name)).find(|program| program.is_file());
     if found.is_none() {
         assert!(std::env::var_os("KILN_REQUIRE_TOOLS").is_none(), "{name} is not installed");
-        // The harness would swallow `eprintln!`.
-        _ = writeln!(
-            std::io::stderr(),
-            "SKIPPED: this test needs {name}, which `make test` installs with micromamba"
-        );
+        skip(&format!("{name}, which `make test` installs with micromamba"));
     }
     found
+}
+
+pub fn skip(needs: &str) {
+    // The harness would swallow `eprintln!`.
+    _ = writeln!(std::io::stderr(), "SKIPPED: this test needs {needs}");
 }

@@ -18,7 +18,7 @@ fn convert(bytes: impl AsRef<[u8]>, options: &str) -> Done {
     with_archive(bytes).kiln(&format!("convert model.pt -o out.onnx {options}"))
 }
 
-fn zipped(records: &[(&str, &[u8])]) -> Vec<u8> {
+pub fn zipped(records: &[(&str, &[u8])]) -> Vec<u8> {
     let mut archive = zip::ZipWriter::new(std::io::Cursor::new(vec![]));
     for (name, contents) in records {
         archive.start_file(format!("model/{name}"), zip::write::SimpleFileOptions::default()).unwrap();
@@ -28,7 +28,7 @@ fn zipped(records: &[(&str, &[u8])]) -> Vec<u8> {
 }
 
 /// A module without attributes, whose `forward(self, x)` has this body.
-fn module(body: &str) -> Vec<u8> {
+pub fn module(body: &str) -> Vec<u8> {
     let code = format!("class M(Module):\n  def forward(self, x: Tensor):\n{body}\n");
     zipped(&[
         ("version", b"10"),

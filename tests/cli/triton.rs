@@ -31,6 +31,14 @@ output { name: "z" data_type: TYPE_INT64 dims: [1] reshape { shape: [] } }
 }
 
 #[test]
+fn names_stay_text_in_a_config() {
+    let project = with_rtx("input x____: float32[4]; y = Relu(x____); output y: float32[4]");
+    (0..2).for_each(|_| project.patch("model.onnx", b"x____", br#"x"}\#"#));
+    (0..2).for_each(|_| drop(project.convert(&format!("{RTX} --triton-repo repo"))));
+    assert!(project.text(CONFIG).contains(r#"input { name: "x\"}\\#" data_type"#));
+}
+
+#[test]
 fn an_existing_config_is_checked_before_the_build_and_never_written() {
     let project = with_rtx(MODEL);
     std::fs::create_dir_all(project.path("repo/model")).unwrap();

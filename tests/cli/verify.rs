@@ -78,3 +78,12 @@ fn a_builder_that_chooses_precisions_is_held_to_the_fp32_nodes() {
         project.text("model.engine")
     );
 }
+
+#[test]
+fn the_plain_flag_pins_nothing_and_needs_a_release_that_has_it() {
+    let project = Project::with_stand_in("layers");
+    project.kiln(&format!("{BUILD} --plain-fp16")).exits(0).says("even if that overflows");
+    assert!(project.text("model.engine").contains(" on=0 timings"), "{}", project.text("model.engine"));
+    let on_rtx = format!("convert model.onnx {RTX} --plain-fp16");
+    with_rtx(DENSE).kiln(&on_rtx).exits(3).says("cannot meet --plain-fp16");
+}

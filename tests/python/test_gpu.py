@@ -8,19 +8,18 @@ from pathlib import Path
 
 import pytest
 
-from cases import MOST_RELATIVE_ERROR, POINTS, cases_in, convert, run_engine, run_model, worst_error
+from cases import GPU_FLAGS, MOST_RELATIVE_ERROR, POINTS, cases_in, convert, run_engine, run_model, worst_error
 
 FOLDERS = [Path(__file__).parents[1] / "cases", *map(Path, filter(None, [os.environ.get("KILN_MODELS")]))]
 CASES = [case for folder in FOLDERS for case in cases_in(folder) if case.settings.get("expect") != "refuses"]
-# Not every installation has all of cuDNN.
-FLAGS = ["--no-cache", "--no-tf32", "--tactic-sources=-CUDNN", "--timeout=emit=10m"]
+HALVED = [case for case in CASES if case.folder.name == "fp16_overflow" or case.folder.parent != FOLDERS[0]]
 
 
 @pytest.mark.gpu
 @pytest.mark.parametrize("case", CASES, ids=lambda case: case.folder.name)
 def test_an_engine_agrees_with_its_model(case, kiln, tmp_path):
     engine = tmp_path / "model.engine"
-    report = convert(kiln, case.model, engine, *case.flags(), *FLAGS)
+    report = convert(kiln, case.model, engine, *case.flags(), *GPU_FLAGS)
     assert not report["error"], report["error"]["message"]
     errors = []
     for inputs in map(case.inputs, POINTS):
@@ -29,3 +28,11 @@ def test_an_engine_agrees_with_its_model(case, kiln, tmp_path):
         f"{case.folder.name}: relative error {max(errors):.1e}", *(w["message"] for w in report["warnings"]), sep="\n  "
     )
     assert max(errors) <= MOST_RELATIVE_ERROR
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize("case", HALVED, ids=lambda case: case.folder.name)
+def test_an_engine_in_fp16_passes_verify(case, kiln, tmp_path):
+    report = convert(kiln, case.model, tmp_path / "model.engine", *case.flags(), *GPU_FLAGS, "--fp16", "--verify")
+    assert not report["error"], report["error"]["message"]
+    assert "engine" in [comparison["subject"] for comparison in report["verification"]["comparisons"]]

@@ -35,6 +35,9 @@ pub struct BuilderOptions {
     /// Compute FP32 in full, where TensorRT would round the operands of products to TF32.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub no_tf32: bool,
+    /// Let the builder choose FP16 for any layer, with no check for overflow. It is there to compare with.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub plain_fp16: bool,
     /// Build for this DLA core, with the GPU for the layers that it lacks.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub dla_core: Option<u32>,
@@ -116,9 +119,17 @@ impl BuilderOptions {
             config.set(Setting::TacticSources(mask));
         }
 
+        warnings.extend(self.plain_fp16.then(|| {
+            Warning::new(
+                "with --plain-fp16, the builder uses FP16 wherever it is faster, even if that overflows",
+            )
+            .hint("use --fp16 for an engine to deploy")
+        }));
+
         let has_level =
             |level| level == HardwareCompatibility::AmperePlus || (release.major, release.minor) >= (10, 9);
         let demands = [
+            ("--plain-fp16", self.plain_fp16.then(|| config.set(Setting::Flag("kFP16", true)))),
             ("--no-tf32", self.no_tf32.then(|| config.set(Setting::Flag("kTF32", false)))),
             (
                 "--version-compatible",

@@ -41,7 +41,7 @@ impl<'a> Code<'a> {
 
     fn file(&self, path: &str) -> Result<Option<Rc<Scope>>, String> {
         if !self.files.borrow().contains_key(path) && self.archive.records.contains_key(path) {
-            let scope = syntax::parse(&String::from_utf8_lossy(&self.archive.record(path)?));
+            let scope = syntax::parse(&String::from_utf8_lossy(&self.archive.text(path)?));
             let scope =
                 scope.map_err(|cause| format!("kiln cannot parse `{path}` in the archive: {cause}"))?;
             self.files.borrow_mut().insert(path.into(), scope.into());

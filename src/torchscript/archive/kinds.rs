@@ -28,6 +28,7 @@ pub fn by_records<'a>(record: impl Fn(&str) -> Option<&'a [u8]>) -> Option<Kind>
         )),
         _ if has("model.json") || has("constants.pkl") => None,
         Some(pickle) => Some(saved(pickle)),
+        None if has("model.weights.h5") => Some(("a Keras model", "convert it with tf2onnx")),
         None => Some((
             "a zip archive with no model of PyTorch's in it",
             "unpack it, and convert the model inside",

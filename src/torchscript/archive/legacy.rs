@@ -7,15 +7,15 @@ use super::tensors::{View, dtype};
 use super::{Archive, Item, Pickle, Program};
 
 pub fn read(archive: &Archive) -> Result<Program, String> {
-    let model: Value = serde_json::from_slice(&archive.record("model.json")?)
+    let model: Value = serde_json::from_slice(&archive.text("model.json")?)
         .map_err(|cause| format!("model.json: {cause}"))?;
     let mut pickle = Pickle::default();
     for tensor in list(&model["tensors"]) {
         let view = view(tensor).ok_or("model.json has a tensor that kiln cannot read")?;
-        pickle.add(Item::Tensor(view.load(&archive.record(&view.key)?)?));
+        pickle.add(Item::Tensor(view.load(&archive.record(&view.key)?, &archive.strided)?));
     }
     let tensors: Vec<_> = (0..pickle.items.len()).collect();
-    let attributes = archive.record("attributes.pkl").ok().map(|bytes| pickle.read(&bytes)).transpose()?;
+    let attributes = archive.text("attributes.pkl").ok().map(|bytes| pickle.read(&bytes)).transpose()?;
     let attributes = match attributes.map(|root| &pickle.items[root]) {
         Some(Item::List(items) | Item::Tuple(items)) => {
             items.iter().map(|&id| tensor_or_item(&pickle, id, &tensors)).collect()

@@ -6,7 +6,7 @@ mod legacy;
 mod pickle;
 mod tensors;
 
-use std::cell::RefCell;
+use std::cell::{OnceCell, RefCell};
 use std::io::{Cursor, Read};
 
 use bytes::Bytes;
@@ -17,24 +17,34 @@ pub use code::Code;
 pub use pickle::{Item, Pickle};
 pub use tensors::{Saved, dtype};
 
+use crate::allowance::Allowance;
 use crate::diagnostic::{Error, Result};
 use crate::graph::DType;
 use crate::mapped::MappedFile;
 
 const NEWEST_VERSION: u32 = 10;
-/// For a compressed record. PyTorch only compresses code, but a zip tool compresses weights too.
-const MOST_INFLATED_BYTES: u64 = 1 << 30;
+/// PyTorch only compresses code, but a zip tool compresses weights too, which hardly shrink.
+const MOST_INFLATED_BYTES: usize = 512 << 20;
+const MOST_INFLATION: usize = 8;
+/// For a pickle or a file of code, which take many times their size once they are parsed.
+const MOST_PARSED_BYTES: usize = 16 << 20;
+/// Strides of zero let a few bytes ask for any amount of memory.
+const MOST_STRIDED_BYTES: usize = 256 << 20;
+const MOST_EXAMPLES: usize = 1 << 16;
 
 pub struct Archive {
     file: MappedFile,
     zip: RefCell<ZipArchive<Cursor<Bytes>>>,
     /// By their paths below the top folder, which is named after the file as it was first saved.
     records: FxHashMap<String, Record>,
+    inflated: Allowance,
+    strided: Allowance,
 }
 
 enum Record {
     Stored(Bytes),
-    Compressed(usize),
+    /// Its position, and its contents once they have been needed.
+    Compressed(usize, OnceCell<Bytes>),
 }
 
 /// The root module, and the tuple that code knows as `CONSTANTS`.
@@ -78,7 +88,10 @@ impl Archive {
         if let Some(kind) = kinds::by_records(stored) {
             return Err(not_torchscript(kind));
         }
-        Ok(Self { file, zip: zip.into(), records })
+        let room = MOST_INFLATION * file.bytes.len();
+        let inflated = Allowance::new("its compressed records", MOST_INFLATED_BYTES + room);
+        let strided = Allowance::new("its strided tensors", MOST_STRIDED_BYTES + room);
+        Ok(Self { file, zip: zip.into(), records, inflated, strided })
     }
 
     pub fn files(&self) -> &[MappedFile] {
@@ -117,8 +130,10 @@ impl Archive {
         let mut pickle = Pickle::default();
         let mut read = |name: &str| {
             let start = pickle.items.len();
-            let root = pickle.read(&self.record(&format!("{name}.pkl"))?)?;
-            tensors::resolve(&mut pickle, start, &|key| self.record(&format!("{name}/{key}")))?;
+            let root = pickle.read(&self.text(&format!("{name}.pkl"))?)?;
+            tensors::resolve(&mut pickle, start, &|view| {
+                view.load(&self.record(&format!("{name}/{}", view.key))?, &self.strided)
+            })?;
             Ok(root)
         };
         let (root, constants) = (read("data").map_err(malformed)?, read("constants").map_err(malformed)?);
@@ -128,28 +143,42 @@ impl Archive {
     /// `forward`'s arguments when it was traced. Empty if the archive does not have them.
     pub(super) fn examples(&self) -> Vec<Example> {
         let mut pickle = Pickle::default();
-        let root = self.record("traced_inputs.pkl").and_then(|bytes| pickle.read(&bytes));
-        let Ok(Example::Entries(methods)) = root.map(|root| example(&pickle, root, 0)) else { return vec![] };
+        let root = self.text("traced_inputs.pkl").and_then(|bytes| pickle.read(&bytes));
+        let Ok(Example::Entries(methods)) = root.map(|root| example(&pickle, root, 0, &mut 0)) else {
+            return vec![];
+        };
         match methods.into_iter().find(|(name, _)| name == "forward") {
             Some((_, Example::Items(arguments))) => arguments,
             _ => vec![],
         }
     }
 
+    /// A record that is going to be parsed.
+    fn text(&self, name: &str) -> Result<Bytes, String> {
+        Some(self.record(name)?)
+            .filter(|bytes| bytes.len() <= MOST_PARSED_BYTES)
+            .ok_or_else(|| format!("`{name}` is past the limit of {} MiB", MOST_PARSED_BYTES >> 20))
+    }
+
     fn record(&self, name: &str) -> Result<Bytes, String> {
-        let index = match self.records.get(name).ok_or_else(|| format!("it has no `{name}`"))? {
-            Record::Stored(bytes) => return Ok(bytes.clone()),
-            Record::Compressed(index) => *index,
-        };
-        let (mut zip, mut bytes) = (self.zip.borrow_mut(), vec![]);
-        let record = zip.by_index(index).map_err(|cause| format!("`{name}`: {cause}"))?;
-        if record.size() > MOST_INFLATED_BYTES {
-            return Err(format!(
-                "`{name}` is compressed, and would take more than {MOST_INFLATED_BYTES} bytes"
-            ));
+        match self.records.get(name).ok_or_else(|| format!("it has no `{name}`"))? {
+            Record::Stored(bytes) => Ok(bytes.clone()),
+            Record::Compressed(_, contents) if let Some(bytes) = contents.get() => Ok(bytes.clone()),
+            Record::Compressed(index, contents) => {
+                let bytes = self.inflate(*index).map_err(|cause| format!("{cause}, at `{name}`"))?;
+                Ok(contents.get_or_init(|| bytes).clone())
+            }
         }
+    }
+
+    fn inflate(&self, index: usize) -> Result<Bytes, String> {
+        let mut zip = self.zip.borrow_mut();
+        let record = zip.by_index(index).map_err(|cause| cause.to_string())?;
         let size = record.size();
-        record.take(size + 1).read_to_end(&mut bytes).map_err(|cause| format!("`{name}`: {cause}"))?;
+        self.inflated.spend(size as usize)?;
+        let mut bytes = Vec::with_capacity(size as usize);
+        // Reading to the end is what checks the checksum.
+        record.take(size + 1).read_to_end(&mut bytes).map_err(|cause| cause.to_string())?;
         Ok(bytes.into())
     }
 }
@@ -176,17 +205,20 @@ fn list(bytes: &Bytes) -> zip::result::ZipResult<Listing> {
         let path = String::from_utf8_lossy(entry.name_raw());
         let start = entry.data_start().filter(|_| entry.compression() == CompressionMethod::Stored);
         let data = start.and_then(|start| bytes.get(start as usize..)?.get(..entry.size() as usize));
-        let record = data.map_or(Record::Compressed(index), |data| Record::Stored(bytes.slice_ref(data)));
+        let record = data
+            .map_or(Record::Compressed(index, OnceCell::new()), |data| Record::Stored(bytes.slice_ref(data)));
         records.insert(path.split_once('/').map_or(&*path, |(_, name)| name).to_owned(), record);
     }
     Ok((zip, records))
 }
 
-fn example(pickle: &Pickle, id: usize, depth: usize) -> Example {
+fn example(pickle: &Pickle, id: usize, depth: usize, count: &mut usize) -> Example {
     const MOST_DEPTH: usize = 6;
-    let inner = |&id: &usize| example(pickle, id, depth + 1);
+    *count += 1;
+    let is_too_much = depth > MOST_DEPTH || *count > MOST_EXAMPLES;
+    let mut inner = |&id: &usize| example(pickle, id, depth + 1, count);
     match pickle.untagged(id) {
-        _ if depth > MOST_DEPTH => Example::Other,
+        _ if is_too_much => Example::Other,
         Item::List(items) | Item::Tuple(items) => Example::Items(items.iter().map(inner).collect()),
         Item::Dict(entries) => Example::Entries(
             entries

@@ -5,6 +5,10 @@ use rustc_hash::FxHashMap;
 
 use super::Saved;
 
+const MOST_ITEMS: usize = 2_000_000;
+/// For the arguments of a call, and the length of its callee's name. Both are copied.
+const MOST_CALL_SIZE: usize = 1024;
+
 /// Items refer to each other by their positions, so that what the pickle shares stays shared.
 #[derive(Default)]
 pub struct Pickle {
@@ -51,6 +55,9 @@ impl Pickle {
                 _ => None,
             };
             step.ok_or_else(|| format!("a pickle cannot be read at byte {offset}"))?;
+            if reader.pickle.items.len() > MOST_ITEMS {
+                return Err(format!("its pickles are past the limit of {MOST_ITEMS} items"));
+            }
         }
     }
 
@@ -119,7 +126,9 @@ impl<'a> Reader<'a> {
                 let (arguments, callee) = (self.stack.pop()?, self.stack.pop()?);
                 // An enum's value stands there without a tuple around it.
                 let arguments = self.pickle.tuple(arguments).map_or(vec![arguments], Vec::from);
-                Item::Call { callee: self.pickle.text(callee)?.into(), arguments, state: None }
+                let callee =
+                    self.pickle.text(callee).filter(|name| name.len() + arguments.len() <= MOST_CALL_SIZE)?;
+                Item::Call { callee: callee.into(), arguments, state: None }
             }
             _ => return self.edit(opcode),
         };

@@ -3,10 +3,8 @@
 use bytes::Bytes;
 
 use super::{Item, Pickle};
+use crate::allowance::Allowance;
 use crate::graph::{DType, Tensor};
-
-/// Strides of zero let a few bytes ask for any amount of memory.
-const MOST_EXPANDED_BYTES: usize = 1 << 28;
 
 pub struct Saved {
     pub tensor: Tensor,
@@ -45,11 +43,11 @@ pub fn dtype(name: &str) -> Option<DType> {
 pub fn resolve(
     pickle: &mut Pickle,
     start: usize,
-    storage: &dyn Fn(&str) -> Result<Bytes, String>,
+    load: &dyn Fn(&View) -> Result<Saved, String>,
 ) -> Result<(), String> {
     for id in start..pickle.items.len() {
         if let Some(view) = describe(pickle, id) {
-            let saved = view.load(&storage(&view.key)?)?;
+            let saved = load(&view)?;
             pickle.items[id] = Item::Tensor(Saved { storage: format!("{start}/{}", view.key), ..saved });
         }
     }
@@ -79,7 +77,10 @@ pub fn describe(pickle: &Pickle, id: usize) -> Option<View> {
 
 impl View {
     /// Only a tensor that is not contiguous is copied.
-    pub fn load(&self, storage: &Bytes) -> Result<Saved, String> {
+    pub fn load(&self, storage: &Bytes, copies: &Allowance) -> Result<Saved, String> {
+        if !self.is_contiguous() {
+            copies.spend(self.length().unwrap_or(usize::MAX))?;
+        }
         let tensor = self.data(storage).and_then(|data| Tensor::new(self.dtype, self.shape.clone(), data));
         let tensor = tensor.ok_or_else(|| {
             format!(
@@ -92,8 +93,12 @@ impl View {
         Ok(Saved { tensor, is_contiguous: self.is_contiguous(), storage: self.key.clone() })
     }
 
+    fn length(&self) -> Option<usize> {
+        self.dtype.bytes_for(Tensor::count(&self.shape)?)
+    }
+
     fn data(&self, storage: &Bytes) -> Option<Bytes> {
-        let (width, length) = (self.dtype.bits() / 8, self.dtype.bytes_for(Tensor::count(&self.shape)?)?);
+        let (width, length) = (self.dtype.bits() / 8, self.length()?);
         if length == 0 {
             return Some(Bytes::new());
         }
@@ -113,9 +118,7 @@ impl View {
             ndarray::IxDyn(&[&self.shape[..], &[width]].concat()),
             ndarray::IxDyn(&strides),
         );
-        let view = ndarray::ArrayView::from_shape(layout, rest)
-            .ok()
-            .filter(|_| length <= rest.len().max(MOST_EXPANDED_BYTES))?;
+        let view = ndarray::ArrayView::from_shape(layout, rest).ok()?;
         Some(view.as_standard_layout().into_owned().into_raw_vec_and_offset().0.into())
     }
 
@@ -134,7 +137,7 @@ mod tests {
         let storage = Tensor::from_ints(DType::I16, vec![8], 0..8);
         let view =
             View { dtype: DType::I16, key: "0".into(), offset, shape: shape.into(), strides: strides.into() };
-        Some(view.load(storage.data()).ok()?.tensor.ints()?.collect())
+        Some(view.load(storage.data(), &Allowance::new("", 64)).ok()?.tensor.ints()?.collect())
     }
 
     #[test]

@@ -19,6 +19,7 @@ use refusals::Refusals;
 /// Limits that stop recursion and endless loops. Real models stay far below them.
 const MOST_NESTED_BLOCKS: usize = 200;
 const MOST_STATEMENTS: usize = 2_000_000;
+const MOST_TENSORS: usize = 500_000;
 
 pub struct Interpreter<'a, 'm> {
     m: &'a Machine<'m>,
@@ -106,6 +107,9 @@ impl<'a, 'm> Interpreter<'a, 'm> {
         self.statements += statements.len() + 1;
         if self.statements > MOST_STATEMENTS {
             return unsupported(format!("code that runs for more than {MOST_STATEMENTS} statements"));
+        }
+        if self.m.values().len() > MOST_TENSORS {
+            return unsupported(format!("code that unrolls to more than {MOST_TENSORS} tensors"));
         }
         self.nested(|this| statements.iter().try_for_each(|statement| this.statement(statement, locals)))
     }

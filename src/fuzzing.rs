@@ -1,0 +1,113 @@
+//! What the targets in `.fuzz` call. An error is a right answer, and only a panic is a finding.
+
+use std::io::{Cursor, Write};
+
+use bytes::Bytes;
+
+use crate::analysis::check_profiles;
+use crate::diagnostic::{Error, Result};
+use crate::graph::{Model, text, verify};
+use crate::mapped::MappedFile;
+use crate::passes::{self, Int64, Narrowing};
+use crate::profile::{self, Point, ProfileSpec, Shapes};
+use crate::torchscript::Archive;
+use crate::{onnx, targets};
+
+const PICKLE: &[u8] = b"c__torch__\nM\n)\x81}b.";
+const CODE: &[u8] = b"class M(Module):\n  def forward(self, x: Tensor):\n    return (x, self.weight)\n";
+/// The inputs of the recordings in `tests/torchscript`, whose code is the seed.
+const INPUTS: [(&str, &str, &str); 7] = [
+    ("x", "2x4x4x4", "3x4x6x6"),
+    ("s", "2x4x4", "3x6x4"),
+    ("a", "2x4", "3x6"),
+    ("b", "2x4", "3x6"),
+    ("i", "2x4", "3x6"),
+    ("k", "3", "3"),
+    ("f", "1x2x5x6", "1x2x5x6"),
+];
+
+/// An ONNX file, through every graph stage.
+pub fn onnx(bytes: &[u8]) -> Result<()> {
+    let file = onnx::OnnxFile::open(MappedFile::in_memory(Bytes::copy_from_slice(bytes)))?;
+    prepare(file.to_model()?, &Shapes::default())
+}
+
+/// An archive's `data.pkl`, which also stands for its traced inputs.
+pub fn pickle(bytes: &[u8]) -> Result<()> {
+    let records = [("data.pkl", bytes), ("traced_inputs.pkl", bytes), ("code/__torch__.py", CODE)];
+    import(&records, &INPUTS[..1])
+}
+
+/// An archive's code, with the class `M` in it.
+pub fn code(bytes: &[u8]) -> Result<()> {
+    import(&[("data.pkl", PICKLE), ("code/__torch__.py", bytes)], &INPUTS)
+}
+
+/// Options for shapes, one on each line behind the first letters of its flag.
+pub fn shapes(options: &str) -> Result<()> {
+    let (mut shapes, mut profile) = (Shapes::default(), ProfileSpec::default());
+    for (flag, value) in options.lines().map(|line| line.split_once(' ').unwrap_or((line, ""))) {
+        match flag {
+            "range" => shapes.add_range(value)?,
+            "dim" => profile.add_dim(value)?,
+            "profile" => shapes.profiles.push(std::mem::take(&mut profile)),
+            _ => profile.add_shapes(Point::ALL.into_iter().find(|point| point.to_string() == flag), value)?,
+        }
+    }
+    shapes.profiles.push(profile);
+    let model = "input x: float32[n, 4, ?]; input \"ids:0\": int64[n]; input size: int64[2]
+        y = Reshape(x, size); z = Mul(\"ids:0\", \"ids:0\"); w = Size(x); output y; output z; output w";
+    prepare(text::parse(model).expect("it is well-formed"), &shapes)
+}
+
+fn import(records: &[(&str, &[u8])], inputs: &[(&str, &str, &str)]) -> Result<()> {
+    let mut zip = zip::ZipWriter::new(Cursor::new(vec![]));
+    let stored = zip::write::SimpleFileOptions::default().compression_method(zip::CompressionMethod::Stored);
+    let common: [(&str, &[u8]); 3] = [("version", b"10"), ("constants.pkl", b")."), ("data/0", &[1; 64])];
+    for (name, contents) in common.iter().chain(records) {
+        zip.start_file(format!("model/{name}"), stored).expect("the names differ");
+        zip.write_all(contents).expect("it is in memory");
+    }
+    let file = MappedFile::in_memory(zip.finish().expect("it is in memory").into_inner().into());
+    let (mut shapes, mut profile) = (Shapes::default(), ProfileSpec::default());
+    for &(name, min, max) in inputs {
+        profile.add_shapes(Some(Point::Min), &format!("{name}:{min}"))?;
+        profile.add_shapes(Some(Point::Max), &format!("{name}:{max}"))?;
+        shapes.dtypes.extend(matches!(name, "i" | "k").then(|| (name.into(), "int64".into())));
+    }
+    shapes.profiles.push(profile);
+    let mut model = Archive::open(file)?.to_model(&shapes, &mut vec![])?;
+    passes::remove_dead(&mut model);
+    prepare(model, &shapes)
+}
+
+fn prepare(mut model: Model, shapes: &Shapes) -> Result<()> {
+    onnx::require_writable(&model)?;
+    assert_eq!(verify(&model), [""; 0]);
+    let profiles = profile::bind(&model, shapes, false, &mut vec![])?;
+    check_profiles(&model, &profiles)?;
+    let target = targets::abilities_for("tensorrt-8.5")?;
+    let narrowing = Narrowing { int64: Int64::Auto, target, io_types: Default::default() };
+    passes::legalize(&mut model, &profiles.envelope(), &narrowing, &mut vec![])?;
+    let envelope = profiles.envelope().of_inputs_only();
+    passes::fold(&mut model, &envelope);
+    passes::lower(&mut model, &envelope, &narrowing.target)?;
+    let written = onnx::encode(&model, &mut |_| None).concat();
+    onnx::decode(written, &mut |location| Err(Error::refused(location))).expect("kiln reads what it writes");
+    Ok(())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// Otherwise a target would only ever try its first error.
+    #[test]
+    fn each_target_can_succeed() {
+        onnx(&crate::text_to_onnx("input x: float32[2]; y = Relu(x); output y").unwrap()).unwrap();
+        pickle(b"c__torch__\nM\n)\x81}X\x06\0\0\0weightK\x07sb.").unwrap();
+        code(b"class M(Module):\n  def forward(self, x, s, a, b, i, k, f):\n    return torch.relu(x)\n")
+            .unwrap();
+        shapes("min x:1x4x2\nmax x:3x4x2\ndim n=1:3:3\nrange ids:0=0..9").unwrap();
+    }
+}
