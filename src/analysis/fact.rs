@@ -93,9 +93,11 @@ impl Fact {
         Tensor::count(&self.static_shape()?)
     }
 
-    /// The most memory that the tensor can take.
+    /// The most memory that computing the tensor can take. An empty axis does not excuse the others.
     pub fn most_bytes(&self) -> Option<usize> {
-        self.dtype?.bytes_for(Dim::product(self.shape.as_ref()?).range().hi.value.try_into().ok()?)
+        let sizes: Vec<_> =
+            self.shape.as_ref()?.iter().filter(|dim| dim.known() != Some(0)).cloned().collect();
+        self.dtype?.bytes_for(Dim::product(&sizes).range().hi.value.try_into().ok()?)
     }
 
     /// The elements of a small integer tensor.

@@ -23,9 +23,10 @@ impl Tensor {
         agrees.then_some(Self { dtype, shape, data })
     }
 
-    /// The number of elements in a shape, unless that overflows.
+    /// The number of elements in a shape, unless that overflows, or the shape is empty and still too large to walk.
     pub fn count(shape: &[usize]) -> Option<usize> {
-        shape.iter().try_fold(1usize, |count, &size| count.checked_mul(size))
+        let count = shape.iter().try_fold(1usize, |count, &size| count.checked_mul(size.max(1)))?;
+        if shape.contains(&0) { (count <= u32::MAX as usize).then_some(0) } else { Some(count) }
     }
 
     /// Keeps the low bits of each value, as a Cast does.

@@ -74,7 +74,8 @@ pub fn rearrange<T: Clone>(
             flat(data.select(axis, &indices?).view())
         }
         "GatherElements" => {
-            let (axis, indices) = (axis()?, operands.ints(1)?);
+            let (axis, indices) =
+                (axis()?, operands.ints(1).filter(|indices| indices.ndim() == data.ndim())?);
             pick(&data, shape, |at| {
                 at[axis.0] = axis_index(*indices.get(&*at)?, data.len_of(axis))?;
                 Some(())

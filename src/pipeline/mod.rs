@@ -33,6 +33,8 @@ pub use inspect::{Inspection, ModelSummary};
 pub use job::{Job, Stage, Target, Timeouts};
 pub use reduce::{Reduced, Reduction};
 pub use report::{Artifact, Offload, Port, Progress, Report, StageReport};
+#[cfg(any(test, feature = "fuzzing"))]
+pub(crate) use source::Source;
 pub use supervise::{Kiln, serve_as_worker};
 pub use triton::TritonModel;
 pub use verify::{Comparison, Tolerances, Verification};

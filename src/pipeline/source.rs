@@ -8,6 +8,7 @@ use crate::diagnostic::{Error, Result, Warning};
 use crate::graph::Model;
 use crate::mapped::MappedFile;
 use crate::onnx::{self, OnnxFile, WEIGHT_BYTES};
+use crate::operators::require_well_formed;
 use crate::passes::remove_dead;
 use crate::profile::Shapes;
 use crate::torchscript::Archive;
@@ -25,6 +26,10 @@ impl Source {
         }
         let file = MappedFile::open(path)
             .map_err(|cause| Error::refused(format!("cannot read `{}`: {cause}", path.display())))?;
+        Self::of(file)
+    }
+
+    pub fn of(file: MappedFile) -> Result<Self> {
         if Archive::claims(&file.bytes) {
             Archive::open(file).map(Self::TorchScript)
         } else {
@@ -69,6 +74,7 @@ impl Source {
                 model
             }
         };
+        require_well_formed(&model)?;
         onnx::require_writable(&model).map(|()| model)
     }
 }

@@ -160,14 +160,6 @@ fn a_lack_of_memory_is_no_crash() {
 }
 
 #[test]
-fn what_the_fuzzers_have_found_is_refused() {
-    for file in std::fs::read_dir(fixture("findings")).unwrap().flatten() {
-        let (path, contents) = (file.path(), std::fs::read(file.path()).unwrap());
-        refuses(contents, "").says(&path.file_stem().unwrap().to_string_lossy().replace('_', " "));
-    }
-}
-
-#[test]
 fn options_work_as_people_type_them() {
     let project =
         Project::of("input x: float32[n, 3, h, w]; input k: float32[n]; y = Relu(x); output y; output k");

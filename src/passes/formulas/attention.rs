@@ -4,6 +4,7 @@ use crate::analysis::Builder;
 use crate::graph::{DType, Node, ValueId};
 
 const MASK: usize = 3;
+const MOST_HEADS: i64 = 1 << 16;
 const PAST_KEY: usize = 4;
 const PAST_VALUE: usize = 5;
 const UNPADDED_LENGTHS: usize = 6;
@@ -60,7 +61,7 @@ pub fn attention(b: &Builder, node: &Node) -> Option<Vec<ValueId>> {
 fn shared_among_heads(b: &Builder, shared: ValueId, query: ValueId) -> Option<ValueId> {
     let (have, need) = (b.known_size(shared, 1)?, b.known_size(query, 1)?);
     let group = need.checked_div(have).filter(|group| group * have == need)?;
-    let heads: Vec<_> = (0..need).map(|head| head / group).collect();
+    let heads: Vec<_> = (need <= MOST_HEADS).then_some(0..need)?.map(|head| head / group).collect();
     Some(if group == 1 {
         shared
     } else {

@@ -12,6 +12,10 @@ use crate::graph::{Node, ValueId};
 /// Adds the nodes of an operator's formula, and gives its results. Only unused ones may be left off
 /// the end. `None` if it has no formula, or too little is known of its operands.
 pub fn expand(builder: &Builder, node: &Node) -> Option<Vec<ValueId>> {
+    let takes_floats = builder.dtype(node.input(0)?).is_none_or(|dtype| dtype.is_float());
+    if !takes_floats && node.kind() != "CastLike" {
+        return None;
+    }
     let only = |result| vec![result];
     match node.kind() {
         "Attention" => attention::attention(builder, node),

@@ -5,6 +5,7 @@
 //! tensor unless it has another kind.
 
 use crate::graph::{DType, ValueId};
+use crate::operators::MOST_WINDOW;
 use crate::operators::axis_index;
 use crate::torchscript::machine::{Halt, Handle, Layout, Machine, Outcome, Value};
 use crate::torchscript::syntax::{Expression, Name, parse_expression};
@@ -139,7 +140,11 @@ impl<'a, 'm> Arguments<'a, 'm> {
 
     /// One number for each of `count` axes, where a single one stands for all.
     pub fn per_axis(&self, name: &str, count: usize) -> Outcome<Vec<i64>> {
-        match self.ints(name)? {
+        let ints = self.ints(name)?;
+        if let Some(size) = ints.iter().find(|size| !(0..=MOST_WINDOW / 2).contains(size)) {
+            return Err(Halt::Raised(format!("`{name}` cannot be {size}")));
+        }
+        match ints {
             ints if ints.len() == count => Ok(ints),
             ints if ints.len() == 1 => Ok(ints.repeat(count)),
             _ => Err(Halt::Raised(format!("`{name}` needs {count} numbers"))),

@@ -76,7 +76,8 @@ fn average(m: &Machine, a: &Arguments, x: ValueId) -> Outcome<ValueId> {
     let counts_padding = a.flag("count_include_pad")? && window.padding.iter().any(|&size| size > 0);
     if a.has("divisor_override") {
         require(!window.rounds_up, "both ceil_mode and divisor_override")?;
-        let factor = window.kernel.iter().product::<i64>() as f64 / a.float("divisor_override")?;
+        let factor =
+            window.kernel.iter().map(|&size| size as f64).product::<f64>() / a.float("divisor_override")?;
         return Ok(m.with(
             "Mul",
             m.op_with(

@@ -9,8 +9,8 @@ use crate::diagnostic::{Error, Result};
 use crate::graph::{Model, text, verify};
 use crate::mapped::MappedFile;
 use crate::passes::{self, Int64, Narrowing};
+use crate::pipeline::Source;
 use crate::profile::{self, Point, ProfileSpec, Shapes};
-use crate::torchscript::Archive;
 use crate::{onnx, targets};
 
 const PICKLE: &[u8] = b"c__torch__\nM\n)\x81}b.";
@@ -28,8 +28,7 @@ const INPUTS: [(&str, &str, &str); 7] = [
 
 /// An ONNX file, through every graph stage.
 pub fn onnx(bytes: &[u8]) -> Result<()> {
-    let file = onnx::OnnxFile::open(MappedFile::in_memory(Bytes::copy_from_slice(bytes)))?;
-    prepare(file.to_model()?, &Shapes::default())
+    convert(Bytes::copy_from_slice(bytes), &Shapes::default())
 }
 
 /// An archive's `data.pkl`, which also stands for its traced inputs.
@@ -68,7 +67,6 @@ fn import(records: &[(&str, &[u8])], inputs: &[(&str, &str, &str)]) -> Result<()
         zip.start_file(format!("model/{name}"), stored).expect("the names differ");
         zip.write_all(contents).expect("it is in memory");
     }
-    let file = MappedFile::in_memory(zip.finish().expect("it is in memory").into_inner().into());
     let (mut shapes, mut profile) = (Shapes::default(), ProfileSpec::default());
     for &(name, min, max) in inputs {
         profile.add_shapes(Some(Point::Min), &format!("{name}:{min}"))?;
@@ -76,13 +74,14 @@ fn import(records: &[(&str, &[u8])], inputs: &[(&str, &str, &str)]) -> Result<()
         shapes.dtypes.extend(matches!(name, "i" | "k").then(|| (name.into(), "int64".into())));
     }
     shapes.profiles.push(profile);
-    let mut model = Archive::open(file)?.to_model(&shapes, &mut vec![])?;
-    passes::remove_dead(&mut model);
-    prepare(model, &shapes)
+    convert(zip.finish().expect("it is in memory").into_inner().into(), &shapes)
+}
+
+fn convert(file: Bytes, shapes: &Shapes) -> Result<()> {
+    prepare(Source::of(MappedFile::in_memory(file))?.to_model(shapes, &mut vec![])?, shapes)
 }
 
 fn prepare(mut model: Model, shapes: &Shapes) -> Result<()> {
-    onnx::require_writable(&model)?;
     assert_eq!(verify(&model), [""; 0]);
     let profiles = profile::bind(&model, shapes, false, &mut vec![])?;
     check_profiles(&model, &profiles)?;
@@ -98,16 +97,4 @@ fn prepare(mut model: Model, shapes: &Shapes) -> Result<()> {
 }
 
 #[cfg(test)]
-mod tests {
-    use super::*;
-
-    /// Otherwise a target would only ever try its first error.
-    #[test]
-    fn each_target_can_succeed() {
-        onnx(&crate::text_to_onnx("input x: float32[2]; y = Relu(x); output y").unwrap()).unwrap();
-        pickle(b"c__torch__\nM\n)\x81}X\x06\0\0\0weightK\x07sb.").unwrap();
-        code(b"class M(Module):\n  def forward(self, x, s, a, b, i, k, f):\n    return torch.relu(x)\n")
-            .unwrap();
-        shapes("min x:1x4x2\nmax x:3x4x2\ndim n=1:3:3\nrange ids:0=0..9").unwrap();
-    }
-}
+mod tests;
