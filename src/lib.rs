@@ -4,21 +4,26 @@
 //! Every stage runs in a worker process under a deadline. The worker is the calling program itself,
 //! which is why `main` starts with [`serve_as_worker`].
 //!
-//! ```no_run
-//! use modelkiln::{Job, Kiln, ProfileSpec, Target};
+//! ```standalone_crate
+//! use modelkiln::{Job, Kiln, ProfileSpec};
 //!
 //! fn main() -> Result<(), modelkiln::Error> {
 //!     modelkiln::serve_as_worker();
 //!
-//!     let mut job = Job::new("encoder.onnx", "encoder.engine");
-//!     job.target = Target::TensorRtRtx;
+//!     // For an engine, name the output `classifier.engine` and leave out `prepare_for`.
+//!     let mut job = Job::new("pipelines/classifier.onnx", "target/demo/classifier.onnx");
+//!     job.prepare_for = Some("tensorrt-8.5".into());
+//!     job.cache = Some("target/demo/cache".into());
 //!     let mut profile = ProfileSpec::default();
 //!     profile.add_dim("batch=1:4:8")?;
+//!     profile.add_dim("words=4:16:64")?;
 //!     job.shapes.profiles.push(profile);
-//!     job.shapes.add_range("input_ids=0..30521")?;
+//!     job.shapes.add_range("tokens=0..99")?;
 //!
 //!     let report = Kiln::new()?.convert(&job, |progress| eprintln!("{progress:?}"));
-//!     report.error.map_or(Ok(()), Err)
+//!     report.error.map_or(Ok(()), Err)?;
+//!     assert_eq!(report.inputs[0].dtype, "int32");
+//!     Ok(())
 //! }
 //! ```
 

@@ -3,8 +3,15 @@
 use std::io;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
+use std::sync::{Arc, Mutex, Weak};
 
 use bytes::Bytes;
+use memmap2::{Mmap, UncheckedAdvice};
+
+/// Lets [`evict`] tell a view of a file from other memory.
+static MAPS: Mutex<Vec<Weak<Mmap>>> = Mutex::new(vec![]);
+
+struct Shared(Arc<Mmap>);
 
 /// A read-only map of a file, which can tell whether the file has been written to since.
 pub struct MappedFile {
@@ -27,8 +34,9 @@ impl MappedFile {
         // SAFETY: another process may write to the file. The store never does so in place, and
         // nothing derived from a user's file is kept unless `is_unchanged` still holds.
         #[allow(unsafe_code)]
-        let map = unsafe { memmap2::Mmap::map(&file)? };
-        Ok(Self { path: path.into(), bytes: Bytes::from_owner(map), stamp })
+        let map = Arc::new(unsafe { Mmap::map(&file)? });
+        MAPS.lock().expect("no holder panics").push(Arc::downgrade(&map));
+        Ok(Self { path: path.into(), bytes: Bytes::from_owner(Shared(map)), stamp })
     }
 
     #[cfg(any(test, feature = "fuzzing"))]
@@ -57,6 +65,45 @@ impl MappedFile {
     }
 }
 
+impl AsRef<[u8]> for Shared {
+    fn as_ref(&self) -> &[u8] {
+        &self.0
+    }
+}
+
+/// Takes a large view of a file out of this process's memory, until it is read again.
+pub fn evict(bytes: &[u8]) {
+    const LEAST_BYTES: usize = 1 << 16;
+    if bytes.len() < LEAST_BYTES {
+        return;
+    }
+    let maps = MAPS.lock().expect("no holder panics");
+    if let Some(map) =
+        maps.iter().filter_map(Weak::upgrade).find(|map| map.as_ptr_range().contains(&bytes.as_ptr()))
+    {
+        let offset = bytes.as_ptr().addr() - map.as_ptr().addr();
+        // SAFETY: the map is shared and read-only, so its pages come back from the file as they were.
+        #[allow(unsafe_code)]
+        let _ = unsafe { map.unchecked_advise_range(UncheckedAdvice::DontNeed, offset, bytes.len()) };
+    }
+}
+
 fn stamp(metadata: &std::fs::Metadata) -> Stamp {
     (metadata.ino(), metadata.len(), metadata.mtime(), metadata.mtime_nsec())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn evicting_loses_nothing_of_a_file_or_of_other_memory() {
+        let (contents, file) = (vec![7; 1 << 20], tempfile::NamedTempFile::new().unwrap());
+        std::fs::write(&file, &contents).unwrap();
+        let mapped = MappedFile::open(file.path()).unwrap().bytes;
+        for bytes in [&mapped[..], &contents] {
+            evict(&bytes[5..]);
+            assert!(bytes.iter().all(|&byte| byte == 7));
+        }
+    }
 }

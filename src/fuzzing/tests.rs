@@ -79,3 +79,9 @@ fn indices_of_another_rank_than_their_data() {
     let constants = "const x = float32[2, 2] {1}; const i = int64[] {1}";
     graph(&format!("{constants}; y = GatherElements(x, i) axis=1; output y")).unwrap();
 }
+
+#[test]
+fn a_slice_with_countless_starts() {
+    graph("input x: float32[2, 2]; input starts: int32[4294967296]; y = Slice(x, starts, starts); output y")
+        .unwrap();
+}

@@ -44,6 +44,7 @@ fn absorb(conv: &mut Node, norm: &Node, values: &mut Values) -> Option<()> {
     }
 
     let mut scaled = weights.data().as_chunks::<4>().0.to_vec();
+    crate::mapped::evict(weights.data());
     for (filter, gain) in scaled.chunks_mut(weights.len() / filters).zip(&gains) {
         filter
             .iter_mut()

@@ -5,6 +5,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use crate::analysis::{Analysis, Builder};
 use crate::eval::{Call, Expected};
 use crate::graph::{DType, Model, Node, Tensor, ValueId, Values};
+use crate::mapped;
 use crate::operators::{Binary, Operand, is_pure, signature};
 use crate::passes::formulas;
 use crate::profile::Envelope;
@@ -96,11 +97,12 @@ impl Evaluator {
         let distinct: FxHashSet<_> = node.operands().collect();
         let is_last_use =
             |id: &ValueId| uses.get(id).is_none_or(|&n| n <= node.operands().filter(|o| o == id).count());
-        let freed: usize = distinct
+        let spent: Vec<_> = distinct
             .into_iter()
             .filter(is_last_use)
-            .filter_map(|id| Some(values.constant(id)?.data().len()))
-            .sum();
+            .filter_map(|id| Some(values.constant(id)?.data()))
+            .collect();
+        let freed: usize = spent.iter().map(|data| data.len()).sum();
         let most_growth = if matches!(node.kind(), "ConstantOfShape" | "Expand" | "Tile") {
             MOST_REPETITION
         } else {
@@ -112,6 +114,7 @@ impl Evaluator {
         most_bytes.filter(|&bytes| bytes <= room)?;
 
         let results = call.evaluate().or_else(|| by_formula(&call))?;
+        spent.into_iter().for_each(|data| mapped::evict(data));
         let added: usize = results.iter().map(|tensor| tensor.data().len()).sum();
         self.allowance = (self.allowance + freed).saturating_sub(added);
         Some(results)

@@ -124,6 +124,7 @@ impl Bounder<'_> {
         let fact = |index| slice.input(index).map(|id| self.analysis.fact(id));
         let Some(shape) = fact(0).and_then(|data| data.shape.as_ref()) else { return vec![None] };
         let count = slice.ints("starts").map(<[i64]>::len).or_else(|| fact(1)?.count());
+        let count = count.filter(|&count| count <= shape.len());
         let axes = match fact(3) {
             Some(axes) => axes.ints(),
             None => slice.ints("axes").map(Vec::from).or(count.map(|count| (0..count as i64).collect())),

@@ -1,7 +1,7 @@
 //! Forms that a target's parser takes differently from the standard, some without any warning.
 
 use super::Lowered;
-use crate::analysis::Builder;
+use crate::analysis::{Builder, SMALL};
 use crate::graph::{Attribute, DType, Node};
 use crate::passes::Abilities;
 
@@ -39,7 +39,7 @@ pub fn reduction_over_no_axes(b: &Builder, node: &Node, target: &Abilities) -> O
 pub fn slice_without_axes(b: &Builder, node: &Node, target: &Abilities) -> Option<Lowered> {
     let is_affected = node.kind() == "Slice" && node.input(3).is_none() && !target.follows_the_standard;
     let starts = b.fact(node.input(1).filter(|_| is_affected)?);
-    let axes: Vec<_> = (0..starts.count()? as i64).collect();
+    let axes: Vec<_> = (0..starts.count().filter(|&count| count <= SMALL)? as i64).collect();
     let mut slice = node.clone();
     slice.inputs.resize(slice.inputs.len().max(4), None);
     slice.inputs[3] = Some(b.cast(b.ints(&axes), starts.dtype?));
