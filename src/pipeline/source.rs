@@ -15,7 +15,7 @@ use crate::torchscript::Archive;
 
 pub enum Source {
     Onnx(Box<OnnxFile>),
-    TorchScript(Archive),
+    TorchScript(Box<Archive>),
 }
 
 impl Source {
@@ -31,7 +31,7 @@ impl Source {
 
     pub fn of(file: MappedFile) -> Result<Self> {
         if Archive::claims(&file.bytes) {
-            Archive::open(file).map(Self::TorchScript)
+            Ok(Self::TorchScript(Archive::open(file)?.into()))
         } else {
             Ok(Self::Onnx(OnnxFile::open(file)?.into()))
         }

@@ -1,4 +1,4 @@
-//! The steps by which a build gives up engine speed for build time. `docs/measurements.md` has
+//! The steps by which a build gives up engine speed for build time. `docs/benchmarks.md` has
 //! what each one gains and costs.
 
 use super::{BuilderOptions, Release};
