@@ -94,8 +94,7 @@ pub fn run(call: &Call, is_variable: impl Fn(usize) -> bool) -> Option<Vec<Tenso
         let is_data =
             |tensor: &&Tensor| tensor.dtype() == DType::F32 && tensor.len() > SMALL && is_variable(index);
         let Some((id, tensor)) = id.zip(call.operand(index).filter(is_data)) else { continue };
-        let floats: Vec<_> =
-            tensor.data().as_chunks().0.iter().map(|&bytes| f32::from_le_bytes(bytes)).collect();
+        let floats: Vec<_> = tensor.decoded(f32::from_le_bytes).collect();
         inputs.push(tract::Tensor::from_shape(tensor.shape(), &floats).ok()?.into());
         let extents = tensor.shape().iter().map(|&size| Extent::Fixed(size as u64));
         (model.values[id].constant, model.values[id].declared) =

@@ -1,6 +1,7 @@
 //! Constant tensors.
 
 use bytes::Bytes;
+use half::slice::HalfFloatSliceExt;
 use half::{bf16, f16};
 
 use super::DType;
@@ -94,11 +95,31 @@ impl Tensor {
 
     /// The same values in another type of their kind, integer or float.
     pub fn converted(&self, dtype: DType) -> Self {
-        match self.ints() {
-            _ if dtype == self.dtype => self.clone(),
-            Some(ints) => Self::from_ints(dtype, self.shape.clone(), ints),
-            None => Self::from_floats(dtype, self.shape.clone(), self.floats().into_iter().flatten()),
-        }
+        // FLOAT16 goes in bulk, since a run of a halved model converts every tensor twice.
+        let data = match (self.dtype, dtype) {
+            (from, to) if from == to => self.data.clone(),
+            (DType::F16, DType::F32) => {
+                let narrow: Vec<_> = self.decoded(f16::from_le_bytes).collect();
+                pack(narrow.to_f32_vec().into_iter().map(f32::to_le_bytes))
+            }
+            (DType::F32, DType::F16) => {
+                let mut narrow = vec![f16::ZERO; self.len()];
+                narrow.convert_from_f32_slice(&self.decoded(f32::from_le_bytes).collect::<Vec<_>>());
+                pack(narrow.into_iter().map(f16::to_le_bytes))
+            }
+            _ => match self.ints() {
+                Some(ints) => Self::from_ints(dtype, self.shape.clone(), ints).data,
+                None => {
+                    Self::from_floats(dtype, self.shape.clone(), self.floats().into_iter().flatten()).data
+                }
+            },
+        };
+        Self { dtype, shape: self.shape.clone(), data }
+    }
+
+    /// The elements, read by a function that suits their type.
+    pub fn decoded<T, const N: usize>(&self, decode: impl Fn([u8; N]) -> T) -> impl Iterator<Item = T> {
+        self.data.as_chunks().0.iter().map(move |&bytes| decode(bytes))
     }
 
     /// The elements of an integer or boolean tensor.
@@ -120,14 +141,15 @@ impl Tensor {
 
     /// The elements of a float tensor.
     pub fn floats(&self) -> Option<impl ExactSizeIterator<Item = f64> + Clone + '_> {
-        let decode: fn(&[u8]) -> f64 = match self.dtype {
-            DType::F16 => |bytes| f16::from_le_bytes(array(bytes)).to_f64(),
-            DType::BF16 => |bytes| bf16::from_le_bytes(array(bytes)).to_f64(),
-            DType::F32 => |bytes| f32::from_le_bytes(array(bytes)).into(),
-            DType::F64 => |bytes| f64::from_le_bytes(array(bytes)),
-            _ => return None,
+        // A branch for each element is much cheaper than a call through a pointer.
+        let decode = |bytes: &[u8]| match self.dtype {
+            DType::F32 => f32::from_le_bytes(array(bytes)).into(),
+            DType::F16 => f16::from_le_bytes(array(bytes)).to_f64(),
+            DType::BF16 => bf16::from_le_bytes(array(bytes)).to_f64(),
+            _ => f64::from_le_bytes(array(bytes)),
         };
-        Some(self.data.chunks_exact(self.dtype.bits() / 8).map(decode))
+        let is_readable = matches!(self.dtype, DType::F16 | DType::BF16 | DType::F32 | DType::F64);
+        is_readable.then(|| self.data.chunks_exact(self.dtype.bits() / 8).map(decode))
     }
 
     /// The elements of a string tensor.

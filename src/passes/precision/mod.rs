@@ -133,9 +133,13 @@ fn measure(
 
 impl Extremes {
     fn of(tensor: &Tensor) -> Self {
-        let floats = tensor.data().as_chunks().0.iter().map(|&bytes| f32::from_le_bytes(bytes));
-        let finite = floats.map(|value| if value.is_finite() { value } else { 0.0 });
-        let (lo, hi) = finite.fold((0f32, 0f32), |(lo, hi), value| (lo.min(value), hi.max(value)));
+        let (mut lo, mut hi) = (0f32, 0f32);
+        for value in tensor.decoded(f32::from_le_bytes) {
+            // Few elements are a new extreme, so this is faster than a running min and max.
+            if !(lo..=hi).contains(&value) && value.is_finite() {
+                (lo, hi) = (lo.min(value), hi.max(value));
+            }
+        }
         Self { lo: lo.into(), hi: hi.into() }
     }
 
