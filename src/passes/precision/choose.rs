@@ -20,6 +20,12 @@ const ONLY_FLOAT32: &[&str] = &[
     "AffineGrid", "Celu", "CumProd", "CumSum", "DFT", "DeformConv", "Det", "Dropout", "GridSample", "IsInf",
     "MaxRoiPool", "Mod", "Range", "ReduceProd", "RoiAlign", "STFT", "Upsample",
 ];
+/// Builders spell these out, with squares or exponentials that no run on the CPU shows.
+#[rustfmt::skip]
+const WIDE_INSIDE: &[&str] = &[
+    "GlobalLpPool", "LRN", "LogSoftmax", "LpNormalization", "LpPool", "MeanVarianceNormalization",
+    "ReduceLogSumExp",
+];
 const WITHOUT_BFLOAT16: &[&str] =
     &["Compress", "Einsum", "GRU", "LSTM", "RNN", "ReverseSequence", "Scatter", "Shrink", "TopK"];
 
@@ -173,6 +179,10 @@ impl Chooser<'_> {
             (is_in(sizes), "it decides a size or an index"),
             (is_in(exact), "it computes with integers, or with what the model casts to FP32"),
             (self.sums_many(node), "it sums many elements"),
+            (
+                self.half == DType::F16 && WIDE_INSIDE.contains(&node.kind()),
+                "its inner steps may leave the range of FP16",
+            ),
         ];
         reasons.into_iter().find(|(holds, _)| *holds).map(|(_, reason)| reason)
     }

@@ -71,6 +71,13 @@ fn a_large_sum_is_kept() {
 }
 
 #[test]
+fn an_operator_that_squares_or_exponentiates_inside_is_kept() {
+    for operator in ["LpNormalization", "LogSoftmax", "ReduceLogSumExp"] {
+        assert_eq!(fp16(&format!("a = MatMul(x, w); y = {operator}(a)")).1, "y");
+    }
+}
+
+#[test]
 fn a_mask_stays_finite_even_where_it_covers_a_whole_row() {
     let masked =
         "const mask = float32[4, 1] {0, -3.4e38}; a = MatMul(x, w); b = Add(a, mask); y = Softmax(b)";
