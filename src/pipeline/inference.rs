@@ -86,6 +86,7 @@ impl Inference {
         let toolchain = Toolchain::find(flavor, self.tensorrt.as_deref(), self.device)?;
         toolchain.load_plugins(&self.plugins)?;
         let Self { profile, repeats, .. } = *self;
+        let _turn = (repeats > 0).then(|| toolchain.take_turn(STAGE));
         let inferred =
             toolchain.run(&tensorrt::Inference { engine: &engine.bytes, inputs, profile, repeats })?;
         scratch

@@ -66,6 +66,15 @@ fn builds_on_one_gpu_take_turns_across_processes() {
 }
 
 #[test]
+fn timing_an_engine_waits_for_a_build_on_its_gpu() {
+    let project = Project::with_stand_in("silent");
+    project.write("other.engine", "ftrt");
+    project.write("data.npz", std::fs::read(fixture("torchscript/pads.npz")).unwrap());
+    let _build = project.start_until("build", "");
+    project.kiln("run other.engine --data data.npz --repeat 1 --timeout 2s").exits(4).says("waited 2s");
+}
+
+#[test]
 fn a_fault_in_the_file_has_its_line() {
     let faults = [
         (
