@@ -128,6 +128,15 @@ impl Project {
     }
 }
 
+impl Drop for Project {
+    /// The stand-in's GPU is named after the folder, so nothing else will use its lock.
+    fn drop(&mut self) {
+        let folder = self.folder.path().as_os_str().as_encoded_bytes();
+        let uuid = hex::encode(&folder[folder.len().saturating_sub(16)..]);
+        let _ = std::fs::remove_file(format!("/tmp/kiln-gpu-{uuid}.lock"));
+    }
+}
+
 impl Running {
     pub fn wait(self) -> Done {
         let output = self.0.wait_with_output().unwrap();
