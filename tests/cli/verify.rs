@@ -70,7 +70,7 @@ fn a_builder_that_chooses_precisions_is_held_to_the_fp32_nodes() {
     project
         .kiln(&format!("{BUILD} --fp16 --keep-fp32 b --dla-core 0"))
         .exits(0)
-        .says("never been run on a GPU");
+        .says("never been run on a DLA");
     let (fp16, obey) = (0, 9);
     assert!(
         project.text("model.engine").contains(&format!(" on={fp16} on={obey} pinned=2 pinned=1 timings")),

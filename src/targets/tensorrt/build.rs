@@ -103,7 +103,7 @@ impl Toolchain {
         let network = builder.network(is_strongly_typed);
         network.parse(request.file).map_err(|faults| self.refusal(request.model, &faults))?;
         if !is_strongly_typed {
-            precision::follow_types(request.model, &config, &network, self.release, warnings)?;
+            precision::follow_types(request, &config, &network, self.release, warnings)?;
         }
         let (inputs, outputs) = (network.inputs(), network.outputs());
         warnings.extend(changed_bindings(request.model, inputs.iter().chain(&outputs)));
@@ -223,12 +223,17 @@ fn changed_bindings<'a>(model: &Model, bindings: impl Iterator<Item = &'a Bindin
 
 /// Warnings that say nothing about this engine, or that kiln has already settled.
 fn is_noise(line: &str) -> bool {
-    const NOISE: [&str; 6] = [
+    const NOISE: &[&str] = &[
         "Make sure input",
         "Make sure output",
         "has been generated with INT64 weights",
         "DataType is determined at build time",
         "kFASTER_DYNAMIC_SHAPES_0805 can help",
+        // These frame the lines that say which weights overflow or vanish in FP16, and those stay.
+        "encountered issues when converting weights",
+        "If this is not the desired behavior",
+        "Check verbose logs for the list of affected weights",
+        "Detected subnormal FP16 values",
         "Myelin graph with multiple dynamic values",
     ];
     // The last of those goes on with a line for each dimension: its name, or a formula.

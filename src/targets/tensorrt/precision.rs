@@ -4,10 +4,10 @@ use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::ffi::{Config, Network, Setting};
 use super::machine::dotted;
-use super::{BuilderOptions, Identity, Release};
+use super::{BuilderOptions, Identity, Release, Request};
 use crate::analysis::Analysis;
 use crate::diagnostic::{Error, Result, Warning};
-use crate::graph::{DType, Model, Names};
+use crate::graph::{DType, Names};
 use crate::passes::Precision;
 use crate::profile::Envelope;
 
@@ -38,7 +38,7 @@ impl Identity {
 /// For a network that is not strongly typed. Allows 16 bits if the model has any, and pins each layer
 /// that stands for one of its FLOAT32 nodes.
 pub fn follow_types(
-    model: &Model,
+    Request { model, options, .. }: &Request,
     config: &Config,
     network: &Network,
     release: Release,
@@ -71,8 +71,10 @@ pub fn follow_types(
         (names.get(id), analysis.fact(id).is(DType::F32) && !is_free)
     };
     pin_layers(network, &producers.iter().map(is_pinned).collect());
-    let untried = format!("holding {release} to the model's FP32 nodes has never been run on a GPU");
-    warnings.push(Warning::new(untried).hint("add --verify to check the engine"));
+    if options.dla_core.is_some() {
+        let untried = "holding the builder to the model's FP32 nodes has never been run on a DLA";
+        warnings.push(Warning::new(untried).hint("add --verify to check the engine"));
+    }
     Ok(())
 }
 
