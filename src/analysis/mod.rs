@@ -39,7 +39,7 @@ use site::{Site, Stop};
 
 pub struct Analysis<'a> {
     envelope: &'a Envelope,
-    opset: i64,
+    pub opset: i64,
     facts: Vec<Option<Fact>>,
     /// The fact of a value that the walk has not reached.
     nothing: Fact,

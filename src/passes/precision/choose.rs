@@ -3,7 +3,7 @@
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::marks::{GREATEST, Marks, NEAR_LIMIT, moves};
-use super::{Extremes, KeptNode, Measured};
+use super::{Extremes, KeptNode, Measured, masks};
 use crate::analysis::{Analysis, Dim};
 use crate::diagnostic::Warning;
 use crate::graph::{DType, Model, Node, ValueId};
@@ -33,9 +33,16 @@ const WITHOUT_BFLOAT16: &[&str] =
 #[derive(Default)]
 pub struct Plan {
     pub halved: FxHashSet<ValueId>,
-    /// Halved nodes that put a mask on a Softmax's input, and the operand that is the mask.
-    pub masks: FxHashMap<ValueId, usize>,
+    /// Halved nodes that put a huge mask on a Softmax's input.
+    pub masks: FxHashMap<ValueId, Masking>,
     pub kept: Vec<KeptNode>,
+}
+
+/// Which of a node's operands is which.
+#[derive(Clone, Copy)]
+pub struct Masking {
+    pub mask: usize,
+    pub scores: usize,
 }
 
 struct Chooser<'a> {
@@ -134,7 +141,7 @@ impl Chooser<'_> {
         if only_looks && variables.peek().is_some() && variables.all(|id| !self.halved_values.contains(id)) {
             return;
         }
-        let mask = self.mask_operand(node);
+        let mask = self.masking(node);
         let tensors = operands.iter().copied().chain(node.results().filter(is_float));
         let reason = match () {
             () if given.is_some() => given.map(String::from),
@@ -157,7 +164,7 @@ impl Chooser<'_> {
             return;
         }
         self.plan.halved.insert(id);
-        self.plan.masks.extend(mask.map(|index| (id, index)));
+        self.plan.masks.extend(mask.map(|masking| (id, masking)));
         self.halved_values.extend(node.results());
     }
 
@@ -213,28 +220,32 @@ impl Chooser<'_> {
     }
 
     /// Before a Softmax, any value far below the scores has the same effect as a huge one.
-    fn mask_operand(&self, node: &Node) -> Option<usize> {
+    fn masking(&self, node: &Node) -> Option<Masking> {
         let [a, b] = match node.kind() {
             "Add" if self.half == DType::F16 => [0, 1],
             "Where" if self.half == DType::F16 => [1, 2],
             _ => return None,
         };
         let result = node.output(0)?;
-        let softmaxes = self.consumers.get(&result)?.iter().filter(|user| user.kind() == "Softmax").count();
-        let is_mask =
-            |id| self.marks.huge.contains(&id) && self.extremes(id).is_some_and(|mask| mask.hi <= NEAR_LIMIT);
+        let users = self.consumers.get(&result).filter(|users| users.len() == self.uses[&result])?;
+        let is_mask = |id| {
+            let suits = |user: &&Node| {
+                user.kind() == "Softmax"
+                    && masks::can_halve(id, node, user, &self.model.values, self.analysis)
+            };
+            self.marks.huge.contains(&id)
+                && self.extremes(id).is_some_and(|mask| mask.hi <= NEAR_LIMIT)
+                && users.iter().all(suits)
+        };
+        // An infinity among the scores is a second mask, which would outlast the first.
         let is_scores = |id| {
-            !self.marks.huge.contains(&id)
-                && self.extremes(id).is_some_and(|scores| scores.magnitude() <= NEAR_LIMIT)
+            self.halved_values.contains(&id)
+                && !self.marks.infinite.contains(&id)
+                && self.extremes(id).is_some()
         };
-        let suits = |&(mask, scores): &(usize, usize)| {
-            node.input(mask).is_some_and(is_mask) && node.input(scores).is_some_and(is_scores)
-        };
-        [(a, b), (b, a)]
-            .into_iter()
-            .find(suits)
-            .filter(|_| softmaxes == self.uses[&result])
-            .map(|(mask, _)| mask)
+        [Masking { mask: a, scores: b }, Masking { mask: b, scores: a }].into_iter().find(|at| {
+            node.input(at.scores).is_some_and(is_scores) && node.input(at.mask).is_some_and(is_mask)
+        })
     }
 
     fn extremes(&self, id: ValueId) -> Option<Extremes> {

@@ -29,6 +29,8 @@ pub struct Marks {
     pub sizes: FxHashSet<ValueId>,
     /// May hold a huge constant, as an attention mask does.
     pub huge: FxHashSet<ValueId>,
+    /// May hold a constant's negative infinity.
+    pub infinite: FxHashSet<ValueId>,
     /// A DequantizeLinear's result, or what one layer and its activation make of it.
     pub quantized: FxHashSet<ValueId>,
 }
@@ -41,8 +43,10 @@ impl Marks {
     pub fn of(model: &Model, analysis: &Analysis) -> Self {
         let norms = spelled_out_norms(&model.graph, &model.values).into_iter().flat_map(|norm| norm.members);
         let mut marks = Self { norms: norms.collect(), ..Self::default() };
-        let huge = model.constants().into_iter().filter(|(_, tensor)| is_huge(tensor));
-        marks.huge.extend(huge.map(|(id, _)| id));
+        for (id, tensor) in model.constants() {
+            marks.huge.extend(is_huge(tensor).then_some(id));
+            marks.infinite.extend(is_infinite(tensor).then_some(id));
+        }
         let (nodes, mut dequantized) = (model.graph.all_nodes(), FxHashSet::default());
         for node in &nodes {
             dequantized.extend(node.results().filter(|_| node.kind() == "DequantizeLinear"));
@@ -61,13 +65,17 @@ impl Marks {
             _ => !is_layer && variables().next().is_some() && variables().all(|id| self.exact.contains(&id)),
         };
         let passes_on = moves(node) || matches!(node.kind(), "Add" | "Cast" | "Mul" | "Neg" | "Sub" | "Sum");
-        let is_huge = passes_on && floats().any(|id| self.huge.contains(&id))
-            || node.tensor("value").is_some_and(is_huge);
+        let inherits = |set: &FxHashSet<ValueId>| passes_on && floats().any(|id| set.contains(&id));
+        let is_huge = inherits(&self.huge) || node.tensor("value").is_some_and(is_huge);
+        let is_infinite = inherits(&self.infinite) || node.tensor("value").is_some_and(is_infinite);
         let region = if is_layer { dequantized } else { &self.quantized };
         let is_quantized = node.kind() == "DequantizeLinear" || floats().any(|id| region.contains(&id));
-        for (holds, set) in
-            [(is_exact, &mut self.exact), (is_huge, &mut self.huge), (is_quantized, &mut self.quantized)]
-        {
+        for (holds, set) in [
+            (is_exact, &mut self.exact),
+            (is_huge, &mut self.huge),
+            (is_infinite, &mut self.infinite),
+            (is_quantized, &mut self.quantized),
+        ] {
             set.extend(node.results().filter(|&id| holds && analysis.fact(id).is(DType::F32)));
         }
     }
@@ -88,6 +96,10 @@ impl Marks {
 fn is_huge(tensor: &Tensor) -> bool {
     let extremes = (tensor.dtype() == DType::F32).then(|| Extremes::of(tensor));
     extremes.is_some_and(|extremes| extremes.lo < -NEAR_LIMIT || extremes.hi > GREATEST)
+}
+
+fn is_infinite(tensor: &Tensor) -> bool {
+    tensor.dtype() == DType::F32 && tensor.decoded(f32::from_le_bytes).any(|value| value == f32::NEG_INFINITY)
 }
 
 /// Sums products. An outer product, as of positions and frequencies, does not.

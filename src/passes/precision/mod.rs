@@ -4,6 +4,7 @@
 
 mod choose;
 mod marks;
+mod masks;
 mod opset22;
 mod retype;
 mod sensitivity;

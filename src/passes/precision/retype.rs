@@ -2,12 +2,10 @@
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::choose::{Plan, shares_the_type, takes_any_type};
+use super::choose::{Masking, Plan, shares_the_type, takes_any_type};
+use super::masks::HalvedMask;
 use crate::analysis::Analysis;
-use crate::graph::{DType, Graph, Model, Node, Tensor, ValueId, Values};
-
-/// Scores added to this stay finite, and are lost in its rounding as they were in the huge value's.
-const MASKED: f64 = -49152.0;
+use crate::graph::{DType, Graph, Model, Node, ValueId, Values};
 
 struct Retyper<'a> {
     values: &'a mut Values,
@@ -19,8 +17,12 @@ struct Retyper<'a> {
     sources: FxHashMap<ValueId, ValueId>,
 }
 
-/// Values in their other type, and whether they were saturated for it. Valid in one graph.
-type Twins = FxHashMap<(ValueId, bool), ValueId>;
+/// Values in their other type. Valid in one graph.
+#[derive(Clone, Default)]
+struct Twins {
+    plain: FxHashMap<ValueId, ValueId>,
+    masks: FxHashMap<ValueId, HalvedMask>,
+}
 
 pub fn apply(model: &mut Model, analysis: &Analysis, half: DType, plan: &Plan) {
     let (halved, sources) = Default::default();
@@ -33,15 +35,9 @@ impl Retyper<'_> {
         for mut node in std::mem::take(&mut graph.nodes) {
             let first = node.results().next();
             let is_halved = first.is_some_and(|id| self.plan.halved.contains(&id));
-            let mask = first.and_then(|id| self.plan.masks.get(&id).copied());
-            for index in (0..node.inputs.len()).filter(|_| !takes_any_type(&node)).collect::<Vec<_>>() {
-                let Some(id) = node.input(index).filter(|&id| self.analysis.fact(id).is(DType::F32)) else {
-                    continue;
-                };
-                if (is_halved && shares_the_type(&node, index)) != self.halved.contains(&id) {
-                    node.inputs[index] =
-                        Some(self.twin(id, mask == Some(index), &mut twins, &mut graph.nodes));
-                }
+            match first.and_then(|id| self.plan.masks.get(&id)) {
+                Some(&places) => self.halve_mask(&mut node, places, &mut twins, &mut graph.nodes),
+                None => self.retype_operands(&mut node, is_halved, &mut twins, &mut graph.nodes),
             }
             node.subgraphs_mut().for_each(|subgraph| self.graph(subgraph, twins.clone()));
             // A layer norm's statistics are FLOAT32 whatever its input is.
@@ -57,42 +53,55 @@ impl Retyper<'_> {
         }
         for output in &mut graph.outputs {
             if self.halved.contains(&output.value) {
-                output.value = self.twin(output.value, false, &mut twins, &mut graph.nodes);
+                output.value = self.twin(output.value, &mut twins, &mut graph.nodes);
             }
         }
     }
 
-    fn twin(&mut self, id: ValueId, is_mask: bool, twins: &mut Twins, nodes: &mut Vec<Node>) -> ValueId {
-        if let Some(&twin) = twins.get(&(id, is_mask)) {
+    fn retype_operands(
+        &mut self,
+        node: &mut Node,
+        is_halved: bool,
+        twins: &mut Twins,
+        nodes: &mut Vec<Node>,
+    ) {
+        if takes_any_type(node) {
+            return;
+        }
+        for index in 0..node.inputs.len() {
+            let Some(id) = node.input(index).filter(|&id| self.analysis.fact(id).is(DType::F32)) else {
+                continue;
+            };
+            if (is_halved && shares_the_type(node, index)) != self.halved.contains(&id) {
+                node.inputs[index] = Some(self.twin(id, twins, nodes));
+            }
+        }
+    }
+
+    /// The scores are halved already.
+    fn halve_mask(&mut self, node: &mut Node, at: Masking, twins: &mut Twins, nodes: &mut Vec<Node>) {
+        let [mask, scores] = [at.mask, at.scores].map(|index| node.input(index).expect("the plan saw it"));
+        let halved = twins
+            .masks
+            .entry(mask)
+            .or_insert_with(|| HalvedMask::of(mask, self.values, self.analysis, nodes));
+        node.inputs[at.mask] = Some(halved.bias);
+        node.inputs[at.scores] = Some(halved.remains_of(scores, self.values, nodes));
+    }
+
+    fn twin(&mut self, id: ValueId, twins: &mut Twins, nodes: &mut Vec<Node>) -> ValueId {
+        if let Some(&twin) = twins.plain.get(&id) {
             return twin;
         }
         let to = if self.halved.contains(&id) { DType::F32 } else { self.half };
         let twin = match self.values.constant(id).cloned() {
-            Some(tensor) if is_mask => {
-                let saturated = tensor.floats().into_iter().flatten().map(|value| value.max(MASKED));
-                self.values.derive_constant(
-                    id,
-                    to.name(),
-                    Tensor::from_floats(to, tensor.shape().into(), saturated),
-                )
-            }
             Some(tensor) => self.values.derive_constant(id, to.name(), tensor.converted(to)),
-            None if is_mask => {
-                let floor = self.values.derive_constant(
-                    id,
-                    "floor",
-                    Tensor::from_floats(DType::F32, vec![], [MASKED]),
-                );
-                let saturated = self.values.derive(id, "saturated");
-                nodes.push(Node::new("Max", [id, floor], saturated));
-                self.cast(saturated, to, nodes)
-            }
             None => match self.sources.get(&id).copied() {
                 Some(source) if self.analysis.fact(source).is(to) => source,
                 source => self.cast(source.unwrap_or(id), to, nodes),
             },
         };
-        twins.insert((id, is_mask), twin);
+        twins.plain.insert(id, twin);
         twin
     }
 

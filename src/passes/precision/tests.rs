@@ -78,16 +78,31 @@ fn an_operator_that_squares_or_exponentiates_inside_is_kept() {
 }
 
 #[test]
-fn a_mask_stays_finite_even_where_it_covers_a_whole_row() {
-    let masked =
-        "const mask = float32[4, 1] {0, -3.4e38}; a = MatMul(x, w); b = Add(a, mask); y = Softmax(b)";
-    assert_eq!(fp16(masked), ("Cast MatMul Add Softmax Cast".into(), "".into()));
-    let computed = "input on: int64[4, 8]; const one = float32[] {1}; const least = float32[] {-3.4e38}
-        f = Cast(on) to=1; off = Sub(one, f); mask = Mul(off, least); a = MatMul(x, w); b = Add(a, mask); y = Softmax(b)";
-    assert_eq!(
-        fp16(computed),
-        ("Cast Sub Mul Cast MatMul Max Cast Add Softmax Cast".into(), "off mask".into())
-    );
+fn a_constant_mask_is_halved_unless_it_covers_a_whole_row() {
+    let masked = |shape| {
+        fp16(&format!(
+            "const mask = float32[{shape}] {{0, -3.4e38}}; a = MatMul(x, w); b = Add(a, mask); y = Softmax(b)"
+        ))
+    };
+    assert_eq!(masked("8"), ("Cast MatMul Add Softmax Cast".into(), "".into()));
+    assert_eq!(masked("4, 1"), ("Cast MatMul Cast Add Softmax".into(), "b y".into()));
+}
+
+const COMPUTED_MASK: &str = "input off: int64[4, 8]; const least = float32[] {-3.4e38}; f = Cast(off) to=1
+    mask = Mul(f, least)";
+
+#[test]
+fn a_computed_mask_is_levelled_once_for_all_its_uses() {
+    let layers = "a = MatMul(x, w); b = Add(a, mask); c = Softmax(b); d = Add(mask, c); y = Softmax(d)";
+    let (operators, kept) = fp16(&format!("{COMPUTED_MASK}; {layers}"));
+    assert_eq!((operators.matches("ReduceMax").count(), kept.as_str()), (1, "mask"));
+}
+
+#[test]
+fn a_mask_on_float32_scores_or_across_rows_is_kept() {
+    assert_eq!(fp16(&format!("{COMPUTED_MASK}; b = Add(x, mask); y = Softmax(b)")).1, "mask b y");
+    let across = "a = MatMul(x, w); b = Add(a, mask); y = Softmax(b) axis=0";
+    assert_eq!(fp16(&format!("{COMPUTED_MASK}; {across}")).1, "mask b y");
 }
 
 #[test]
