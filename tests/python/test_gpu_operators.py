@@ -1,0 +1,140 @@
+"""Single operators in FP16 on a GPU, against ONNX Runtime in FP32.
+
+A parser may misread an operator's 16-bit constants, or spell it out in steps that overflow.
+"""
+
+import numpy as np
+import onnx
+import pytest
+
+from cases import GPU_FLAGS, convert, run_engine, run_model, worst_error
+
+SHAPE = (2, 8, 16, 16)
+
+
+def plain(names):
+    return {name: f"y = {name}(a)" for name in names.split()}
+
+
+# Each form reads `a`, which has that shape and lies between -gain and gain.
+LAYERS = {
+    "AveragePool": "y = AveragePool<kernel_shape=[3, 3], pads=[1, 1, 1, 1]>(a)",
+    "BatchNormalization": "y = BatchNormalization(a, gains, biases, biases, gains)",
+    "ConvTranspose": "y = ConvTranspose<strides=[2, 2]>(a, kernel, biases)",
+    "Einsum": 'y = Einsum<equation="bchw,wk->bchk">(a, matrix)',
+    "Gemm": "f = Flatten<axis=3>(a) y = Gemm<alpha=0.5, beta=2.0, transB=1>(f, matrix, row)",
+    "MaxPool": "y = MaxPool<kernel_shape=[3, 3], pads=[1, 1, 1, 1]>(a)",
+    "Resize": 'y = Resize<mode="linear">(a, , scales)',
+    **plain("GlobalMaxPool ReduceL1 ReduceSumSquare"),
+}
+ELEMENTWISE = {
+    "Clip": "y = Clip(a, low, high)",
+    "Clip by a tensor": "m = ReduceMean<keepdims=0>(a) y = Clip(a, m)",
+    "Mean": "y = Mean(a, x, field)",
+    "Pow": "y = Pow(a, two)",
+    "PRelu": "y = PRelu(a, row)",
+    "Where": "c = Greater(x, high) y = Where(c, a, low)",
+    **plain("Celu Elu Erf HardSigmoid HardSwish LeakyRelu Selu Sigmoid Softsign Tanh"),
+}
+MOVEMENTS = {
+    "Concat": "y = Concat<axis=1>(a, x, field)",
+    "DepthToSpace": "y = DepthToSpace<blocksize=2>(a)",
+    "Gather": "y = Gather<axis=1>(a, picks)",
+    "Pad": "y = Pad(a, margins, high)",
+    "Pad by reflection": 'y = Pad<mode="reflect">(a, margins)',
+    "ScatterND": "u = Gather(a, first) y = ScatterND(field, corner, u)",
+    "Split": "p, q = Split<axis=1>(a) y = Sub(p, q)",
+    "TopK": "y, at = TopK(a, count)",
+    "Trilu": "y = Trilu(a)",
+}
+RECURRENCES = {
+    "CumSum": "y = CumSum(a, one)",
+    "GRU": "s = Reshape(a, steps) y = GRU<hidden_size=16, linear_before_reset=1>(s, gates3, gates3)",
+    "LSTM": "s = Reshape(a, steps) y = LSTM<hidden_size=16>(s, gates4, gates4)",
+    "RNN": "s = Reshape(a, steps) y = RNN<hidden_size=16>(s, gates1, gates1)",
+}
+SUBGRAPHS = {
+    "If": """m = ReduceMax<keepdims=0>(a) c = Greater(m, low)
+        y = If<then_branch=t() => (float[2,8,16,16] p) { p = MatMul(a, matrix) },
+            else_branch=e() => (float[2,8,16,16] q) { q = Neg(a) }>(c)""",
+    "Loop": """y = Loop<body=b(int64 i, bool go, float[2,8,16,16] h) => (bool more, float[2,8,16,16] next)
+        { more = Identity(go) m = MatMul(h, matrix) next = Tanh(m) }>(three, yes, a)""",
+}
+SQUARES = {
+    "InstanceNormalization": "y = InstanceNormalization(a, gains, biases)",
+    "LayerNormalization": "y = LayerNormalization(a, row, row)",
+    "LpPool": "y = LpPool<kernel_shape=[2, 2]>(a)",
+    "LRN": "y = LRN<size=3>(a)",
+    "ReduceL2": "y = ReduceL2<axes=[1]>(a)",
+    "GlobalAveragePool": "p = Relu(a) y = GlobalAveragePool(p)",
+    **plain("GlobalLpPool LpNormalization MeanVarianceNormalization"),
+}
+EXPONENTIALS = {"ReduceLogSumExp": "y = ReduceLogSumExp<axes=[1]>(a)", **plain("LogSoftmax Softmax Softplus")}
+
+# A build takes seconds however small the model is, so each has a group of forms.
+GROUPS = {
+    "layers": (LAYERS, 2),
+    "elementwise": (ELEMENTWISE, 2),
+    "movements": (MOVEMENTS, 2),
+    "recurrences": (RECURRENCES, 2),
+    "subgraphs": (SUBGRAPHS, 2),
+    "squares": (SQUARES, 400),
+    "exponentials": (EXPONENTIALS, 16),
+}
+
+
+def constants(gain):
+    def noise(*shape):
+        return np.random.default_rng(shape).normal(size=shape).astype(np.float32)
+
+    return {
+        "gain": np.float32(gain),
+        "kernel": noise(8, 8, 3, 3),
+        "gains": 1 + noise(8) ** 2,
+        "biases": noise(8),
+        "row": noise(16),
+        "matrix": noise(16, 16) / 4,
+        "field": noise(*SHAPE),
+        **{f"gates{count}": noise(1, 16 * count, 16) / 8 for count in (1, 3, 4)},
+        "low": np.float32(-0.3),
+        "high": np.float32(0.7),
+        "two": np.float32(2),
+        "scales": np.float32([1, 1, 2, 2]),
+        "yes": np.True_,
+        "one": np.int64(1),
+        "three": np.int64(3),
+        "first": np.int64([0]),
+        "count": np.int64([3]),
+        "corner": np.int64([[1]]),
+        "picks": np.int64([5, 0, 2]),
+        "steps": np.int64([16, 16, 16]),
+        "margins": np.int64([0, 0, 1, 2, 0, 0, 2, 1]),
+    }
+
+
+def model_of(forms, gain):
+    """Has an output `NAME/y` for each form."""
+    shared = constants(gain)
+    version, source = '<ir_version: 8, opset_import: ["": 17]>', f"float{list(SHAPE)} x"
+    model = onnx.parser.parse_model(f"{version} forms ({source}) => () {{}}")
+    model.graph.initializer.extend(onnx.numpy_helper.from_array(np.asarray(shared[key]), key) for key in shared)
+    for name, form in forms.items():
+        # As inputs, the constants get no prefix.
+        text = f"form ({source}, {', '.join(shared)}) => (float[] y) {{ a = Mul(x, gain) {form} }}"
+        graph = onnx.compose.add_prefix_graph(onnx.parser.parse_graph(text), f"{name}/", rename_inputs=False)
+        model.graph.node.extend(graph.node)
+        model.graph.output.extend(graph.output)
+    return model
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize("group", GROUPS)
+def test_operators_in_fp16_agree_with_fp32(group, kiln, tmp_path):
+    model, engine = tmp_path / "model.onnx", tmp_path / "model.engine"
+    onnx.save(model_of(*GROUPS[group]), model)
+    report = convert(kiln, model, engine, *GPU_FLAGS, "--fp16")
+    assert not report["error"], report["error"]
+    inputs = {"x": np.random.default_rng(0).uniform(-1, 1, SHAPE).astype(np.float32)}
+    actual, expected = run_engine(kiln, engine, inputs)[0], run_model(model, inputs)
+    errors = {name: worst_error({name: actual[name]}, {name: right}) for name, right in expected.items()}
+    assert {name: error for name, error in errors.items() if error > 1e-2} == {}
