@@ -71,7 +71,7 @@ fn timing_an_engine_waits_for_a_build_on_its_gpu() {
     project.write("other.engine", "ftrt");
     project.write("data.npz", std::fs::read(fixture("torchscript/pads.npz")).unwrap());
     let _build = project.start_until("build", "");
-    project.kiln("run other.engine --data data.npz --repeat 1 --timeout 2s").exits(4).says("waited 2s");
+    project.kiln("run other.engine --data data.npz --repeat 1 --timeout 2s").exits(124).says("waited 2s");
 }
 
 #[test]
