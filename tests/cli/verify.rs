@@ -62,11 +62,8 @@ fn a_gpu_or_a_release_without_the_precision_is_refused_before_the_build() {
 #[test]
 fn a_builder_that_chooses_precisions_is_held_to_the_fp32_nodes() {
     let project = Project::with_stand_in("layers");
-    project.write(
-        "model.onnx",
-        modelkiln::text_to_onnx("input x: float32[4]; a = Exp(x); b = Neg(a); y = Tanh(b); output y")
-            .unwrap(),
-    );
+    let model = "input x: float32[4]; h = Abs(x); a = Exp(h); b = Neg(a); c = Tanh(b); y = Exp(c); output y";
+    project.write("model.onnx", modelkiln::text_to_onnx(model).unwrap());
     project
         .kiln(&format!("{BUILD} --fp16 --keep-fp32 b --dla-core 0"))
         .exits(0)

@@ -66,6 +66,8 @@ SQUARES = {
     "LpPool": "y = LpPool<kernel_shape=[2, 2]>(a)",
     "LRN": "y = LRN<size=3>(a)",
     "ReduceL2": "y = ReduceL2<axes=[1]>(a)",
+    "spelled-out norm": """h = MatMul(a, matrix) p = Pow(h, two) m = ReduceMean<axes=[3]>(p) r = Sqrt(m)
+        n = Div(h, r) y = MatMul(n, matrix)""",
     "GlobalAveragePool": "p = Relu(a) y = GlobalAveragePool(p)",
     **plain("GlobalLpPool LpNormalization MeanVarianceNormalization"),
 }

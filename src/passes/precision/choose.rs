@@ -2,9 +2,9 @@
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::marks::{GREATEST, Marks, NEAR_LIMIT, moves};
+use super::marks::{GREATEST, Marks, NEAR_LIMIT, is_layer, moves};
 use super::{Extremes, KeptNode, Measured, masks};
-use crate::analysis::{Analysis, Dim};
+use crate::analysis::{Analysis, Dim, SMALL};
 use crate::diagnostic::Warning;
 use crate::graph::{DType, Model, Node, ValueId};
 use crate::operators::{Operand, signature};
@@ -68,27 +68,39 @@ pub fn takes_any_type(node: &Node) -> bool {
     matches!(node.kind(), "ArgMax" | "ArgMin" | "Cast" | "NonZero" | "Shape" | "Size")
 }
 
+/// `given` has further nodes to keep, each set with its reason.
 pub fn plan(
     model: &Model,
     analysis: &Analysis,
     half: DType,
     measured: &Measured,
-    asked_for: &FxHashSet<ValueId>,
-    sensitive: &FxHashSet<ValueId>,
+    given: &[(&FxHashSet<ValueId>, &str)],
 ) -> Plan {
     let (graph, (halved_values, plan)) = (&model.graph, Default::default());
     let (marks, consumers, uses) = (Marks::of(model, analysis), graph.consumers(), graph.use_counts());
     let mut chooser =
         Chooser { model, analysis, half, measured, marks, consumers, uses, halved_values, plan };
     for node in graph.all_nodes() {
-        let is_in = |set: &FxHashSet<ValueId>| node.results().any(|id| set.contains(&id));
-        let reasons = [
-            (is_in(asked_for), "--keep-fp32"),
-            (is_in(sensitive), "rounding there moves the outputs too far"),
-        ];
-        chooser.decide(node, reasons.into_iter().find(|(holds, _)| *holds).map(|(_, reason)| reason));
+        let found = given.iter().find(|(set, _)| node.results().any(|id| set.contains(&id)));
+        chooser.decide(node, found.map(|(_, reason)| *reason));
     }
     chooser.plan
+}
+
+/// Light nodes that are halved among FLOAT32 ones, where the Casts would cost more than 16 bits save.
+pub fn lone(model: &Model, analysis: &Analysis, plan: &Plan) -> FxHashSet<ValueId> {
+    let (producers, consumers) = (model.graph.producers(), model.graph.consumers());
+    let is_halved = |node: &Node| node.results().any(|id| plan.halved.contains(&id));
+    let is_weight = |id| model.values.constant(id).is_some_and(|tensor| tensor.len() > SMALL);
+    let is_lone = |node: &&Node| {
+        let before = node.operands().filter_map(|id| producers.get(&id));
+        let after = node.results().filter_map(|id| consumers.get(&id)).flatten();
+        let mut neighbours = before.chain(after).peekable();
+        neighbours.peek().is_some() && !neighbours.any(|neighbour| is_halved(neighbour))
+    };
+    let is_light = |node: &&Node| !is_layer(node, analysis) && !node.operands().any(is_weight);
+    let halved = model.graph.all_nodes().into_iter().filter(|node| is_halved(node));
+    halved.filter(is_light).filter(is_lone).flat_map(Node::results).collect()
 }
 
 /// The results of the nodes that the patterns name.

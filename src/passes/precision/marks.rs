@@ -103,7 +103,7 @@ fn is_infinite(tensor: &Tensor) -> bool {
 }
 
 /// Sums products. An outer product, as of positions and frequencies, does not.
-fn is_layer(node: &Node, analysis: &Analysis) -> bool {
+pub fn is_layer(node: &Node, analysis: &Analysis) -> bool {
     let depth = || analysis.fact(node.input(0)?).shape.as_ref()?.last()?.known();
     match node.kind() {
         "Attention" | "Conv" | "ConvTranspose" | "Einsum" | "GRU" | "Gemm" | "LSTM" | "RNN" => true,

@@ -84,24 +84,33 @@ pub fn halve(
     let (measured, first_outputs) = measure(model, &samples, options.precision, warnings);
     let analysis = Analysis::of(model, envelope);
     let asked_for = choose::named(model, &options.keep, warnings);
-    let halved = |sensitive: &FxHashSet<ValueId>| {
-        let (plan, mut halved) =
-            (choose::plan(model, &analysis, half, &measured, &asked_for, sensitive), model.clone());
-        retype::apply(&mut halved, &analysis, half, &plan);
+    let planned = |sensitive: &FxHashSet<ValueId>, lone: &FxHashSet<ValueId>| {
+        let given = [
+            (&asked_for, "--keep-fp32"),
+            (sensitive, "rounding there moves the outputs too far"),
+            (lone, "it would stand alone between Casts"),
+        ];
+        choose::plan(model, &analysis, half, &measured, &given)
+    };
+    let halved = |plan: &choose::Plan| {
+        let mut halved = model.clone();
+        retype::apply(&mut halved, &analysis, half, plan);
         remove_dead(&mut halved);
         verify_after("halving", &halved);
-        (halved, plan)
+        halved
     };
-    let mut sensitive = FxHashSet::default();
+    let (none, mut sensitive) = Default::default();
     if let Some(right) = first_outputs.filter(|_| sensitivity::is_measurable(model)) {
-        let (_, plan) = halved(&sensitive);
+        let plan = planned(&none, &none);
         let candidates: Vec<_> =
             model.graph.definitions().into_iter().filter(|id| plan.halved.contains(id)).collect();
-        sensitive =
-            sensitivity::too_sensitive(&candidates, |kept| halved(kept).0, (&samples[0], &right), half);
+        let without = |kept: &_| halved(&planned(kept, &none));
+        sensitive = sensitivity::too_sensitive(&candidates, without, (&samples[0], &right), half);
     }
-    let (result, plan) = halved(&sensitive);
-    *model = result;
+    // This comes last, since the search above halves single nodes on purpose.
+    let lone = choose::lone(model, &analysis, &planned(&sensitive, &none));
+    let plan = planned(&sensitive, &lone);
+    *model = halved(&plan);
     Ok(plan.kept)
 }
 

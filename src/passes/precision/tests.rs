@@ -49,9 +49,11 @@ fn weights_are_halved_and_casts_stand_only_at_the_ends() {
 
 #[test]
 fn what_the_samples_show_near_a_limit_is_kept() {
-    let squares = "const k = float32[] {300}; a = Mul(x, k); b = Mul(a, a); c = Sqrt(b); y = MatMul(c, w)";
+    let squares =
+        "const k = float32[] {300}; h = Relu(x); a = Mul(h, k); b = Mul(a, a); c = Sqrt(b); y = MatMul(c, w)";
     assert_eq!(fp16(squares).1, "b c");
-    let tiny = "const k = float32[] {0.001}; a = Mul(x, k); b = Mul(a, k); c = Div(b, k); y = Relu(c)";
+    let tiny = "const k = float32[] {0.001}; h = Relu(x); a = Mul(h, k); b = Mul(a, k); c = Div(b, k)
+        y = MatMul(c, w)";
     assert_eq!(fp16(tiny).1, "b c");
 }
 
@@ -66,8 +68,10 @@ fn a_spelled_out_norm_is_kept_whole() {
 
 #[test]
 fn a_large_sum_is_kept() {
-    assert_eq!(fp16("input z: float32[2, 2000]; a = Relu(z); y = ReduceMean(a) axes=[1]").1, "y");
-    assert_eq!(fp16("a = Relu(x); y = ReduceMean(a) axes=[1]").1, "");
+    let mean = |terms| {
+        fp16(&format!("input z: float32[2, {terms}]; a = Neg(z); b = Abs(a); y = ReduceMean(b) axes=[1]"))
+    };
+    assert_eq!((mean(2000).1, mean(1000).1), ("y".into(), "".into()));
 }
 
 #[test]
@@ -75,6 +79,16 @@ fn an_operator_that_squares_or_exponentiates_inside_is_kept() {
     for operator in ["LpNormalization", "LogSoftmax", "ReduceLogSumExp"] {
         assert_eq!(fp16(&format!("a = MatMul(x, w); y = {operator}(a)")).1, "y");
     }
+}
+
+#[test]
+fn a_lone_node_gets_no_casts_unless_it_is_a_layer_or_has_weights() {
+    let before_a_kept_node = |nodes| fp16(&format!("{nodes}; y = LogSoftmax(a)"));
+    assert_eq!(before_a_kept_node("a = Relu(x)"), ("Relu LogSoftmax".into(), "a y".into()));
+    assert_eq!(before_a_kept_node("h = Neg(x); a = Relu(h)").0, "Cast Neg Relu Cast LogSoftmax");
+    assert_eq!(before_a_kept_node("a = MatMul(x, w)").0, "Cast MatMul Cast LogSoftmax");
+    let weighted = "const b = float32[8, 4, 8] {0.5, 0.25}; a = Add(x, b)";
+    assert_eq!(before_a_kept_node(weighted).0, "Cast Add Cast LogSoftmax");
 }
 
 #[test]
@@ -108,8 +122,8 @@ fn a_mask_on_float32_scores_or_across_rows_is_kept() {
 #[test]
 fn a_huge_constant_that_no_sample_reaches_is_followed() {
     let nodes =
-        "const big = float32[] {1e9}; const ten = float32[] {10}; never = Greater(x, ten); a = Relu(x)
-        b = Where(never, big, a); c = Neg(b); d = Tanh(c); y = Abs(d)";
+        "const big = float32[] {1e9}; const ten = float32[] {10}; never = Greater(x, ten); a = MatMul(x, w)
+        b = Where(never, big, a); c = Neg(b); d = Tanh(c); y = MatMul(d, w)";
     assert_eq!(fp16(nodes).1, "b c d");
 }
 
@@ -117,7 +131,7 @@ fn a_huge_constant_that_no_sample_reaches_is_followed() {
 fn positions_keep_their_digits() {
     let nodes =
         "input at: int64[4, 1]; const rate = float32[1, 8] {0.37}; f = Cast(at) to=1; angle = MatMul(f, rate)
-        wave = Cos(angle); y = Mul(x, wave)";
+        wave = Cos(angle); h = MatMul(x, w); y = Mul(h, wave)";
     assert_eq!(fp16(nodes).1, "angle wave");
 }
 
@@ -139,7 +153,7 @@ fn subgraphs_keep_their_borders() {
 
 #[test]
 fn patterns_name_nodes_or_operators_and_one_that_is_idle_is_a_warning() {
-    let nodes = "\"block[0]/a\" = MatMul(x, w); b = Relu(\"block[0]/a\"); y = Tanh(b)";
+    let nodes = "\"block[0]/a\" = MatMul(x, w); b = MatMul(\"block[0]/a\", w); y = Tanh(b)";
     let Halved { kept, warnings, .. } = halved(Precision::Fp16, &["block[0]*", "Tanh", "head*"], nodes);
     assert_eq!(join(kept.iter().map(|kept| &kept.node), " "), "block[0]/a y");
     assert_eq!(warnings[0].message, "--keep-fp32 `head*` matches nothing");
