@@ -35,7 +35,7 @@ def save(architecture: Architecture, folder: Path) -> None:
     # Many layers start out as zero or as the identity, and would then hide a fault.
     for values in model.parameters():
         if values.is_floating_point() and values.min() == values.max():
-            values += 0.1 * torch.rand_like(values)
+            values.add_(0.1 * torch.rand_like(values))
     for norm in (module for module in model.modules() if isinstance(module, torch.nn.modules.batchnorm._BatchNorm)):
         norm.train().momentum = 1.0
     model(torch.cat([sample(architecture, model) for _ in range(3)]))
