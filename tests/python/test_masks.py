@@ -66,7 +66,7 @@ def assert_agrees_with_and_without_rounding(kiln, model, output, inputs):
     right = run_model(model, inputs)
     with np.errstate(over="ignore"):
         (rounded,) = ReferenceEvaluator(str(output)).run(None, inputs)
-    assert 0 < worst_error({"y": rounded}, right) < 5e-3
+    assert worst_error({"y": rounded}, right) < 5e-3
     assert worst_error(run_model(without_rounding(output), inputs), right) < 5e-3
     return {kept["operator"] for kept in report["kept_fp32"]}
 
@@ -77,6 +77,7 @@ def assert_agrees_with_and_without_rounding(kiln, model, output, inputs):
 def test_a_mask_keeps_its_effect(form, fill, opset, kiln, tmp_path):
     model = save(FORMS[form], fill, opset, tmp_path / "model.onnx")
     kept = assert_agrees_with_and_without_rounding(kiln, model, tmp_path / "out.onnx", INPUTS)
+    assert "MatMul" not in kept
     assert ("Softmax" in kept) == (form in STAY_IN_FP32)
 
 
