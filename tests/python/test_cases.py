@@ -71,4 +71,4 @@ def test_fp16_does_not_overflow_in_numpy(kiln, tmp_path):
     right = run_model(case.model, inputs)
     # ONNX Runtime would compute FP16 in FP32, and so hide an overflow.
     actual = dict(zip(right, ReferenceEvaluator(str(output)).run(None, inputs), strict=True))
-    assert worst_error(actual, right) < 2e-2 and report["kept_fp32"]
+    assert worst_error(actual, right) < 1e-6 and report["kept_fp32"]

@@ -60,15 +60,16 @@ def without_rounding(path):
 
 
 def assert_agrees_with_and_without_rounding(kiln, model, output, inputs):
-    """Gives the operators that stay in FP32."""
+    """Gives the operators that stay in FP32, and the error with rounding."""
     report = convert(kiln, model, output, "--no-cache", "--fp16", "--range=pad=0..1")
     assert report["error"] is None
     right = run_model(model, inputs)
     with np.errstate(over="ignore"):
         (rounded,) = ReferenceEvaluator(str(output)).run(None, inputs)
-    assert worst_error({"y": rounded}, right) < 5e-3
+    error = worst_error({"y": rounded}, right)
+    assert error < 5e-3
     assert worst_error(run_model(without_rounding(output), inputs), right) < 5e-3
-    return {kept["operator"] for kept in report["kept_fp32"]}
+    return {kept["operator"] for kept in report["kept_fp32"]}, error
 
 
 @pytest.mark.parametrize("opset", [11, 18])
@@ -76,15 +77,22 @@ def assert_agrees_with_and_without_rounding(kiln, model, output, inputs):
 @pytest.mark.parametrize("form", FORMS)
 def test_a_mask_keeps_its_effect(form, fill, opset, kiln, tmp_path):
     model = save(FORMS[form], fill, opset, tmp_path / "model.onnx")
-    kept = assert_agrees_with_and_without_rounding(kiln, model, tmp_path / "out.onnx", INPUTS)
-    assert "MatMul" not in kept
+    kept, error = assert_agrees_with_and_without_rounding(kiln, model, tmp_path / "out.onnx", INPUTS)
+    assert error > 0 and "MatMul" not in kept
     assert ("Softmax" in kept) == (form in STAY_IN_FP32)
+
+
+@pytest.mark.parametrize(("fill", "gain"), [(-1e7, 1), (-5e7, 1), (-1e8, 8), (-1e9, 64)])
+def test_a_mask_that_rounds_off_a_part_of_the_scores_stays_in_fp32(fill, gain, kiln, tmp_path):
+    form = f"gain = Constant<value=float {{{gain}}}>() loud = Mul(s, gain) m = Mul(off, fill) z = Add(loud, m)"
+    model = save(form, fill, 17, tmp_path / "model.onnx")
+    assert "Softmax" in assert_agrees_with_and_without_rounding(kiln, model, tmp_path / "out.onnx", INPUTS)[0]
 
 
 def test_fp16_overflow_with_a_row_of_padding(kiln, tmp_path):
     model = Path(__file__).parents[1] / "cases/fp16_overflow/model.onnx"
     inputs = {"x": INPUTS["x"][:2], "pad": INPUTS["pad"][:2]}
-    assert_agrees_with_and_without_rounding(kiln, model, tmp_path / "out.onnx", inputs)
+    assert assert_agrees_with_and_without_rounding(kiln, model, tmp_path / "out.onnx", inputs)[1] < 1e-6
 
 
 @pytest.mark.gpu

@@ -255,8 +255,17 @@ impl Chooser<'_> {
                 && !self.marks.infinite.contains(&id)
                 && self.extremes(id).is_some()
         };
+        // Only a computed mask that is added can cover a whole row and still round its scores.
+        let rounds_in_part = |mask, scores| {
+            let is_levelled = node.kind() == "Add" && self.model.values.constant(mask).is_none();
+            let both = self.marks.coarse.get(&mask).zip(self.extremes(scores));
+            is_levelled && both.is_some_and(|(&fill, scores)| !masks::drowns(fill, scores.magnitude()))
+        };
         [Masking { mask: a, scores: b }, Masking { mask: b, scores: a }].into_iter().find(|at| {
-            node.input(at.scores).is_some_and(is_scores) && node.input(at.mask).is_some_and(is_mask)
+            let both = node.input(at.mask).zip(node.input(at.scores));
+            both.is_some_and(|(mask, scores)| {
+                is_scores(scores) && is_mask(mask) && !rounds_in_part(mask, scores)
+            })
         })
     }
 

@@ -1,6 +1,6 @@
 //! What the graph alone says about where FLOAT32 is needed, whatever a sample shows.
 
-use rustc_hash::FxHashSet;
+use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::Extremes;
 use crate::analysis::{Analysis, SMALL};
@@ -10,6 +10,8 @@ use crate::operators::{Operand, signature, spelled_out_norms};
 /// A sixteenth of the greatest FLOAT16, since other inputs give other values than the samples.
 pub const NEAR_LIMIT: f64 = 4096.0;
 pub const GREATEST: f64 = 65504.0;
+/// Beyond 2^17, FLOAT32 values are at least 1/64 apart.
+const COARSE: f64 = 131_072.0;
 
 #[rustfmt::skip]
 const MOVERS: &[&str] = &[
@@ -29,6 +31,8 @@ pub struct Marks {
     pub sizes: FxHashSet<ValueId>,
     /// May hold a huge constant, as an attention mask does.
     pub huge: FxHashSet<ValueId>,
+    /// The least magnitude among the constants it may hold that round off what is added to them.
+    pub coarse: FxHashMap<ValueId, f64>,
     /// May hold a constant's negative infinity.
     pub infinite: FxHashSet<ValueId>,
     /// A DequantizeLinear's result, or what one layer and its activation make of it.
@@ -45,6 +49,7 @@ impl Marks {
         let mut marks = Self { norms: norms.collect(), ..Self::default() };
         for (id, tensor) in model.constants() {
             marks.huge.extend(is_huge(tensor).then_some(id));
+            marks.coarse.extend(least_coarse(tensor).map(|least| (id, least)));
             marks.infinite.extend(is_infinite(tensor).then_some(id));
         }
         let (nodes, mut dequantized) = (model.graph.all_nodes(), FxHashSet::default());
@@ -68,6 +73,10 @@ impl Marks {
         let inherits = |set: &FxHashSet<ValueId>| passes_on && floats().any(|id| set.contains(&id));
         let is_huge = inherits(&self.huge) || node.tensor("value").is_some_and(is_huge);
         let is_infinite = inherits(&self.infinite) || node.tensor("value").is_some_and(is_infinite);
+        let inherited = floats().filter(|_| passes_on).filter_map(|id| self.coarse.get(&id).copied());
+        if let Some(least) = inherited.chain(node.tensor("value").and_then(least_coarse)).reduce(f64::min) {
+            self.coarse.extend(node.results().map(|id| (id, least)));
+        }
         let region = if is_layer { dequantized } else { &self.quantized };
         let is_quantized = node.kind() == "DequantizeLinear" || floats().any(|id| region.contains(&id));
         for (holds, set) in [
@@ -96,6 +105,11 @@ impl Marks {
 fn is_huge(tensor: &Tensor) -> bool {
     let extremes = (tensor.dtype() == DType::F32).then(|| Extremes::of(tensor));
     extremes.is_some_and(|extremes| extremes.lo < -NEAR_LIMIT || extremes.hi > GREATEST)
+}
+
+fn least_coarse(tensor: &Tensor) -> Option<f64> {
+    let magnitudes = is_huge(tensor).then(|| tensor.floats())??.map(f64::abs);
+    magnitudes.filter(|&magnitude| magnitude > COARSE).reduce(f64::min)
 }
 
 fn is_infinite(tensor: &Tensor) -> bool {

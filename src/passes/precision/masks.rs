@@ -35,6 +35,12 @@ pub fn can_halve(mask: ValueId, node: &Node, softmax: &Node, values: &Values, an
     is_by_rows && values.constant(mask).map_or_else(can_level, leaves_each_row_open)
 }
 
+/// Whether FLOAT32 loses all of such scores, and of ones twice as large, in a sum with `-fill`.
+/// No form in FLOAT16 matches a sum that loses only a part.
+pub fn drowns(fill: f64, scores: f64) -> bool {
+    -fill < DROWNS_SCORES && 2.0 * scores < fill * f64::from(f32::EPSILON) / 4.0
+}
+
 fn leaves_each_row_open(mask: &Tensor) -> bool {
     let elements: Vec<_> = mask.floats().into_iter().flatten().collect();
     let width = mask.shape().last().map_or(1, |&width| width.max(1));
