@@ -131,7 +131,10 @@ fn a_server_that_dies_in_a_transfer_serves_nothing_wrong_afterwards() {
     let mut project = with_rtx(WIDE);
     let Some(server) = Server::start(&project, "s3") else { return };
     use_s3(&mut project, server.dying_port());
-    assert!(warnings(&on_runner(&project, "first", "")).contains("is not written to"));
+    let first = warnings(&on_runner(&project, "first", ""));
+    // If the server lives on, only this says why the upload failed.
+    eprintln!("{first}");
+    assert!(first.contains("is not written to"));
     wait_until(|| server.is_dead());
 
     let server = Server::start(&project, "s3").unwrap();
