@@ -20,6 +20,7 @@ pub fn expand(builder: &Builder, node: &Node) -> Option<Vec<ValueId>> {
     match node.kind() {
         "Attention" => attention::attention(builder, node),
         "GroupNormalization" => norms::group(builder, node).map(only),
+        "InstanceNormalization" => norms::instance(builder, node).map(only),
         "LayerNormalization" => norms::layer(builder, node),
         "RMSNormalization" => norms::root_mean_square(builder, node).map(only),
         "RotaryEmbedding" => rotary::embedding(builder, node).map(only),

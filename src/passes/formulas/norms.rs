@@ -25,13 +25,23 @@ pub fn group(b: &Builder, node: &Node) -> Option<ValueId> {
     let (_, centred) = centre(b, b.reshape(widened(b, x), &[0, groups, -1]), &[2]);
     let unit = b.cast(b.op("Div", [centred, root_of_mean_square(b, node, centred, &[2])?]), b.dtype(x)?);
     let restore = |grouped| b.op("Reshape", [grouped, b.op("Shape", [x])]);
-    let along_axis_1 = |y: ValueId| {
-        let shape = [&[-1][..], &vec![1; usize::try_from(b.rank(y)? - 2).ok()?]].concat();
-        let [scale, bias] = [node.input(1)?, node.input(2)?].map(|vector| b.reshape(vector, &shape));
-        Some(b.op("Add", [b.op("Mul", [y, scale]), bias]))
-    };
+    let scaled = |y| scaled_along_axis_1(b, node, y);
     // Scale and bias were per group until opset 21, and are per channel since.
-    if b.opset < 21 { along_axis_1(unit).map(restore) } else { along_axis_1(restore(unit)) }
+    if b.opset < 21 { scaled(unit).map(restore) } else { scaled(restore(unit)) }
+}
+
+pub fn instance(b: &Builder, node: &Node) -> Option<ValueId> {
+    let x = node.input(0)?;
+    let axes: Vec<_> = (2..b.rank(x).filter(|&rank| rank > 2)?).collect();
+    let (_, centred) = centre(b, widened(b, x), &axes);
+    let unit = b.op("Div", [centred, root_of_mean_square(b, node, centred, &axes)?]);
+    scaled_along_axis_1(b, node, b.cast(unit, b.dtype(x)?))
+}
+
+fn scaled_along_axis_1(b: &Builder, node: &Node, y: ValueId) -> Option<ValueId> {
+    let shape = [&[-1][..], &vec![1; usize::try_from(b.rank(y)? - 2).ok()?]].concat();
+    let [scale, bias] = [node.input(1)?, node.input(2)?].map(|vector| b.reshape(vector, &shape));
+    Some(b.op("Add", [b.op("Mul", [y, scale]), bias]))
 }
 
 /// Counted from the end, which needs no rank.

@@ -44,6 +44,13 @@ fn a_norm_of_halves_takes_its_statistics_in_float32() {
 }
 
 #[test]
+fn an_instance_norm_is_spelled_out_only_where_the_parser_would_misread_its_halves() {
+    let nodes = "h = Cast(x) to=10; const g = float16[4] {2}; y = InstanceNormalization(h, g, g)";
+    assert_eq!(operators(17, nodes), "Cast Cast ReduceMean Sub Pow ReduceMean Add Sqrt Div Cast Mul Add");
+    assert_eq!(lowered(&with_x(17, nodes), &with_int64()).unwrap().graph.nodes.len(), 2);
+}
+
+#[test]
 fn activations() {
     assert_eq!(operators(20, "y = Gelu(x)"), "Div Erf Add Mul Mul");
     assert_eq!(operators(20, "y = Gelu(x) approximate=\"tanh\""), "Pow Mul Add Mul Tanh Add Mul Mul");

@@ -16,6 +16,8 @@ const MISSING_BEFORE_10: &str = "
     QLinearMatMul RegexFullMatch STFT SequenceAt SequenceConstruct SequenceEmpty SequenceErase
     SequenceInsert SequenceLength SequenceMap SoftmaxCrossEntropyLoss SplitToSequence StringConcat
     StringNormalizer StringSplit TensorScatter TfIdfVectorizer Unique Unpack";
+/// The parser hands it to a plugin that needs cuDNN, and passes FLOAT16 weights off as FLOAT32.
+const MISREAD_BEFORE_10: &str = "InstanceNormalization";
 const MISSING_BEFORE_10_1: &str = "Gelu Mish";
 /// Some releases may have these, but kiln has not seen one that does.
 const MISSING_BUT_IN_RTX: &str = "Attention RMSNormalization RotaryEmbedding";
@@ -28,6 +30,7 @@ impl Release {
         let lists = [
             (is_before((8, 6)), MISSING_BEFORE_8_6),
             (is_before((10, 0)), MISSING_BEFORE_10),
+            (is_before((10, 0)), MISREAD_BEFORE_10),
             (is_before((10, 1)), MISSING_BEFORE_10_1),
             (self.flavor == Flavor::TensorRt, MISSING_BUT_IN_RTX),
             (true, MISSING_IN_ALL),
