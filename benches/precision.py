@@ -10,7 +10,7 @@ from cases import GPU_FLAGS, Case, convert, run_engine, run_model, worst_error
 
 SETTINGS = {"FP32": [], "`--plain-fp16`": ["--plain-fp16"], "`--fp16`": ["--fp16", "--verify"]}
 REPEATS = 300
-ROUNDS = 5
+ROUNDS = 3
 
 
 def measure(kiln: str, case: Case, folder: Path) -> list[str]:
