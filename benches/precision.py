@@ -8,7 +8,7 @@ from pathlib import Path
 
 from cases import GPU_FLAGS, Case, convert, run_engine, run_model, worst_error
 
-SETTINGS = {"FP32": [], "`--plain-fp16`": ["--plain-fp16"], "`--fp16`": ["--fp16", "--verify"]}
+SETTINGS = {"`--plain-fp16`": ["--plain-fp16"], "`--fp16`": ["--fp16", "--verify"]}
 REPEATS = 300
 ROUNDS = 3
 
