@@ -91,6 +91,7 @@ fn prepare(mut model: Model, shapes: &Shapes) -> Result<()> {
     let envelope = profiles.envelope().of_inputs_only();
     passes::fold(&mut model, &envelope);
     passes::lower(&mut model, &envelope, &narrowing.target)?;
+    passes::spell_out_branches(&mut model, &narrowing.target);
     let written = onnx::encode(&model, &mut |_| None).concat();
     onnx::decode(written, &mut |location| Err(Error::refused(location))).expect("kiln reads what it writes");
     Ok(())

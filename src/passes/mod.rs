@@ -17,7 +17,7 @@ use serde::Serialize;
 pub use fold::{fold, remove_dead};
 pub use legalize::{Int64, Narrowing, legalize, survey};
 pub use legalize::{Int64Survey, Int64Tensor};
-pub use lower::{lower, with_plain_operators};
+pub use lower::{lower, spell_out_branches, with_plain_operators};
 pub use precision::{Halving, KeptNode, Precision, halve};
 
 use crate::graph::{Model, verify};
@@ -42,6 +42,8 @@ pub struct Abilities {
     pub moves_booleans: bool,
     /// A reshape may merge two dynamic axes, or split one in two, wherever it stands.
     pub mixes_dynamic_axes: bool,
+    /// An If gives the outputs that its branches declare, whatever their order and names are.
+    pub reads_branch_outputs: bool,
     /// Without this, forms that parsers are known to misread are respelled or refused.
     pub follows_the_standard: bool,
     /// An accelerator that needs static shapes, and only has some forms of each operator.
@@ -66,6 +68,7 @@ impl Abilities {
             has_plugins: false,
             moves_booleans: true,
             mixes_dynamic_axes: true,
+            reads_branch_outputs: true,
             follows_the_standard: true,
             is_fixed_function: false,
             precisions: &[Precision::Fp32, Precision::Fp16, Precision::Bf16],

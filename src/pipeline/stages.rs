@@ -104,13 +104,10 @@ fn prepare(run: &Run, imported: Prepared, profiles: &Profiles, target: &Abilitie
     let key = |graph| Key::Lower { graph, envelope, target, halving };
     pass(run, Stage::Lower, key, &mut graphs, |model, warnings| {
         passes::lower(model, envelope, target)?;
-        passes::halve(
-            model,
-            envelope,
-            options,
-            |model| samples::to_measure(&run.dataset, model, profiles),
-            warnings,
-        )
+        let samples = |model: &Model| samples::to_measure(&run.dataset, model, profiles);
+        let kept = passes::halve(model, envelope, options, samples, warnings)?;
+        passes::spell_out_branches(model, target);
+        Ok(kept)
     })?;
     Ok(graphs)
 }

@@ -57,6 +57,10 @@ SUBGRAPHS = {
     "If": """m = ReduceMax<keepdims=0>(a) c = Greater(m, low)
         y = If<then_branch=t() => (float[2,8,16,16] p) { p = MatMul(a, matrix) },
             else_branch=e() => (float[2,8,16,16] q) { q = Neg(a) }>(c)""",
+    "If with two results": """m = ReduceMax<keepdims=0>(a) c = Greater(m, low)
+        u, v = If<then_branch=t() => (float[2,8,16,16] p1, float[2,8,16,16] p) { p = Tanh(a) p1 = MatMul(a, matrix) },
+            else_branch=e() => (float[2,8,16,16] q1, float[2,8,16,16] q) { q = Neg(a) q1 = Abs(a) }>(c)
+        y = Sub(u, v)""",
     "Loop": """y = Loop<body=b(int64 i, bool go, float[2,8,16,16] h) => (bool more, float[2,8,16,16] next)
         { more = Identity(go) m = MatMul(h, matrix) next = Tanh(m) }>(three, yes, a)""",
 }

@@ -2,6 +2,7 @@
 
 mod accelerator;
 mod booleans;
+mod branches;
 mod dynamic_reshapes;
 mod loops;
 mod misread;
@@ -13,6 +14,8 @@ mod pools;
 mod tests;
 
 use std::borrow::Cow;
+
+pub use branches::spell_out_branches;
 
 use super::fold::{clean_up, remove_dead};
 use super::legalize::Verdicts;

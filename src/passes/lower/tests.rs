@@ -106,6 +106,21 @@ fn the_iteration_number_becomes_a_carried_counter() {
 }
 
 #[test]
+fn a_branch_ends_in_its_outputs_and_has_no_name_that_starts_with_another() {
+    let nodes = "input flag: bool[]
+        p, q = If(flag) then_branch={ a = Relu(x); a1 = Neg(a); output a1; output a } else_branch={ output x; output x }
+        y = Sub(p, q)";
+    let names = |target: &Abilities| {
+        let mut model = lowered(&with_x(17, nodes), target).unwrap();
+        spell_out_branches(&mut model, target);
+        join(model.graph.all_nodes().iter().map(|node| node.label(&model.values)), ", ")
+    };
+    assert_eq!(names(&with_int64()), "p, a, a1, y");
+    let numbered = "p, [1] x_exit, [2] x_exit, [3] a, [4] a1, [5] a1_exit, [6] a_exit, y";
+    assert_eq!(names(&without_int64()), numbered);
+}
+
+#[test]
 fn trilu_selects_and_defaults_to_the_upper_triangle() {
     let graph = graph(17, "y = Trilu(x)");
     assert!(graph.contains("bool[4, 6] {1, 1, 1, 1, 1, 1, 0, 1, 1, 1, 1, 1, 0, 0, 1,"), "{graph}");

@@ -48,6 +48,7 @@ impl Release {
             has_plugins: false,
             moves_booleans: is_modern,
             mixes_dynamic_axes: is_modern,
+            reads_branch_outputs: is_modern,
             follows_the_standard: false,
             is_fixed_function: false,
             precisions: if is_modern {
