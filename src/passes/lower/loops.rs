@@ -1,11 +1,23 @@
-//! TensorRT refuses some bodies that read their iteration number, but takes a counter that the
-//! loop carries like any other value.
+//! Loops in the forms that TensorRT takes.
 
 use super::Lowered;
 use crate::analysis::Builder;
 use crate::graph::{DType, Node, Output, Tensor, Type};
 use crate::passes::Abilities;
 
+/// The parser only gives a body the condition if the loop has one. It is true in any turn that runs.
+pub fn condition_as_constant(b: &Builder, node: &Node, target: &Abilities) -> Option<Lowered> {
+    let is_affected = node.kind() == "Loop" && node.input(1).is_none() && !target.follows_the_standard;
+    let body = node.graph("body").filter(|_| is_affected)?;
+    let condition = Some(body.inputs[1]).filter(|id| body.use_counts().contains_key(id))?;
+    let shape = vec![1; b.rank(condition).unwrap_or(0) as usize];
+    let (truth, mut node) = (b.constant(Tensor::from_ints(DType::Bool, shape, [1])), node.clone());
+    node.graph_mut("body")?.replace_uses(&|id| if id == condition { truth } else { id });
+    Some(Lowered::Node(node))
+}
+
+/// TensorRT refuses some bodies that read their iteration number, but takes a counter that the
+/// loop carries like any other value.
 pub fn carry_iteration_number(b: &Builder, node: &Node, target: &Abilities) -> Option<Lowered> {
     let body = node.graph("body").filter(|_| node.kind() == "Loop" && !target.has_iteration_number)?;
     let iteration = Some(body.inputs[0]).filter(|id| body.use_counts().contains_key(id))?;

@@ -106,6 +106,18 @@ fn the_iteration_number_becomes_a_carried_counter() {
 }
 
 #[test]
+fn a_loop_without_a_condition_has_a_body_that_reads_none() {
+    let nodes = "const turns = int64[] {3}
+        y = Loop(turns, _, x) body={
+          input i: int64[]; input go: bool[]; input sum: float32[2, 4, 6]
+          more = Add(sum, x); output go; output more
+        }";
+    let model = lowered(&with_x(17, nodes), &without_int64()).unwrap();
+    let condition = model.graph.nodes[0].graph("body").unwrap().outputs[0].value;
+    assert!(model.values.constant(condition).unwrap().ints().unwrap().eq([1]));
+}
+
+#[test]
 fn a_branch_ends_in_its_outputs_and_has_no_name_that_starts_with_another() {
     let nodes = "input flag: bool[]
         p, q = If(flag) then_branch={ a = Relu(x); a1 = Neg(a); output a1; output a } else_branch={ output x; output x }
