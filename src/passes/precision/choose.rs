@@ -6,7 +6,7 @@ use super::marks::{GREATEST, Marks, NEAR_LIMIT, is_layer, moves};
 use super::{Extremes, KeptNode, Measured, masks};
 use crate::analysis::{Analysis, Dim, SMALL};
 use crate::diagnostic::Warning;
-use crate::graph::{DType, Model, Node, ValueId};
+use crate::graph::{DType, Model, Names, Node, ValueId};
 use crate::operators::{Operand, signature};
 
 /// The least FLOAT16 with all its digits.
@@ -50,6 +50,7 @@ struct Chooser<'a> {
     analysis: &'a Analysis<'a>,
     half: DType,
     measured: &'a Measured,
+    names: &'a Names,
     marks: Marks,
     consumers: FxHashMap<ValueId, Vec<&'a Node>>,
     uses: FxHashMap<ValueId, usize>,
@@ -78,8 +79,9 @@ pub fn plan(
 ) -> Plan {
     let (graph, (halved_values, plan)) = (&model.graph, Default::default());
     let (marks, consumers, uses) = (Marks::of(model, analysis), graph.consumers(), graph.use_counts());
+    let names = &Names::of(model);
     let mut chooser =
-        Chooser { model, analysis, half, measured, marks, consumers, uses, halved_values, plan };
+        Chooser { model, analysis, half, measured, names, marks, consumers, uses, halved_values, plan };
     for node in graph.all_nodes() {
         let found = given.iter().find(|(set, _)| node.results().any(|id| set.contains(&id)));
         chooser.decide(node, found.map(|(_, reason)| *reason));
@@ -103,13 +105,13 @@ pub fn lone(model: &Model, analysis: &Analysis, plan: &Plan) -> FxHashSet<ValueI
     halved.filter(is_light).filter(is_lone).flat_map(Node::results).collect()
 }
 
-/// The results of the nodes that the patterns name.
+/// The results of the nodes that the patterns name. A result also goes by the name that a file gives it.
 pub fn named(model: &Model, patterns: &[String], warnings: &mut Vec<Warning>) -> FxHashSet<ValueId> {
-    let (nodes, mut named) = (model.graph.all_nodes(), FxHashSet::default());
+    let (nodes, names, mut named) = (model.graph.all_nodes(), Names::of(model), FxHashSet::default());
     for pattern in patterns {
         let is_named = |node: &&&Node| {
-            let results = node.results().map(|id| &model.values[id].name);
-            [&node.name, &node.op].into_iter().chain(results).any(|name| matches(pattern, name))
+            let results = node.results().flat_map(|id| [&model.values[id].name, names.get(id)]);
+            [&node.name, node.op.as_str()].into_iter().chain(results).any(|name| matches(pattern, name))
         };
         let results: Vec<_> = nodes.iter().filter(is_named).flat_map(|node| node.results()).collect();
         let hint = "it takes a node, a tensor or an operator of the prepared model, with * for any text";
@@ -169,7 +171,7 @@ impl Chooser<'_> {
         };
         if let Some(reason) = reason {
             self.plan.kept.push(KeptNode {
-                node: node.label(&self.model.values).into(),
+                node: if node.name.is_empty() { self.names.get(id) } else { &node.name }.into(),
                 operator: node.op.clone(),
                 reason,
             });

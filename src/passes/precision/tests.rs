@@ -160,6 +160,17 @@ fn patterns_name_nodes_or_operators_and_one_that_is_idle_is_a_warning() {
 }
 
 #[test]
+fn results_that_share_a_name_go_by_the_names_that_a_file_gives_them() {
+    let text = format!("opset 17; {HEAD}; a = MatMul(x, w); b = MatMul(a, w); y = Tanh(b); output y");
+    let mut model = parse(&text).unwrap();
+    let second = model.graph.nodes[1].output(0).unwrap();
+    model.values[second].name = "a".into();
+    let options = Halving { precision: Precision::Fp16, keep: vec!["a_1".into()] };
+    let kept = halve(&mut model, &Envelope::default(), &options, |_| Ok(vec![]), &mut vec![]).unwrap();
+    assert_eq!((kept[0].node.as_str(), kept[0].reason.as_str()), ("a_1", "--keep-fp32"));
+}
+
+#[test]
 fn a_model_that_cannot_be_measured_is_a_warning() {
     let Halved { warnings, .. } =
         halved(Precision::Fp16, &[], "a = Relu(x); y: float32[4, 8] = acme::Magic(a)");
