@@ -11,8 +11,8 @@ const MOST_STEPS: usize = 8;
 pub struct Norm {
     /// The results of its nodes.
     pub members: Vec<ValueId>,
-    /// It subtracts a mean first, as a layer norm does.
-    pub is_centred: bool,
+    /// Its input less the mean, if it starts with that as a layer norm does.
+    pub centred: Option<ValueId>,
 }
 
 pub fn spelled_out_norms(graph: &Graph, values: &Values) -> Vec<Norm> {
@@ -29,7 +29,7 @@ pub fn spelled_out_norms(graph: &Graph, values: &Values) -> Vec<Norm> {
         });
         let before = [square, sum].into_iter().chain(centring.into_iter().flatten());
         let members = before.flat_map(Node::results).chain(after(sum, &consumers, values)).collect();
-        Some(Norm { members, is_centred: centring.is_some() })
+        Some(Norm { members, centred: centring.and_then(|[difference, _]| difference.output(0)) })
     };
     graph.all_nodes().into_iter().filter_map(norm).collect()
 }
@@ -38,7 +38,7 @@ pub fn spelled_out_norms(graph: &Graph, values: &Values) -> Vec<Norm> {
 pub fn layer_norm_members(graph: &Graph, values: &Values) -> FxHashSet<ValueId> {
     spelled_out_norms(graph, values)
         .into_iter()
-        .filter(|norm| norm.is_centred)
+        .filter(|norm| norm.centred.is_some())
         .flat_map(|norm| norm.members)
         .collect()
 }

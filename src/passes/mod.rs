@@ -44,6 +44,8 @@ pub struct Abilities {
     pub mixes_dynamic_axes: bool,
     /// An If gives the outputs that its branches declare, whatever their order and names are.
     pub reads_branch_outputs: bool,
+    /// A layer norm takes no more kernels for a Cast in front of both its mean and its subtraction.
+    pub fuses_casts_into_norms: bool,
     /// Without this, forms that parsers are known to misread are respelled or refused.
     pub follows_the_standard: bool,
     /// An accelerator that needs static shapes, and only has some forms of each operator.
@@ -69,6 +71,7 @@ impl Abilities {
             moves_booleans: true,
             mixes_dynamic_axes: true,
             reads_branch_outputs: true,
+            fuses_casts_into_norms: true,
             follows_the_standard: true,
             is_fixed_function: false,
             precisions: &[Precision::Fp32, Precision::Fp16, Precision::Bf16],

@@ -105,7 +105,7 @@ fn prepare(run: &Run, imported: Prepared, profiles: &Profiles, target: &Abilitie
     pass(run, Stage::Lower, key, &mut graphs, |model, warnings| {
         passes::lower(model, envelope, target)?;
         let samples = |model: &Model| samples::to_measure(&run.dataset, model, profiles);
-        let kept = passes::halve(model, envelope, options, samples, warnings)?;
+        let kept = passes::halve(model, envelope, target, options, samples, warnings)?;
         passes::spell_out_branches(model, target);
         Ok(kept)
     })?;

@@ -8,6 +8,7 @@ use crate::analysis::{Analysis, Dim, SMALL};
 use crate::diagnostic::Warning;
 use crate::graph::{DType, Model, Names, Node, ValueId};
 use crate::operators::{Operand, signature};
+use crate::passes::Abilities;
 
 /// The least FLOAT16 with all its digits.
 const LEAST_NORMAL: f64 = 6.1e-5;
@@ -48,6 +49,7 @@ pub struct Masking {
 struct Chooser<'a> {
     model: &'a Model,
     analysis: &'a Analysis<'a>,
+    target: &'a Abilities,
     half: DType,
     measured: &'a Measured,
     names: &'a Names,
@@ -73,6 +75,7 @@ pub fn takes_any_type(node: &Node) -> bool {
 pub fn plan(
     model: &Model,
     analysis: &Analysis,
+    target: &Abilities,
     half: DType,
     measured: &Measured,
     given: &[(&FxHashSet<ValueId>, &str)],
@@ -80,8 +83,19 @@ pub fn plan(
     let (graph, (halved_values, plan)) = (&model.graph, Default::default());
     let (marks, consumers, uses) = (Marks::of(model, analysis), graph.consumers(), graph.use_counts());
     let names = &Names::of(model);
-    let mut chooser =
-        Chooser { model, analysis, half, measured, names, marks, consumers, uses, halved_values, plan };
+    let mut chooser = Chooser {
+        model,
+        analysis,
+        target,
+        half,
+        measured,
+        names,
+        marks,
+        consumers,
+        uses,
+        halved_values,
+        plan,
+    };
     for node in graph.all_nodes() {
         let found = given.iter().find(|(set, _)| node.results().any(|id| set.contains(&id)));
         chooser.decide(node, found.map(|(_, reason)| *reason));
@@ -196,7 +210,7 @@ impl Chooser<'_> {
                 is_in(quantized) || users.any(|user| user.kind() == "QuantizeLinear"),
                 "it is part of a quantized layer",
             ),
-            (is_in(norms), "it is part of a normalization"),
+            (is_in(norms) && !self.centres_in_16_bits(node), "it is part of a normalization"),
             (is_in(sizes), "it decides a size or an index"),
             (is_in(exact), "it computes with integers, or with what the model casts to FP32"),
             (self.sums_many(node), "it sums many elements"),
@@ -206,6 +220,13 @@ impl Chooser<'_> {
             ),
         ];
         reasons.into_iter().find(|(holds, _)| *holds).map(|(_, reason)| reason)
+    }
+
+    /// Rounding the mean loses no more than rounding the input has lost already.
+    fn centres_in_16_bits(&self, node: &Node) -> bool {
+        !self.target.fuses_casts_into_norms
+            && node.results().any(|id| self.marks.centred.contains(&id))
+            && node.input(0).is_some_and(|id| self.halved_values.contains(&id))
     }
 
     fn sums_many(&self, node: &Node) -> bool {

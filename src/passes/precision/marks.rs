@@ -25,6 +25,8 @@ const MOVERS: &[&str] = &[
 pub struct Marks {
     /// In a spelled-out normalization.
     pub norms: FxHashSet<ValueId>,
+    /// A normalization's input less its mean.
+    pub centred: FxHashSet<ValueId>,
     /// Made of integers, such as positions, or of what the model itself has cast up.
     pub exact: FxHashSet<ValueId>,
     /// Decides a size or an index.
@@ -45,8 +47,11 @@ pub fn moves(node: &Node) -> bool {
 
 impl Marks {
     pub fn of(model: &Model, analysis: &Analysis) -> Self {
-        let norms = spelled_out_norms(&model.graph, &model.values).into_iter().flat_map(|norm| norm.members);
-        let mut marks = Self { norms: norms.collect(), ..Self::default() };
+        let mut marks = Self::default();
+        for norm in spelled_out_norms(&model.graph, &model.values) {
+            marks.norms.extend(norm.members);
+            marks.centred.extend(norm.centred);
+        }
         for (id, tensor) in model.constants() {
             marks.huge.extend(is_huge(tensor).then_some(id));
             marks.coarse.extend(least_coarse(tensor).map(|least| (id, least)));

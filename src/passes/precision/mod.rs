@@ -71,6 +71,7 @@ type Measured = FxHashMap<ValueId, Extremes>;
 pub fn halve(
     model: &mut Model,
     envelope: &Envelope,
+    target: &Abilities,
     options: &Halving,
     samples: impl FnOnce(&Model) -> Result<Vec<Sample>>,
     warnings: &mut Vec<Warning>,
@@ -90,7 +91,7 @@ pub fn halve(
             (sensitive, "rounding there moves the outputs too far"),
             (lone, "it would stand alone between Casts"),
         ];
-        choose::plan(model, &analysis, half, &measured, &given)
+        choose::plan(model, &analysis, target, half, &measured, &given)
     };
     let halved = |plan: &choose::Plan| {
         let mut halved = model.clone();

@@ -2,6 +2,7 @@ use super::*;
 use crate::data;
 use crate::diagnostic::join;
 use crate::graph::text::parse;
+use crate::passes::testing::{with_int64, without_int64};
 use crate::profile::Point;
 use crate::profile::testing::profiles;
 
@@ -15,12 +16,16 @@ struct Halved {
 }
 
 fn halved(precision: Precision, keep: &[&str], nodes: &str) -> Halved {
+    halved_for(&with_int64(), precision, keep, nodes)
+}
+
+fn halved_for(target: &Abilities, precision: Precision, keep: &[&str], nodes: &str) -> Halved {
     let original = parse(&format!("opset 17; {HEAD}; {nodes}; output y")).unwrap();
     let (mut model, profiles, mut warnings) = (original.clone(), profiles(&original, ""), vec![]);
     let sample = data::seeded(&data::slots(&model, &profiles, 0).unwrap(), Point::Opt).unwrap();
     let options = Halving { precision, keep: keep.iter().map(|&pattern| pattern.into()).collect() };
-    let kept = halve(&mut model, &profiles.envelope(), &options, |_| Ok(vec![sample.clone()]), &mut warnings)
-        .unwrap();
+    let samples = |_: &Model| Ok(vec![sample.clone()]);
+    let kept = halve(&mut model, &profiles.envelope(), target, &options, samples, &mut warnings).unwrap();
     let result = |model| {
         eval::run(model, &sample, &mut |_, _| {}).map_or(vec![], |y| y[0].floats().unwrap().collect())
     };
@@ -64,6 +69,20 @@ fn a_spelled_out_norm_is_kept_whole() {
         y = MatMul(n, w)";
     let operators = "Cast MatMul Cast ReduceMean Sub Pow ReduceMean Add Sqrt Div Cast MatMul Cast";
     assert_eq!(fp16(norm), (operators.into(), "m d p v s r n".into()));
+}
+
+#[test]
+fn tensorrt_8_subtracts_the_mean_in_16_bits_if_the_input_has_no_more() {
+    let kept = |input| {
+        let norm = format!(
+            "h = MatMul(x, w); m = ReduceMean({input}) axes=[-1]; d = Sub({input}, m); p = Mul(d, d)
+            v = ReduceMean(p) axes=[-1]; r = Sqrt(v); n = Div(d, r); y = Add(n, h)"
+        );
+        let Halved { kept, error, .. } = halved_for(&without_int64(), Precision::Fp16, &[], &norm);
+        assert!(error < 2e-3, "{error}");
+        join(kept.iter().map(|kept| &kept.node), " ")
+    };
+    assert_eq!((kept("h"), kept("x")), ("m p v r n".into(), "m d p v r n".into()));
 }
 
 #[test]
@@ -166,7 +185,8 @@ fn results_that_share_a_name_go_by_the_names_that_a_file_gives_them() {
     let second = model.graph.nodes[1].output(0).unwrap();
     model.values[second].name = "a".into();
     let options = Halving { precision: Precision::Fp16, keep: vec!["a_1".into()] };
-    let kept = halve(&mut model, &Envelope::default(), &options, |_| Ok(vec![]), &mut vec![]).unwrap();
+    let kept = halve(&mut model, &Envelope::default(), &with_int64(), &options, |_| Ok(vec![]), &mut vec![])
+        .unwrap();
     assert_eq!((kept[0].node.as_str(), kept[0].reason.as_str()), ("a_1", "--keep-fp32"));
 }
 

@@ -49,6 +49,7 @@ impl Release {
             moves_booleans: is_modern,
             mixes_dynamic_axes: is_modern,
             reads_branch_outputs: is_modern,
+            fuses_casts_into_norms: is_modern,
             follows_the_standard: false,
             is_fixed_function: false,
             precisions: if is_modern {
