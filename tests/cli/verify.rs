@@ -77,6 +77,23 @@ fn a_builder_that_chooses_precisions_is_held_to_the_fp32_nodes() {
 }
 
 #[test]
+fn a_loop_is_only_halved_in_a_strongly_typed_network() {
+    let project = Project::with_stand_in("layers");
+    let model = "input x: float32[4]; const turns = int64[] {3}
+        y = Loop(turns, _, x) body={
+          input i: int64[]; input go: bool[]; input h: float32[4]
+          next = Tanh(h); output go; output next
+        }
+        output y";
+    project.write("model.onnx", modelkiln::text_to_onnx(model).unwrap());
+    project.kiln(&format!("{BUILD} --fp16 --dla-core 0")).exits(1).says("loops: `y`");
+    assert!(project.events("build").is_empty());
+    for options in ["--fp16", "--dla-core 0", "--plain-fp16"] {
+        project.kiln(&format!("{BUILD} {options}")).exits(0);
+    }
+}
+
+#[test]
 fn the_plain_flag_pins_nothing_and_needs_a_release_that_has_it() {
     let project = Project::with_stand_in("layers");
     project.kiln(&format!("{BUILD} --plain-fp16")).exits(0).says("even if that overflows");

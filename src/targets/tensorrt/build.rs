@@ -92,10 +92,7 @@ impl Toolchain {
         let is_quantized =
             request.model.graph.all_nodes().iter().any(|node| node.kind() == "DequantizeLinear");
         Channel::phase("parsing the model");
-        // A DLA takes no strongly typed network, and in one the builder has no precisions to choose.
-        let is_strongly_typed = request.options.dla_core.is_none()
-            && !request.options.plain_fp16
-            && config.abi().has("NetworkDefinitionCreationFlag::kSTRONGLY_TYPED");
+        let is_strongly_typed = self.release.is_strongly_typed(request.options);
         if is_quantized && !is_strongly_typed {
             // Only a permission: the model's own Quantize and Dequantize nodes say what is INT8.
             config.set(Setting::Flag("kINT8", true));

@@ -6,8 +6,8 @@ use super::ffi::{Config, Network, Setting};
 use super::machine::dotted;
 use super::{BuilderOptions, Identity, Release, Request};
 use crate::analysis::Analysis;
-use crate::diagnostic::{Error, Result, Warning};
-use crate::graph::{DType, Names};
+use crate::diagnostic::{Error, Result, Warning, name_list};
+use crate::graph::{DType, Model, Names, Node};
 use crate::passes::Precision;
 use crate::profile::Envelope;
 
@@ -33,6 +33,30 @@ impl Identity {
             None => Ok(()),
         }
     }
+}
+
+impl Release {
+    /// A DLA takes no strongly typed network, and in one the builder has no precisions to choose.
+    pub fn is_strongly_typed(self, options: &BuilderOptions) -> bool {
+        options.dla_core.is_none()
+            && !options.plain_fp16
+            && self.abi().is_some_and(|abi| abi.has("NetworkDefinitionCreationFlag::kSTRONGLY_TYPED"))
+    }
+}
+
+/// For a halved model in a network that is not strongly typed. On 8.5, three turns of a MatMul and a Tanh
+/// came out wrong. The cause is not known, so neither is any form of loop that is safe.
+pub fn refuse_halved_loops(model: &Model) -> Result<()> {
+    let loops = model.graph.all_nodes().into_iter().filter(|node| matches!(node.kind(), "Loop" | "Scan"));
+    let labels: Vec<_> = loops.map(|node| node.label(&model.values)).collect();
+    if labels.is_empty() {
+        return Ok(());
+    }
+    Err(Error::refused(
+        "a loop in 16 bits can give wrong values without strong typing, which TensorRT 8 and a DLA lack",
+    )
+    .details([format!("loops: {}", name_list(&labels))])
+    .hint("use --precision fp32, or --plain-fp16 with --verify"))
 }
 
 /// For a network that is not strongly typed. Allows 16 bits if the model has any, and pins each layer
@@ -66,7 +90,7 @@ pub fn follow_types(
     }
     // A Cast states its own type, and pinning a quantized layer would take it out of INT8.
     let is_quantized = |id| producers.get(&id).is_some_and(|node| node.kind() == "DequantizeLinear");
-    let is_pinned = |(&id, node): (_, &&crate::graph::Node)| {
+    let is_pinned = |(&id, node): (_, &&Node)| {
         let is_free = node.kind() == "Cast" || is_quantized(id) || node.operands().any(is_quantized);
         (names.get(id), analysis.fact(id).is(DType::F32) && !is_free)
     };
@@ -89,5 +113,20 @@ fn pin_layers(network: &Network, is_pinned: &FxHashMap<&str, bool>) {
             layer.pin();
             feeding.extend(layer.inputs());
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn strong_typing_starts_with_tensorrt_10() {
+        let is_strong =
+            |release| Release::parse(release).unwrap().is_strongly_typed(&BuilderOptions::default());
+        assert_eq!(
+            ["8.5", "8.6", "10.0", "11.2", "rtx-1.4"].map(is_strong),
+            [false, false, true, true, true]
+        );
     }
 }
