@@ -9,7 +9,7 @@ use super::Tolerances;
 use crate::passes::{Abilities, Halving, Narrowing, Precision};
 use crate::profile::{Envelope, Profiles, Shapes};
 use crate::store::Digest;
-use crate::targets::tensorrt::{BuilderOptions, Gpu, HardwareCompatibility, Identity};
+use crate::targets::tensorrt::{BuilderOptions, Gpu, HardwareCompatibility, Identity, Rounding};
 
 /// Identifies the graph stages. See `build.rs`.
 pub const SOURCES: &str = env!("KILN_SOURCE_HASH");
@@ -65,7 +65,7 @@ pub enum Key<'a> {
     },
     Verify {
         graphs: &'a [Digest],
-        engine: Option<(Digest, &'a Gpu)>,
+        engine: Option<(Digest, &'a Gpu, Rounding)>,
         profiles: &'a Profiles,
         data: Option<Digest>,
         tolerances: &'a Tolerances,

@@ -57,8 +57,8 @@ impl Ingredients {
     fn keys(&self) -> [(&'static str, Digest); 10] {
         let Self { graph, metadata, must_be_complete, data, tools, .. } = *self;
         let Self { narrowing, toolchain, options, plugins, halving, tolerances, bundle, .. } = self;
-        let (engine, precision) =
-            (toolchain.gpu.as_ref().map(|gpu| (Digest::of(b"engine"), gpu)), halving.precision);
+        let engine = toolchain.gpu.as_ref().map(|gpu| (Digest::of(b"engine"), gpu, options.rounding()));
+        let precision = halving.precision;
         let profiles = &profiles(&parse("input x: int64[n]; output x").unwrap(), self.shapes);
         let (shapes, envelope) = (&shapes(self.shapes).unwrap(), &profiles.envelope());
         [
@@ -135,7 +135,8 @@ ingredients! {
     the_tactic_sources: |i| i.options.tactic_sources = vec!["-CUDNN".into()] => "engine";
     the_workspace: |i| i.options.workspace = Some(1 << 30) => "engine";
     faster_dynamic_shapes: |i| i.options.faster_dynamic_shapes = true => "engine";
-    tf32: |i| i.options.no_tf32 = true => "engine";
+    tf32: |i| i.options.no_tf32 = true => "engine verify";
+    the_plain_fp16_flag: |i| i.options.plain_fp16 = true => "engine verify";
     the_dla_core: |i| i.options.dla_core = Some(0) => "engine";
     hardware_compatibility: |i| i.options.hardware_compatibility = Some(HardwareCompatibility::AmperePlus) => "engine";
     version_compatibility: |i| i.options.version_compatible = true => "engine";

@@ -107,7 +107,7 @@ pub fn verify(
     };
     let key = Key::Verify {
         graphs: &graphs.iter().map(|(_, prepared)| prepared.graph).collect::<Vec<_>>(),
-        engine: engine.as_ref().map(|(_, blob, gpu)| (*blob, gpu)),
+        engine: engine.as_ref().map(|(_, blob, gpu)| (*blob, gpu, job.builder.rounding())),
         profiles,
         data: samples::digest(&run.dataset),
         tolerances,
@@ -122,7 +122,7 @@ pub fn verify(
             |inputs: &Sample, profile, is_timed| run_engine(run, toolchain, *blob, inputs, profile, is_timed)
         });
         let engine = on_gpu.as_ref().map(|on_gpu| on_gpu as &EngineRun);
-        let mut session = Session::new(&models, engine, tolerances, job.precision, !job.builder.no_tf32);
+        let mut session = Session::new(&models, engine, tolerances, job.precision, job.builder.rounding());
         let outcome = samples::for_each(&run.dataset, &models[models.len() - 1].1, profiles, |case| {
             session.check(&case)
         });

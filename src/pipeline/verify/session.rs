@@ -7,6 +7,7 @@ use crate::eval;
 use crate::graph::{Model, Tensor};
 use crate::passes::{Precision, with_plain_operators};
 use crate::pipeline::Stage;
+use crate::targets::tensorrt::Rounding;
 
 /// Runs the engine under a profile. When asked to, also gives its latency in milliseconds.
 pub type EngineRun<'a> = dyn Fn(&Sample, usize, bool) -> Result<(Sample, Option<f64>)> + 'a;
@@ -17,7 +18,7 @@ pub struct Session<'a> {
     engine: Option<&'a EngineRun<'a>>,
     tolerances: &'a Tolerances,
     precision: Precision,
-    has_tf32: bool,
+    rounding: Rounding,
     pub found: Verification,
 }
 
@@ -35,9 +36,9 @@ impl<'a> Session<'a> {
         engine: Option<&'a EngineRun<'a>>,
         tolerances: &'a Tolerances,
         precision: Precision,
-        has_tf32: bool,
+        rounding: Rounding,
     ) -> Self {
-        Self { models, engine, tolerances, precision, has_tf32, found: Verification::default() }
+        Self { models, engine, tolerances, precision, rounding, found: Verification::default() }
     }
 
     /// Stops at the first difference.
@@ -119,13 +120,14 @@ impl<'a> Session<'a> {
             model.constants().iter().any(|(_, tensor)| tensor.dtype() == crate::graph::DType::F16)
         };
         let own = if is_half(&self.models[0].1) { Precision::Fp16 } else { Precision::Fp32 };
-        let (floats, integers) = match if subject == Form::Imported || self.precision == Precision::Fp32 {
-            own
-        } else {
-            self.precision
-        } {
+        let precision = match (subject, self.precision) {
+            (Form::Engine, _) if self.rounding == Rounding::Fp16 => Precision::Fp16,
+            (Form::Imported, _) | (_, Precision::Fp32) => own,
+            (_, asked_for) => asked_for,
+        };
+        let (floats, integers) = match precision {
             // TF32 rounds the operands of products to the digits of FP16.
-            Precision::Fp32 if subject == Form::Engine && self.has_tf32 => (1e-2, 0.0),
+            Precision::Fp32 if subject == Form::Engine && self.rounding == Rounding::Tf32 => (1e-2, 0.0),
             Precision::Fp32 => (5e-4, 0.0),
             Precision::Fp16 => (2e-2, 0.02),
             Precision::Bf16 => (1e-1, 0.1),

@@ -4,6 +4,7 @@ use crate::diagnostic::ErrorKind;
 use crate::graph::text::parse;
 use crate::graph::{DType, Tensor};
 use crate::passes::Precision;
+use crate::targets::tensorrt::BuilderOptions;
 
 const RIGHT: &str = "input x: float32[4]; a = Relu(x); b = Neg(a); y = Exp(b); output y";
 const WRONG: &str = "input x: float32[4]; a = Relu(x); b = Abs(a); y = Exp(b); output y";
@@ -17,12 +18,21 @@ fn verified(
     engine: Option<&EngineRun>,
     expected: Option<[f64; 4]>,
 ) -> Result<Verification> {
+    verified_with(&BuilderOptions::default(), graphs, engine, expected)
+}
+
+fn verified_with(
+    builder: &BuilderOptions,
+    graphs: [&str; 4],
+    engine: Option<&EngineRun>,
+    expected: Option<[f64; 4]>,
+) -> Result<Verification> {
     let stages = [Stage::Import, Stage::Legalize, Stage::Fold, Stage::Lower];
     let models: Vec<_> = stages.into_iter().zip(graphs.map(|text| parse(text).unwrap())).collect();
     let inputs = vec![("x".into(), floats([-1.0, 0.0, 0.0, 2f64.ln()]))];
     let expected = expected.map(|values| ("y".into(), floats(values))).into_iter().collect();
     let tolerances = Tolerances::default();
-    let mut session = Session::new(&models, engine, &tolerances, Precision::Fp32, false);
+    let mut session = Session::new(&models, engine, &tolerances, Precision::Fp32, builder.rounding());
     session.check(&Case { label: "a.npz".into(), inputs, expected, profile: 0 }).and(session.conclude())
 }
 
@@ -61,6 +71,19 @@ fn an_engine_is_compared_and_timed() {
         error.message.starts_with("`emit` changes") && error.message.contains("1 of its values are NaN"),
         "{error}"
     );
+}
+
+#[test]
+fn the_builders_own_rounding_widens_the_tolerance_of_the_engine_alone() {
+    let engine = |_: &Sample, _, _| Ok((vec![("y".into(), floats([1.0, 1.0, 1.0, 0.5]))], None));
+    let tolerances = |no_tf32, plain_fp16| {
+        let builder = BuilderOptions { no_tf32, plain_fp16, ..BuilderOptions::default() };
+        let found = verified_with(&builder, [RIGHT; 4], Some(&engine), None).unwrap();
+        found.comparisons.iter().map(|comparison| comparison.tolerance).collect::<Vec<_>>()
+    };
+    assert_eq!(tolerances(true, false), [5e-4, 5e-4]);
+    assert_eq!(tolerances(false, false), [5e-4, 1e-2]);
+    assert_eq!(tolerances(true, true), [5e-4, 2e-2]);
 }
 
 #[test]

@@ -1,6 +1,7 @@
 //! 16-bit floats: which GPUs have them, and how a builder that chooses precisions itself is held to the model's.
 
 use rustc_hash::{FxHashMap, FxHashSet};
+use serde::Serialize;
 
 use super::ffi::{Config, Network, Setting};
 use super::machine::dotted;
@@ -31,6 +32,24 @@ impl Identity {
                 "use --precision fp32"
             })),
             None => Ok(()),
+        }
+    }
+}
+
+/// What a builder may round a model's FP32 to, by its own choice.
+#[derive(Clone, Copy, PartialEq, Serialize)]
+pub enum Rounding {
+    Nothing,
+    Tf32,
+    Fp16,
+}
+
+impl BuilderOptions {
+    pub(crate) fn rounding(&self) -> Rounding {
+        match () {
+            () if self.plain_fp16 => Rounding::Fp16,
+            () if self.no_tf32 => Rounding::Nothing,
+            () => Rounding::Tf32,
         }
     }
 }
