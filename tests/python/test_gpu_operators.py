@@ -1,4 +1,4 @@
-"""Single operators in FP16 on a GPU, against ONNX Runtime in FP32.
+"""Single operators on a GPU, against ONNX Runtime in FP32.
 
 A parser may misread an operator's 16-bit constants, or spell it out in steps that overflow.
 """
@@ -7,7 +7,7 @@ import numpy as np
 import onnx
 import pytest
 
-from cases import GPU_FLAGS, convert, run_engine, run_model, worst_error
+from cases import GPU_FLAGS, MOST_RELATIVE_ERROR, convert, run_engine, run_model, worst_error
 
 SHAPE = (2, 8, 16, 16)
 
@@ -53,7 +53,7 @@ RECURRENCES = {
     "LSTM": "s = Reshape(a, steps) y = LSTM<hidden_size=16>(s, gates4, gates4)",
     "RNN": "s = Reshape(a, steps) y = RNN<hidden_size=16>(s, gates1, gates1)",
 }
-SUBGRAPHS = {
+BRANCHES = {
     "If": """m = ReduceMax<keepdims=0>(a) c = Greater(m, low)
         y = If<then_branch=t() => (float[2,8,16,16] p) { p = MatMul(a, matrix) },
             else_branch=e() => (float[2,8,16,16] q) { q = Neg(a) }>(c)""",
@@ -61,8 +61,6 @@ SUBGRAPHS = {
         u, v = If<then_branch=t() => (float[2,8,16,16] p1, float[2,8,16,16] p) { p = Tanh(a) p1 = MatMul(a, matrix) },
             else_branch=e() => (float[2,8,16,16] q1, float[2,8,16,16] q) { q = Neg(a) q1 = Abs(a) }>(c)
         y = Sub(u, v)""",
-    "Loop": """y = Loop<body=b(int64 i, bool go, float[2,8,16,16] h) => (bool more, float[2,8,16,16] next)
-        { more = Identity(go) m = MatMul(h, matrix) next = Tanh(m) }>(three, yes, a)""",
 }
 SQUARES = {
     "InstanceNormalization": "y = InstanceNormalization(a, gains, biases)",
@@ -77,13 +75,33 @@ SQUARES = {
 }
 EXPONENTIALS = {"ReduceLogSumExp": "y = ReduceLogSumExp<axes=[1]>(a)", **plain("LogSoftmax Softmax Softplus")}
 
+
+def loop(limits, more):
+    return f"""y, turns = Loop<body=b(int64 i, bool go, float[2,8,16,16] h, int64 k) =>
+        (bool more, float[2,8,16,16] next, int64 k1)
+        {{ m = MatMul(h, matrix) next = Tanh(m) k1 = Add(k, one) more = {more} }}>({limits}, a, one)"""
+
+
+LOOPS = {
+    "count": loop("three, ", "Identity(go)"),
+    "condition": loop(", yes", "Less(k, three)"),
+    "count and idle condition": """y = Loop<body=b(int64 i, bool go, float[2,8,16,16] h) =>
+        (bool more, float[2,8,16,16] next)
+        { more = Identity(go) m = MatMul(h, matrix) next = Tanh(m) }>(three, yes, a)""",
+    "count ends first": loop("three, yes", "Less(k, nine)"),
+    "condition ends first": loop("nine, yes", "Less(k, three)"),
+    "Scan": """y = Scan<num_scan_inputs=1, body=b(float[2,8,16,16] h, float[8,16,16] e) => (float[2,8,16,16] next)
+        { s = Add(h, e) m = MatMul(s, matrix) next = Tanh(m) }>(a, field)""",
+}
+
 # A build takes seconds however small the model is, so each has a group of forms.
 GROUPS = {
     "layers": (LAYERS, 2),
-    "elementwise": (ELEMENTWISE, 2),
+    # All in one model, these take minutes to build.
+    **{f"elementwise {start}": (dict(list(ELEMENTWISE.items())[start::4]), 2) for start in range(4)},
     "movements": (MOVEMENTS, 2),
     "recurrences": (RECURRENCES, 2),
-    "subgraphs": (SUBGRAPHS, 2),
+    "branches": (BRANCHES, 2),
     "squares": (SQUARES, 400),
     "exponentials": (EXPONENTIALS, 16),
 }
@@ -109,6 +127,7 @@ def constants(gain):
         "yes": np.True_,
         "one": np.int64(1),
         "three": np.int64(3),
+        "nine": np.int64(9),
         "first": np.int64([0]),
         "count": np.int64([3]),
         "corner": np.int64([[1]]),
@@ -133,14 +152,24 @@ def model_of(forms, gain):
     return model
 
 
-@pytest.mark.gpu
-@pytest.mark.parametrize("group", GROUPS)
-def test_operators_in_fp16_agree_with_fp32(group, kiln, tmp_path):
-    model, engine = tmp_path / "model.onnx", tmp_path / "model.engine"
-    onnx.save(model_of(*GROUPS[group]), model)
-    report = convert(kiln, model, engine, *GPU_FLAGS, "--fp16")
+def errors_above(limit, forms, gain, flags, kiln, folder):
+    model, engine = folder / "model.onnx", folder / "model.engine"
+    onnx.save(model_of(forms, gain), model)
+    report = convert(kiln, model, engine, *GPU_FLAGS, *flags)
     assert not report["error"], report["error"]
     inputs = {"x": np.random.default_rng(0).uniform(-1, 1, SHAPE).astype(np.float32)}
     actual, expected = run_engine(kiln, engine, inputs)[0], run_model(model, inputs)
     errors = {name: worst_error({name: actual[name]}, {name: right}) for name, right in expected.items()}
-    assert {name: error for name, error in errors.items() if error > 1e-2} == {}
+    return {name: error for name, error in errors.items() if error > limit}
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize("group", GROUPS)
+def test_operators_in_fp16_agree_with_fp32(group, kiln, tmp_path):
+    assert errors_above(1e-2, *GROUPS[group], ["--fp16"], kiln, tmp_path) == {}
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize("form", LOOPS)
+def test_a_loop_in_fp32_takes_the_right_turns(form, kiln, tmp_path):
+    assert errors_above(MOST_RELATIVE_ERROR, {form: LOOPS[form]}, 2, [], kiln, tmp_path) == {}
