@@ -1,5 +1,5 @@
-//! TensorRT 8 ignores the outputs that a branch declares. It takes the results that no other layer
-//! reads, in the order in which they are computed, and it finds layers by a prefix of their name.
+//! Of a branch's outputs, TensorRT 8 only takes those that no other layer reads, and in the order in
+//! which they are computed. It finds them and their layers by a prefix of the name.
 
 use crate::graph::{Graph, Model, Node, Values};
 use crate::passes::{Abilities, verify_after};
