@@ -2,6 +2,7 @@
 
 mod arithmetic;
 mod form;
+mod loops;
 mod movement;
 mod patterns;
 mod shape_inputs;
@@ -9,6 +10,7 @@ mod signature;
 
 pub use arithmetic::{Binary, Unary};
 pub use form::{MOST_WINDOW, require_well_formed};
+pub use loops::{State, states};
 pub use movement::{Operands, axis_index, keeps_element_order, rearrange};
 pub use patterns::{layer_norm_members, spelled_out_norms};
 pub use shape_inputs::shape_inputs;

@@ -5,6 +5,24 @@ use crate::analysis::Builder;
 use crate::graph::{DType, Node, Output, Tensor, Type};
 use crate::passes::Abilities;
 
+/// Whether a Loop has a condition, and that is always true.
+pub fn has_idle_condition(b: &Builder, node: &Node) -> bool {
+    let (Some(body), Some(first)) = (node.graph("body"), node.input(1)) else { return false };
+    let (is_true, next) = (|id| b.fact(id).range.exact() == Some(1), body.outputs[0].value);
+    is_true(first) && (next == body.inputs[1] || is_true(next))
+}
+
+/// PyTorch writes every `for` with such a condition. TensorRT cannot tune a loop that has one, and
+/// 8.5 crashes on some.
+pub fn drop_idle_condition(b: &Builder, node: &Node, target: &Abilities) -> Option<Lowered> {
+    let is_counted = node.kind() == "Loop" && node.input(0).is_some();
+    (is_counted && !target.follows_the_standard && has_idle_condition(b, node)).then(|| {
+        let mut node = node.clone();
+        node.inputs[1] = None;
+        Lowered::Node(node)
+    })
+}
+
 /// The parser only gives a body the condition if the loop has one. It is true in any turn that runs.
 pub fn condition_as_constant(b: &Builder, node: &Node, target: &Abilities) -> Option<Lowered> {
     let is_affected = node.kind() == "Loop" && node.input(1).is_none() && !target.follows_the_standard;

@@ -31,6 +31,7 @@ type Rule = fn(&Builder, &Node, &Abilities) -> Option<Lowered>;
 
 const RULES: &[Rule] = &[
     expand_missing_operator,
+    loops::drop_idle_condition,
     loops::condition_as_constant,
     loops::carry_iteration_number,
     booleans::move_as_integers,

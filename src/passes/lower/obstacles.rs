@@ -2,10 +2,11 @@
 
 use std::collections::BTreeMap;
 
-use super::{opset17, pools};
+use super::{loops, opset17, pools};
 use crate::analysis::Builder;
 use crate::diagnostic::{Error, Result, name_list};
 use crate::graph::{Graph, Node};
+use crate::operators::states;
 use crate::passes::Abilities;
 
 const MOST_NAMED_NODES: usize = 3;
@@ -56,9 +57,6 @@ fn obstacle(b: &Builder, node: &Node, target: &Abilities) -> Option<String> {
 }
 
 fn collects_until_condition(b: &Builder, node: &Node) -> bool {
-    let (Some(body), Some(condition)) = (node.graph("body"), node.input(1)) else { return false };
-    let is_true = |id| b.fact(id).range.exact() == Some(1);
-    let next = body.outputs[0].value;
-    let never_stops = is_true(condition) && (next == body.inputs[1] || is_true(next));
-    !never_stops && node.outputs.len() > body.inputs.len() - 2
+    let may_stop = node.input(1).is_some() && !loops::has_idle_condition(b, node);
+    may_stop && node.outputs.len() > states(node).len()
 }

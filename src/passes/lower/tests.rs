@@ -118,6 +118,22 @@ fn a_loop_without_a_condition_has_a_body_that_reads_none() {
 }
 
 #[test]
+fn a_counted_loop_loses_its_condition_only_if_that_is_always_true() {
+    let keeps_condition = |first: &str, next: &str| {
+        let nodes = format!(
+            "input flag: bool[]; const turns = int64[] {{3}}; const yes = bool[] {{1}}
+            y = Loop(turns, {first}, x) body={{
+              input i: int64[]; input go: bool[]; input sum: float32[2, 4, 6]
+              more = Add(sum, x); output {next}; output more
+            }}"
+        );
+        lowered(&with_x(17, &nodes), &without_int64()).unwrap().graph.nodes[0].input(1).is_some()
+    };
+    assert!(!keeps_condition("yes", "go") && !keeps_condition("yes", "yes"));
+    assert!(keeps_condition("flag", "go") && keeps_condition("yes", "flag"));
+}
+
+#[test]
 fn a_branch_ends_in_its_outputs_and_has_no_name_that_starts_with_another() {
     let nodes = "input flag: bool[]
         p, q = If(flag) then_branch={ a = Relu(x); a1 = Neg(a); output a1; output a } else_branch={ output x; output x }
