@@ -14,10 +14,9 @@ use super::timings::TimingCache;
 use super::{Stage, manifest};
 use crate::diagnostic::{Result, Warning};
 use crate::onnx;
-use crate::passes::Precision;
 use crate::profile::Profiles;
 use crate::store::Digest;
-use crate::targets::tensorrt::{BuilderOptions, Built, Flavor, Request, Toolchain, refuse_halved_loops};
+use crate::targets::tensorrt::{BuilderOptions, Built, Flavor, Request, Toolchain};
 use crate::worker::{Activity, Channel};
 
 #[derive(Serialize, Deserialize)]
@@ -42,9 +41,7 @@ pub fn emit(
 ) -> Result<(Staged, Engine)> {
     Channel::enter(Stage::Emit.name(), Activity::Computing);
     // Ahead of the lookup, since a cache may hold such an engine.
-    if run.job.precision != Precision::Fp32 && !platform.release.is_strongly_typed(&run.job.builder) {
-        refuse_halved_loops(&run.load(prepared.graph)?)?;
-    }
+    platform.release.require_safe_loops(&prepared.mixed_loops, &run.job.builder)?;
     let emitter = Emitter { run, graph: prepared.graph, profiles, platform };
     let fallbacks = if run.job.retry_cheaper { run.job.builder.cheaper(platform.release) } else { vec![] };
     if run.job.retry_cheaper && fallbacks.is_empty() {

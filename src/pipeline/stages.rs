@@ -30,6 +30,8 @@ pub struct Prepared {
     pub graph: Digest,
     pub interface: Interface,
     pub kept_fp32: Vec<KeptNode>,
+    /// Kept here so that `emit` can refuse them without loading the graph.
+    pub mixed_loops: Vec<String>,
 }
 
 /// The output of each graph stage so far.
@@ -211,6 +213,7 @@ fn graph_step(
     run.cached(stage, key, is_usable, |warnings| {
         let (model, kept_fp32) = make(warnings)?;
         let (graph, blobs) = graphs::save(&run.store, &model)?;
-        Ok((Prepared { graph, interface: Interface::of(&model), kept_fp32 }, blobs))
+        let (interface, mixed_loops) = (Interface::of(&model), passes::mixed_loops(&model));
+        Ok((Prepared { graph, interface, kept_fp32, mixed_loops }, blobs))
     })
 }

@@ -77,18 +77,24 @@ fn a_builder_that_chooses_precisions_is_held_to_the_fp32_nodes() {
 }
 
 #[test]
-fn a_loop_is_only_halved_in_a_strongly_typed_network() {
+fn a_loop_only_carries_fp32_among_halves_in_a_strongly_typed_network() {
     let project = Project::with_stand_in("layers");
-    let model = "input x: float32[4]; const turns = int64[] {3}
-        y = Loop(turns, _, x) body={
+    let model = "input x: float32[4]; const turns = int64[] {3}; a = Abs(x); b = Exp(a)
+        y = Loop(turns, _, b) body={
           input i: int64[]; input go: bool[]; input h: float32[4]
           next = Tanh(h); output go; output next
         }
         output y";
     project.write("model.onnx", modelkiln::text_to_onnx(model).unwrap());
-    project.kiln(&format!("{BUILD} --fp16 --dla-core 0")).exits(1).says("loops: `y`");
+    project.kiln(&format!("{BUILD} --fp16 --keep-fp32 Tanh --dla-core 0")).exits(1).says("loops: `y`");
+    // Likewise if the model comes with both types.
+    project.kiln("convert model.onnx -o mixed.onnx --fp16 --keep-fp32 Tanh").exits(0);
+    project
+        .kiln(&format!("{BUILD} --dla-core 0").replace("model.onnx", "mixed.onnx"))
+        .exits(1)
+        .says("loops: `y`");
     assert!(project.events("build").is_empty());
-    for options in ["--fp16", "--dla-core 0", "--plain-fp16"] {
+    for options in ["--fp16 --keep-fp32 Tanh", "--fp16 --dla-core 0", "--dla-core 0", "--plain-fp16"] {
         project.kiln(&format!("{BUILD} {options}")).exits(0);
     }
 }

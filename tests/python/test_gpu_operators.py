@@ -87,11 +87,12 @@ LOOPS = {
     "condition": loop(", yes", "Less(k, three)"),
     "count and idle condition": """y = Loop<body=b(int64 i, bool go, float[2,8,16,16] h) =>
         (bool more, float[2,8,16,16] next)
-        { more = Identity(go) m = MatMul(h, matrix) next = Tanh(m) }>(three, yes, a)""",
+        { more = Identity(go) m = MatMul(h, matrix) t = Tanh(m) next = Add(t, h) }>(three, yes, a)""",
     "count ends first": loop("three, yes", "Less(k, nine)"),
     "condition ends first": loop("nine, yes", "Less(k, three)"),
     "Scan": """y = Scan<num_scan_inputs=1, body=b(float[2,8,16,16] h, float[8,16,16] e) => (float[2,8,16,16] next)
         { s = Add(h, e) m = MatMul(s, matrix) next = Tanh(m) }>(a, field)""",
+    "LSTM": "s = Reshape(a, steps) all, h, c = LSTM<hidden_size=16>(s, gates4, gates4) y = Add(h, c)",
 }
 
 # A build takes seconds however small the model is, so each has a group of forms.
@@ -171,5 +172,6 @@ def test_operators_in_fp16_agree_with_fp32(group, kiln, tmp_path):
 
 @pytest.mark.gpu
 @pytest.mark.parametrize("form", LOOPS)
-def test_a_loop_in_fp32_takes_the_right_turns(form, kiln, tmp_path):
-    assert errors_above(MOST_RELATIVE_ERROR, {form: LOOPS[form]}, 2, [], kiln, tmp_path) == {}
+@pytest.mark.parametrize(("precision", "limit"), [("fp32", MOST_RELATIVE_ERROR), ("fp16", 1e-2)])
+def test_a_loop_takes_the_right_turns(form, precision, limit, kiln, tmp_path):
+    assert errors_above(limit, {form: LOOPS[form]}, 2, [f"--precision={precision}"], kiln, tmp_path) == {}

@@ -6,8 +6,8 @@ use super::marks::{GREATEST, Marks, NEAR_LIMIT, is_layer, moves};
 use super::{Extremes, KeptNode, Measured, masks};
 use crate::analysis::{Analysis, Dim, SMALL};
 use crate::diagnostic::Warning;
-use crate::graph::{DType, Model, Names, Node, ValueId};
-use crate::operators::{Operand, signature};
+use crate::graph::{DType, Graph, Model, Names, Node, ValueId};
+use crate::operators::{Operand, State, signature, states};
 use crate::passes::Abilities;
 
 /// The least FLOAT16 with all its digits.
@@ -36,6 +36,8 @@ pub struct Plan {
     pub halved: FxHashSet<ValueId>,
     /// Halved nodes that put a huge mask on a Softmax's input.
     pub masks: FxHashMap<ValueId, Masking>,
+    /// The inputs of loop bodies that are carried in 16 bits.
+    pub states: FxHashSet<ValueId>,
     pub kept: Vec<KeptNode>,
 }
 
@@ -100,6 +102,11 @@ pub fn plan(
         let found = given.iter().find(|(set, _)| node.results().any(|id| set.contains(&id)));
         chooser.decide(node, found.map(|(_, reason)| *reason));
     }
+    for node in graph.all_nodes() {
+        let halved: Vec<_> =
+            states(node).into_iter().filter(|&state| chooser.can_carry(node, state)).collect();
+        chooser.plan.states.extend(halved.iter().map(|state| state.current));
+    }
     chooser.plan
 }
 
@@ -119,15 +126,17 @@ pub fn lone(model: &Model, analysis: &Analysis, plan: &Plan) -> FxHashSet<ValueI
     halved.filter(is_light).filter(is_lone).flat_map(Node::results).collect()
 }
 
-/// The results of the nodes that the patterns name. A result also goes by the name that a file gives it.
-pub fn named(model: &Model, patterns: &[String], warnings: &mut Vec<Warning>) -> FxHashSet<ValueId> {
+/// The results of the nodes that the patterns name, and of those in their subgraphs.
+/// A result also goes by the name that a file gives it.
+pub fn named<'a>(model: &'a Model, patterns: &[String], warnings: &mut Vec<Warning>) -> FxHashSet<ValueId> {
     let (nodes, names, mut named) = (model.graph.all_nodes(), Names::of(model), FxHashSet::default());
     for pattern in patterns {
         let is_named = |node: &&&Node| {
             let results = node.results().flat_map(|id| [&model.values[id].name, names.get(id)]);
             [&node.name, node.op.as_str()].into_iter().chain(results).any(|name| matches(pattern, name))
         };
-        let results: Vec<_> = nodes.iter().filter(is_named).flat_map(|node| node.results()).collect();
+        let within = |node: &&'a Node| node.results().chain(node.subgraphs().flat_map(Graph::definitions));
+        let results: Vec<_> = nodes.iter().filter(is_named).flat_map(within).collect();
         let hint = "it takes a node, a tensor or an operator of the prepared model, with * for any text";
         warnings.extend(
             results
@@ -194,6 +203,16 @@ impl Chooser<'_> {
         self.plan.halved.insert(id);
         self.plan.masks.extend(mask.map(|masking| (id, masking)));
         self.halved_values.extend(node.results());
+    }
+
+    /// Each turn rounds the state to 16 bits anyway, so only its initial value has to bear that too.
+    fn can_carry(&self, node: &Node, state: State) -> bool {
+        let is_halved = |id| self.halved_values.contains(&id) && !self.plan.masks.contains_key(&id);
+        let bears_it = |id| is_halved(id) || self.half == DType::BF16 || self.by_magnitude(id).is_none();
+        self.analysis.fact(state.current).is(DType::F32)
+            && !self.marks.sizes.contains(&state.current)
+            && node.graph("body").is_some_and(|body| is_halved(body.outputs[state.next].value))
+            && node.input(state.initial).is_some_and(bears_it)
     }
 
     fn has_half_form(&self, node: &Node) -> bool {

@@ -1,10 +1,11 @@
 //! Retypes a FLOAT32 model to 16 bits, except where that would overflow or lose accuracy.
 //!
-//! Inputs, outputs and the borders of subgraphs keep their types.
+//! Inputs, outputs and the borders of subgraphs keep their types, but for the state that a loop carries.
 
 mod choose;
 mod marks;
 mod masks;
+mod mixed_loops;
 mod opset22;
 mod retype;
 mod sensitivity;
@@ -15,6 +16,8 @@ use std::fmt;
 
 use rustc_hash::{FxHashMap, FxHashSet};
 use serde::{Deserialize, Serialize};
+
+pub use mixed_loops::mixed_loops;
 
 use super::{Abilities, remove_dead, verify_after, with_plain_operators};
 use crate::analysis::Analysis;

@@ -6,6 +6,7 @@ use super::choose::{Masking, Plan, shares_the_type, takes_any_type};
 use super::masks::HalvedMask;
 use crate::analysis::Analysis;
 use crate::graph::{DType, Graph, Model, Node, ValueId, Values};
+use crate::operators::{State, states};
 
 struct Retyper<'a> {
     values: &'a mut Values,
@@ -26,20 +27,31 @@ struct Twins {
 
 pub fn apply(model: &mut Model, analysis: &Analysis, half: DType, plan: &Plan) {
     let (halved, sources) = Default::default();
-    Retyper { values: &mut model.values, analysis, half, plan, halved, sources }
-        .graph(&mut model.graph, Twins::default());
+    Retyper { values: &mut model.values, analysis, half, plan, halved, sources }.graph(
+        &mut model.graph,
+        Twins::default(),
+        &[],
+    );
 }
 
 impl Retyper<'_> {
-    fn graph(&mut self, graph: &mut Graph, mut twins: Twins) {
+    /// `carried` has the states to halve, if this is the body of a loop.
+    fn graph(&mut self, graph: &mut Graph, mut twins: Twins, carried: &[State]) {
         for mut node in std::mem::take(&mut graph.nodes) {
             let first = node.results().next();
             let is_halved = first.is_some_and(|id| self.plan.halved.contains(&id));
+            let states = self.halve_states(&node);
             match first.and_then(|id| self.plan.masks.get(&id)) {
                 Some(&places) => self.halve_mask(&mut node, places, &mut twins, &mut graph.nodes),
-                None => self.retype_operands(&mut node, is_halved, &mut twins, &mut graph.nodes),
+                None => {
+                    let takes_half = |node: &Node, index| {
+                        is_halved && shares_the_type(node, index)
+                            || states.iter().any(|state| state.initial == index)
+                    };
+                    self.retype_operands(&mut node, takes_half, &mut twins, &mut graph.nodes);
+                }
             }
-            node.subgraphs_mut().for_each(|subgraph| self.graph(subgraph, twins.clone()));
+            node.subgraphs_mut().for_each(|subgraph| self.graph(subgraph, twins.clone(), &states));
             // A layer norm's statistics are FLOAT32 whatever its input is.
             let typed = if node.kind() == "LayerNormalization" { &node.outputs[..1] } else { &node.outputs };
             for &id in
@@ -51,17 +63,33 @@ impl Retyper<'_> {
             self.sources.extend(first.zip(node.input(0)).filter(|_| node.kind() == "Cast"));
             graph.nodes.push(node);
         }
-        for output in &mut graph.outputs {
-            if self.halved.contains(&output.value) {
+        for (index, output) in graph.outputs.iter_mut().enumerate() {
+            let is_carried = carried.iter().any(|state| state.next == index);
+            if is_carried != self.halved.contains(&output.value) {
                 output.value = self.twin(output.value, &mut twins, &mut graph.nodes);
             }
+            output
+                .declared
+                .iter_mut()
+                .filter(|_| is_carried)
+                .for_each(|declared| declared.set_dtype(self.half));
         }
+    }
+
+    fn halve_states(&mut self, node: &Node) -> Vec<State> {
+        let mut states = states(node);
+        states.retain(|state| self.plan.states.contains(&state.current));
+        for id in states.iter().flat_map(|state| state.last.into_iter().chain([state.current])) {
+            self.halved.insert(id);
+            self.values[id].declared.iter_mut().for_each(|declared| declared.set_dtype(self.half));
+        }
+        states
     }
 
     fn retype_operands(
         &mut self,
         node: &mut Node,
-        is_halved: bool,
+        takes_half: impl Fn(&Node, usize) -> bool,
         twins: &mut Twins,
         nodes: &mut Vec<Node>,
     ) {
@@ -72,7 +100,7 @@ impl Retyper<'_> {
             let Some(id) = node.input(index).filter(|&id| self.analysis.fact(id).is(DType::F32)) else {
                 continue;
             };
-            if (is_halved && shares_the_type(node, index)) != self.halved.contains(&id) {
+            if takes_half(node, index) != self.halved.contains(&id) {
                 node.inputs[index] = Some(self.twin(id, twins, nodes));
             }
         }

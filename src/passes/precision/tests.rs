@@ -170,6 +170,59 @@ fn subgraphs_keep_their_borders() {
     assert_eq!(fp16(nodes).0, "Cast MatMul If");
 }
 
+/// Three turns of `body`, which makes `next` of `h`. The first `h` is `start`.
+fn looping(start: &str, body: &str) -> String {
+    format!(
+        "const turns = int64[] {{3}}; const big = float32[] {{1e6}}; {start}
+        last = Loop(turns, _, start) body={{
+          input i: int64[]; input go: bool[]; input h: float32[4, 8]
+          {body}; output go; output next
+        }}
+        y = MatMul(last, w)"
+    )
+}
+
+#[test]
+fn a_loop_carries_in_16_bits_what_its_body_has_halved() {
+    let nodes = looping("start = MatMul(x, w)", "m = MatMul(h, w); next = Tanh(m)");
+    let Halved { model, error, .. } = halved(Precision::Fp16, &[], &nodes);
+    let operators = join(model.graph.all_nodes().iter().map(|node| &node.op), " ");
+    assert_eq!(operators, "Cast MatMul Loop MatMul Tanh MatMul Cast");
+    assert!(error < 5e-3 && mixed_loops(&model).is_empty(), "{error}");
+}
+
+#[test]
+fn a_state_that_needs_fp32_at_any_turn_keeps_it() {
+    for (start, body) in [
+        ("start = MatMul(x, w)", "next = Add(h, big)"),
+        ("start = Mul(x, big)", "small = Div(h, big); m = MatMul(small, w); next = Tanh(m)"),
+    ] {
+        let nodes = looping(&format!("other = MatMul(x, w); {}", start.replace("(x,", "(other,")), body);
+        let Halved { model, error, .. } = halved(Precision::Fp16, &[], &nodes);
+        assert!(error < 5e-3, "{body}: {error}");
+        assert_eq!(mixed_loops(&model), ["last"], "{body}");
+    }
+}
+
+#[test]
+fn keeping_a_loop_keeps_its_body() {
+    let nodes = looping("start = MatMul(x, w)", "m = MatMul(h, w); next = Tanh(m)");
+    let kept = halved(Precision::Fp16, &["Loop"], &nodes).kept;
+    assert_eq!(join(kept.iter().map(|kept| &kept.node), " "), "m next");
+}
+
+#[test]
+fn a_recurrent_layer_in_fp32_is_a_mixed_loop_if_its_last_state_is_used() {
+    let mixed = |keep: &[&str], used: &str| {
+        let nodes = format!(
+            "const steps = int64[3] {{4, 1, 8}}; const gates = float32[1, 8, 8] {{0.25, -0.5, 0.125}}
+            m = MatMul(x, w); s = Reshape(m, steps); all, last = RNN(s, gates, gates) hidden_size=8; y = Neg({used})"
+        );
+        mixed_loops(&halved(Precision::Fp16, keep, &nodes).model).len()
+    };
+    assert_eq!([mixed(&["RNN"], "last"), mixed(&["RNN"], "all"), mixed(&[], "last")], [1, 0, 0]);
+}
+
 #[test]
 fn patterns_name_nodes_or_operators_and_one_that_is_idle_is_a_warning() {
     let nodes = "\"block[0]/a\" = MatMul(x, w); b = MatMul(\"block[0]/a\", w); y = Tanh(b)";

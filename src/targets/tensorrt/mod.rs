@@ -26,7 +26,7 @@ pub use checkup::{Checkup, Driver, Installation};
 pub use discover::Libraries;
 pub use machine::Gpu;
 pub use options::{BuilderOptions, HardwareCompatibility};
-pub use precision::{Rounding, refuse_halved_loops};
+pub use precision::Rounding;
 pub use run::Inference;
 pub use setup::{Installed, Setup};
 pub use timing::Timings;

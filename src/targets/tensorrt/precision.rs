@@ -8,7 +8,7 @@ use super::machine::dotted;
 use super::{BuilderOptions, Identity, Release, Request};
 use crate::analysis::Analysis;
 use crate::diagnostic::{Error, Result, Warning, name_list};
-use crate::graph::{DType, Model, Names, Node};
+use crate::graph::{DType, Names, Node};
 use crate::passes::Precision;
 use crate::profile::Envelope;
 
@@ -61,21 +61,16 @@ impl Release {
             && !options.plain_fp16
             && self.abi().is_some_and(|abi| abi.has("NetworkDefinitionCreationFlag::kSTRONGLY_TYPED"))
     }
-}
 
-/// For a halved model in a network that is not strongly typed. On 8.5, three turns of a MatMul and a Tanh
-/// came out wrong. The cause is not known, so neither is any form of loop that is safe.
-pub fn refuse_halved_loops(model: &Model) -> Result<()> {
-    let loops = model.graph.all_nodes().into_iter().filter(|node| matches!(node.kind(), "Loop" | "Scan"));
-    let labels: Vec<_> = loops.map(|node| node.label(&model.values)).collect();
-    if labels.is_empty() {
-        return Ok(());
+    /// Pinned to FLOAT32, a loop's state comes out one turn short on 8.5. Without the pin, it is rounded to 16 bits.
+    pub fn require_safe_loops(self, mixed_loops: &[String], options: &BuilderOptions) -> Result<()> {
+        if mixed_loops.is_empty() || self.is_strongly_typed(options) {
+            return Ok(());
+        }
+        Err(Error::refused("among 16-bit floats, a loop that carries FP32 needs strong typing, which TensorRT 8 and a DLA lack")
+            .details([format!("loops: {}", name_list(mixed_loops))])
+            .hint("build the model's FP32 form, as it is or with --plain-fp16 and --verify"))
     }
-    Err(Error::refused(
-        "a loop in 16 bits can give wrong values without strong typing, which TensorRT 8 and a DLA lack",
-    )
-    .details([format!("loops: {}", name_list(&labels))])
-    .hint("use --precision fp32, or --plain-fp16 with --verify"))
 }
 
 /// For a network that is not strongly typed. Allows 16 bits if the model has any, and pins each layer
