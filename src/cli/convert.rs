@@ -53,7 +53,7 @@ pub struct Convert {
     /// For --verify, the most relative error, or share of integers that differ [default: by the precision]
     #[arg(long, value_name = "[OUTPUT=]ERROR", value_parser = values::tolerance, requires = "verify")]
     tolerance: Vec<(Option<String>, f64)>,
-    /// Leave out legalize, fold or lower, to compare or to debug
+    /// Leave out legalize, fold, lower, or a verify that was not asked for
     #[arg(long, value_name = "STAGE,...", value_delimiter = ',', value_parser = values::optional_stage)]
     skip: Vec<Stage>,
     /// The limit for every stage, or for one [default: 2h for emit, 10m for the others]

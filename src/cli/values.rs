@@ -47,7 +47,7 @@ pub fn timeouts(given: &[Timeout]) -> Timeouts {
 /// A stage that `--skip` may name.
 pub fn optional_stage(text: &str) -> Result<Stage, String> {
     let stage = Stage::from_str(text.trim(), true).ok().filter(|stage| stage.is_optional());
-    stage.ok_or_else(|| "only legalize, fold and lower can be skipped".into())
+    stage.ok_or_else(|| "only legalize, fold, lower and verify can be skipped".into())
 }
 
 /// `512M`, `1.5GiB` or a number of bytes. As in trtexec, K, M and G are powers of 1024.

@@ -46,7 +46,7 @@ impl Job {
             ),
             (
                 !self.skip.iter().all(|stage| stage.is_optional()),
-                "only legalize, fold and lower can be skipped",
+                "only legalize, fold, lower and verify can be skipped",
             ),
             (
                 skips(Stage::Legalize) && !self.io_types.is_empty(),
@@ -60,6 +60,7 @@ impl Job {
                 skips(Stage::Lower) && (is_halved || is_tidl),
                 "--precision and --target tidl need lower, which is skipped",
             ),
+            (skips(Stage::Verify) && self.verify.is_some(), "--verify asks for a stage that is skipped"),
             (!is_halved && !self.keep_fp32.is_empty(), "--keep-fp32 goes with --precision fp16 or bf16"),
             (is_tidl && is_halved, "TIDL has no 16-bit floats; --tensor-bits 16 quantizes to 16 bits"),
             (

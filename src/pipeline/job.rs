@@ -42,7 +42,7 @@ pub struct Job {
     pub data: SampleData,
     /// Compare the result with the original model, within these limits.
     pub verify: Option<Tolerances>,
-    /// Graph stages to leave out.
+    /// Stages to leave out. `Verify` stands for the check that some engines get unasked.
     pub skip: BTreeSet<Stage>,
     /// Options for TensorRT's builder.
     pub builder: BuilderOptions,
@@ -188,7 +188,7 @@ impl Stage {
 
     /// Whether it can be skipped.
     pub fn is_optional(self) -> bool {
-        matches!(self, Self::Legalize | Self::Fold | Self::Lower)
+        matches!(self, Self::Legalize | Self::Fold | Self::Lower | Self::Verify)
     }
 
     /// The stage's name in reports and on the command line.

@@ -19,7 +19,7 @@ use crate::analysis::check_profiles;
 use crate::data::Dataset;
 use crate::diagnostic::{Result, Warning};
 use crate::graph::Model;
-use crate::passes::{self, Abilities, Halving, KeptNode, Narrowing, Precision};
+use crate::passes::{self, Abilities, Halving, Kept, Narrowing, Precision};
 use crate::profile::{self, Profiles};
 use crate::store::{Digest, Store};
 use crate::worker::{Activity, Channel};
@@ -29,7 +29,7 @@ use crate::worker::{Activity, Channel};
 pub struct Prepared {
     pub graph: Digest,
     pub interface: Interface,
-    pub kept_fp32: Vec<KeptNode>,
+    pub kept: Kept,
     /// Kept here so that `emit` can refuse them without loading the graph.
     pub mixed_loops: Vec<String>,
 }
@@ -85,7 +85,7 @@ fn prepare(run: &Run, imported: Prepared, profiles: &Profiles, target: &Abilitie
     let options = &Narrowing { int64: job.int64, target: target.clone(), io_types: job.parsed_io_types()? };
     let key = |graph| Key::Legalize { graph, envelope, options };
     pass(run, Stage::Legalize, key, &mut graphs, |model, warnings| {
-        passes::legalize(model, envelope, options, warnings).map(|()| vec![])
+        passes::legalize(model, envelope, options, warnings).map(|()| Kept::default())
     })?;
 
     let envelope = &envelope.clone().of_inputs_only();
@@ -96,7 +96,7 @@ fn prepare(run: &Run, imported: Prepared, profiles: &Profiles, target: &Abilitie
         &mut graphs,
         |model, _| {
             passes::fold(model, envelope);
-            Ok(vec![])
+            Ok(Kept::default())
         },
     )?;
 
@@ -122,12 +122,8 @@ fn emit_and_verify(
     notices: Vec<Warning>,
 ) -> Result<Staged> {
     let (job, (_, prepared)) = (run.job, &graphs[graphs.len() - 1]);
-    Channel::event(&Event::Kept(prepared.kept_fp32.clone()));
-    let verify = |emitted| {
-        job.verify
-            .as_ref()
-            .map_or(Ok(()), |tolerances| verify::verify(run, graphs, profiles, tolerances, emitted))
-    };
+    Channel::event(&Event::Kept(prepared.kept.nodes.clone()));
+    let verify = |emitted| verify::as_needed(run, graphs, profiles, emitted);
     match backend {
         Backend::Onnx(_) => {
             export::emit(run, prepared, notices).and_then(|staged| verify(Emitted::Graph).map(|()| staged))
@@ -144,7 +140,7 @@ fn emit_and_verify(
             let (mut staged, engine) = engine::emit(run, prepared, profiles, platform, notices)?;
             verify(match &platform.toolchain {
                 Some(toolchain) => Emitted::Engine { toolchain, blob: engine.blob },
-                None => Emitted::Inert("the engine was not run: it is another machine's".into()),
+                None => Emitted::Foreign(platform.release),
             })?;
             if let Some(model) = &job.triton {
                 let bytes = run.store.get(engine.blob).expect("the engine was just read or stored");
@@ -161,7 +157,7 @@ fn import(run: &Run, pieces: &[Digest]) -> Result<(Prepared, Profiles)> {
     let shapes = &run.job.shapes;
     let key = Key::Import { pieces, shapes: run.source.reads_shapes().then_some(shapes) };
     let mut step = graph_step(run, Stage::Import, &key, |warnings| {
-        Ok((run.source.to_model(shapes, warnings)?, vec![]))
+        Ok((run.source.to_model(shapes, warnings)?, Kept::default()))
     })?;
     let (graph, must_be_complete) = (step.output.graph, run.job.target.is_engine());
     let checked = run.cached(
@@ -180,13 +176,13 @@ fn import(run: &Run, pieces: &[Digest]) -> Result<(Prepared, Profiles)> {
     Ok((step.output, checked.output))
 }
 
-/// `rewrite` gives the nodes that it has kept in FLOAT32.
+/// `rewrite` gives what it has kept in FLOAT32.
 fn pass<'a>(
     run: &Run,
     stage: Stage,
     key: impl FnOnce(Digest) -> Key<'a>,
     graphs: &mut Graphs,
-    rewrite: impl FnOnce(&mut Model, &mut Vec<Warning>) -> Result<Vec<KeptNode>>,
+    rewrite: impl FnOnce(&mut Model, &mut Vec<Warning>) -> Result<Kept>,
 ) -> Result<()> {
     if run.job.skip.contains(&stage) {
         return Ok(());
@@ -206,14 +202,14 @@ fn graph_step(
     run: &Run,
     stage: Stage,
     key: &Key,
-    make: impl FnOnce(&mut Vec<Warning>) -> Result<(Model, Vec<KeptNode>)>,
+    make: impl FnOnce(&mut Vec<Warning>) -> Result<(Model, Kept)>,
 ) -> Result<Step<Prepared>> {
     let is_usable =
         |prepared: &Prepared| !run.is_wary.get() || graphs::load(&run.store, prepared.graph).is_some();
     run.cached(stage, key, is_usable, |warnings| {
-        let (model, kept_fp32) = make(warnings)?;
+        let (model, kept) = make(warnings)?;
         let (graph, blobs) = graphs::save(&run.store, &model)?;
         let (interface, mixed_loops) = (Interface::of(&model), passes::mixed_loops(&model));
-        Ok((Prepared { graph, interface, kept_fp32, mixed_loops }, blobs))
+        Ok((Prepared { graph, interface, kept, mixed_loops }, blobs))
     })
 }

@@ -100,6 +100,29 @@ fn a_loop_only_carries_fp32_among_halves_in_a_strongly_typed_network() {
 }
 
 #[test]
+fn tensors_beyond_fp16_get_an_engine_without_strong_typing_verified_unasked() {
+    let project = Project::with_stand_in("layers");
+    let write = |end: &str| {
+        let model = format!(
+            "input x: float32[4]; const big = float32[] {{1e6}}; const two = int64[1] {{2}}
+            a = Abs(x); b = Exp(a); loud = Mul(b, big); {end}; output y"
+        );
+        project.write("model.onnx", modelkiln::text_to_onnx(&model).unwrap());
+    };
+    let (weakly, caveat) = (format!("{BUILD} --fp16 --dla-core 0"), "that do not fit it: `loud`");
+    write("y = Neg(loud)");
+    project.kiln(&format!("{BUILD} --fp16")).exits(0);
+    std::fs::remove_file(project.path("model.engine")).unwrap();
+    // The stand-in runs no engine.
+    project.kiln(&format!("{weakly} --json")).exits(3).says(r#""stage": "verify""#);
+    assert!(!project.path("model.engine").exists());
+    project.kiln(&format!("{weakly} --skip verify")).exits(0).says(caveat);
+    project.kiln(&format!("{weakly} --skip verify --verify")).exits(2);
+    write("y, places = TopK(loud, two)");
+    project.kiln(&weakly).exits(0).says(caveat);
+}
+
+#[test]
 fn the_plain_flag_pins_nothing_and_needs_a_release_that_has_it() {
     let project = Project::with_stand_in("layers");
     project.kiln(&format!("{BUILD} --plain-fp16")).exits(0).says("even if that overflows");

@@ -94,6 +94,12 @@ LOOPS = {
         { s = Add(h, e) m = MatMul(s, matrix) next = Tanh(m) }>(a, field)""",
     "LSTM": "s = Reshape(a, steps) all, h, c = LSTM<hidden_size=16>(s, gates4, gates4) y = Add(h, c)",
 }
+# TensorRT 8 runs a loop with a condition in FP16, and all that it can fuse with it.
+FUSED = LOOPS["condition"].replace("y, turns", "fused, turns")
+WIDE = {
+    "output": f"{FUSED} y = Mul(fused, million)",
+    "before a convolution": f"{FUSED} w = Mul(fused, million) c = Conv(w, kernel) y = Div(c, million)",
+}
 
 # A build takes seconds however small the model is, so each has a group of forms.
 GROUPS = {
@@ -123,6 +129,7 @@ def constants(gain):
         **{f"gates{count}": noise(1, 16 * count, 16) / 8 for count in (1, 3, 4)},
         "low": np.float32(-0.3),
         "high": np.float32(0.7),
+        "million": np.float32(1e6),
         "two": np.float32(2),
         "scales": np.float32([1, 1, 2, 2]),
         "yes": np.True_,
@@ -153,11 +160,13 @@ def model_of(forms, gain):
     return model
 
 
-def errors_above(limit, forms, gain, flags, kiln, folder):
+def build(forms, gain, flags, kiln, folder):
+    onnx.save(model_of(forms, gain), folder / "model.onnx")
+    return convert(kiln, folder / "model.onnx", folder / "model.engine", *GPU_FLAGS, *flags)["error"]
+
+
+def errors_above(limit, kiln, folder):
     model, engine = folder / "model.onnx", folder / "model.engine"
-    onnx.save(model_of(forms, gain), model)
-    report = convert(kiln, model, engine, *GPU_FLAGS, *flags)
-    assert not report["error"], report["error"]
     inputs = {"x": np.random.default_rng(0).uniform(-1, 1, SHAPE).astype(np.float32)}
     actual, expected = run_engine(kiln, engine, inputs)[0], run_model(model, inputs)
     errors = {name: worst_error({name: actual[name]}, {name: right}) for name, right in expected.items()}
@@ -167,11 +176,23 @@ def errors_above(limit, forms, gain, flags, kiln, folder):
 @pytest.mark.gpu
 @pytest.mark.parametrize("group", GROUPS)
 def test_operators_in_fp16_agree_with_fp32(group, kiln, tmp_path):
-    assert errors_above(1e-2, *GROUPS[group], ["--fp16"], kiln, tmp_path) == {}
+    assert build(*GROUPS[group], ["--fp16"], kiln, tmp_path) is None
+    assert errors_above(1e-2, kiln, tmp_path) == {}
 
 
 @pytest.mark.gpu
 @pytest.mark.parametrize("form", LOOPS)
 @pytest.mark.parametrize(("precision", "limit"), [("fp32", MOST_RELATIVE_ERROR), ("fp16", 1e-2)])
 def test_a_loop_takes_the_right_turns(form, precision, limit, kiln, tmp_path):
-    assert errors_above(limit, {form: LOOPS[form]}, 2, [f"--precision={precision}"], kiln, tmp_path) == {}
+    assert build({form: LOOPS[form]}, 2, [f"--precision={precision}"], kiln, tmp_path) is None
+    assert errors_above(limit, kiln, tmp_path) == {}
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize("form", WIDE)
+def test_a_tensor_beyond_fp16_is_right_or_there_is_no_engine(form, kiln, tmp_path):
+    if error := build({form: WIDE[form]}, 2, ["--fp16"], kiln, tmp_path):
+        assert error["kind"] == "mismatch" and "do not fit" in error["message"], error
+        assert not (tmp_path / "model.engine").exists()
+    else:
+        assert errors_above(1e-2, kiln, tmp_path) == {}

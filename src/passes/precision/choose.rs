@@ -39,6 +39,8 @@ pub struct Plan {
     /// The inputs of loop bodies that are carried in 16 bits.
     pub states: FxHashSet<ValueId>,
     pub kept: Vec<KeptNode>,
+    /// The names of the FLOAT32 tensors that FLOAT16 would spoil, if anything is FLOAT16.
+    pub wide: Vec<String>,
 }
 
 /// Which of a node's operands is which.
@@ -106,6 +108,9 @@ pub fn plan(
         let halved: Vec<_> =
             states(node).into_iter().filter(|&state| chooser.can_carry(node, state)).collect();
         chooser.plan.states.extend(halved.iter().map(|state| state.current));
+    }
+    if half == DType::F16 && !chooser.plan.halved.is_empty() {
+        chooser.plan.wide = chooser.wide_tensors();
     }
     chooser.plan
 }
@@ -213,6 +218,13 @@ impl Chooser<'_> {
             && !self.marks.sizes.contains(&state.current)
             && node.graph("body").is_some_and(|body| is_halved(body.outputs[state.next].value))
             && node.input(state.initial).is_some_and(bears_it)
+    }
+
+    fn wide_tensors(&self) -> Vec<String> {
+        let is_wide =
+            |id: &ValueId| self.marks.large_integers.contains(id) || self.by_magnitude(*id).is_some();
+        let kept = self.model.graph.definitions().into_iter().filter(|id| !self.halved_values.contains(id));
+        kept.filter(is_wide).map(|id| self.names.get(id).into()).collect()
     }
 
     fn has_half_form(&self, node: &Node) -> bool {

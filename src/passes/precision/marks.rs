@@ -3,13 +3,15 @@
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::Extremes;
-use crate::analysis::{Analysis, SMALL};
+use crate::analysis::{Analysis, Range, SMALL};
 use crate::graph::{DType, Model, Node, Tensor, ValueId};
 use crate::operators::{Operand, signature, spelled_out_norms};
 
 /// A sixteenth of the greatest FLOAT16, since other inputs give other values than the samples.
 pub const NEAR_LIMIT: f64 = 4096.0;
 pub const GREATEST: f64 = 65504.0;
+/// FLOAT16 has every integer up to this one.
+const MOST_EXACT: i128 = 2048;
 /// Beyond 2^17, FLOAT32 values are at least 1/64 apart.
 const COARSE: f64 = 131_072.0;
 
@@ -29,6 +31,8 @@ pub struct Marks {
     pub centred: FxHashSet<ValueId>,
     /// Made of integers, such as positions, or of what the model itself has cast up.
     pub exact: FxHashSet<ValueId>,
+    /// Cast from integers that FLOAT16 may not tell apart.
+    pub large_integers: FxHashSet<ValueId>,
     /// Decides a size or an index.
     pub sizes: FxHashSet<ValueId>,
     /// May hold a huge constant, as an attention mask does.
@@ -74,6 +78,10 @@ impl Marks {
             "Cast" | "ConstantOfShape" | "Range" if variables().next().is_none() => true,
             _ => !is_layer && variables().next().is_some() && variables().all(|id| self.exact.contains(&id)),
         };
+        let is_large = |id| {
+            analysis.fact(id).is_integer()
+                && !Range::new(-MOST_EXACT, MOST_EXACT).covers(analysis.fact(id).range)
+        };
         let passes_on = moves(node) || matches!(node.kind(), "Add" | "Cast" | "Mul" | "Neg" | "Sub" | "Sum");
         let inherits = |set: &FxHashSet<ValueId>| passes_on && floats().any(|id| set.contains(&id));
         let is_huge = inherits(&self.huge) || node.tensor("value").is_some_and(is_huge);
@@ -86,6 +94,7 @@ impl Marks {
         let is_quantized = node.kind() == "DequantizeLinear" || floats().any(|id| region.contains(&id));
         for (holds, set) in [
             (is_exact, &mut self.exact),
+            (node.kind() == "Cast" && node.operands().any(is_large), &mut self.large_integers),
             (is_huge, &mut self.huge),
             (is_infinite, &mut self.infinite),
             (is_quantized, &mut self.quantized),

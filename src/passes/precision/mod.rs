@@ -53,6 +53,16 @@ pub struct KeptNode {
     pub reason: String,
 }
 
+/// What has stayed in FLOAT32.
+#[derive(Clone, Default, Serialize, Deserialize)]
+pub struct Kept {
+    pub nodes: Vec<KeptNode>,
+    /// The tensors outside the range of FLOAT16, in a model that has any FLOAT16.
+    pub wide_tensors: Vec<String>,
+    /// The model ran on the CPU, and mere rounding cannot reorder its outputs.
+    pub is_comparable: bool,
+}
+
 /// The options that the pass reads.
 #[derive(Clone, Debug, Serialize)]
 pub struct Halving {
@@ -78,9 +88,9 @@ pub fn halve(
     options: &Halving,
     samples: impl FnOnce(&Model) -> Result<Vec<Sample>>,
     warnings: &mut Vec<Warning>,
-) -> Result<Vec<KeptNode>> {
+) -> Result<Kept> {
     let half = match options.precision {
-        Precision::Fp32 => return Ok(vec![]),
+        Precision::Fp32 => return Ok(Kept::default()),
         Precision::Fp16 => DType::F16,
         Precision::Bf16 => opset22::upgrade(model).map(|()| DType::BF16)?,
     };
@@ -104,18 +114,19 @@ pub fn halve(
         halved
     };
     let (none, mut sensitive) = Default::default();
-    if let Some(right) = first_outputs.filter(|_| sensitivity::is_measurable(model)) {
+    let right = first_outputs.filter(|_| sensitivity::is_measurable(model));
+    if let Some(right) = &right {
         let plan = planned(&none, &none);
         let candidates: Vec<_> =
             model.graph.definitions().into_iter().filter(|id| plan.halved.contains(id)).collect();
         let without = |kept: &_| halved(&planned(kept, &none));
-        sensitive = sensitivity::too_sensitive(&candidates, without, (&samples[0], &right), half);
+        sensitive = sensitivity::too_sensitive(&candidates, without, (&samples[0], right), half);
     }
     // This comes last, since the search above halves single nodes on purpose.
     let lone = choose::lone(model, &analysis, &planned(&sensitive, &none));
     let plan = planned(&sensitive, &lone);
     *model = halved(&plan);
-    Ok(plan.kept)
+    Ok(Kept { nodes: plan.kept, wide_tensors: plan.wide, is_comparable: right.is_some() })
 }
 
 /// Also gives the outputs for the first sample.

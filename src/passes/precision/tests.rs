@@ -11,6 +11,7 @@ const HEAD: &str = "input x: float32[4, 8]; const w = float32[8, 8] {0.5, -0.25,
 struct Halved {
     model: Model,
     kept: Vec<KeptNode>,
+    wide_tensors: Vec<String>,
     warnings: Vec<Warning>,
     error: f64,
 }
@@ -25,14 +26,15 @@ fn halved_for(target: &Abilities, precision: Precision, keep: &[&str], nodes: &s
     let sample = data::seeded(&data::slots(&model, &profiles, 0).unwrap(), Point::Opt).unwrap();
     let options = Halving { precision, keep: keep.iter().map(|&pattern| pattern.into()).collect() };
     let samples = |_: &Model| Ok(vec![sample.clone()]);
-    let kept = halve(&mut model, &profiles.envelope(), target, &options, samples, &mut warnings).unwrap();
+    let Kept { nodes: kept, wide_tensors, .. } =
+        halve(&mut model, &profiles.envelope(), target, &options, samples, &mut warnings).unwrap();
     let result = |model| {
         eval::run(model, &sample, &mut |_, _| {}).map_or(vec![], |y| y[0].floats().unwrap().collect())
     };
     let (actual, right): (Vec<_>, Vec<_>) = (result(&model), result(&original));
     let norm = |values: &mut dyn Iterator<Item = f64>| values.map(|value| value * value).sum::<f64>().sqrt();
     let error = norm(&mut actual.iter().zip(&right).map(|(a, b)| a - b)) / norm(&mut right.iter().copied());
-    Halved { model, kept, warnings, error }
+    Halved { model, kept, wide_tensors, warnings, error }
 }
 
 /// The operators and the kept nodes of a model whose result survives FP16.
@@ -164,6 +166,25 @@ fn a_quantized_layer_gets_no_cast_inside() {
 }
 
 #[test]
+fn tensors_beyond_fp16_are_named_if_the_model_has_any_fp16() {
+    let wide = |precision, nodes: &str| {
+        halved(precision, &[], &format!("const k = float32[] {{3000}}; {nodes}")).wide_tensors.join(" ")
+    };
+    let loud = "m = MatMul(x, w); a = Mul(m, k); y = Mul(a, a)";
+    assert_eq!(wide(Precision::Fp16, loud), "a y");
+    assert_eq!(wide(Precision::Bf16, loud), "");
+    let counted = |step| {
+        format!(
+            "const step = int64[] {{{step}}}; m = MatMul(x, w); i = ArgMax(m) axis=1; j = Mul(i, step)
+            f = Cast(j) to=1; y = Sin(f)"
+        )
+    };
+    assert_eq!([100, 400].map(|step| wide(Precision::Fp16, &counted(step))), ["", "f"]);
+    assert_eq!(wide(Precision::Fp16, "y = MatMul(x, w)"), "");
+    assert_eq!(wide(Precision::Fp16, "a = Mul(x, k); y = Mul(a, a)"), "");
+}
+
+#[test]
 fn subgraphs_keep_their_borders() {
     let nodes = "input flag: bool[]; a = MatMul(x, w)
         y = If(flag) else_branch={ output a } then_branch={ b = MatMul(a, w); output b }";
@@ -240,7 +261,7 @@ fn results_that_share_a_name_go_by_the_names_that_a_file_gives_them() {
     let options = Halving { precision: Precision::Fp16, keep: vec!["a_1".into()] };
     let kept = halve(&mut model, &Envelope::default(), &with_int64(), &options, |_| Ok(vec![]), &mut vec![])
         .unwrap();
-    assert_eq!((kept[0].node.as_str(), kept[0].reason.as_str()), ("a_1", "--keep-fp32"));
+    assert_eq!((kept.nodes[0].node.as_str(), kept.nodes[0].reason.as_str()), ("a_1", "--keep-fp32"));
 }
 
 #[test]

@@ -1,10 +1,10 @@
 //! `--verify`: holds the prepared graph and the engine against the imported graph, run on the CPU.
 
 mod blame;
-
 mod session;
 #[cfg(test)]
 mod tests;
+mod wide_tensors;
 
 use std::collections::BTreeMap;
 
@@ -20,9 +20,10 @@ use crate::diagnostic::{Error, Result, Warning, name_list};
 use crate::eval::Distance;
 use crate::profile::Profiles;
 use crate::store::Digest;
-use crate::targets::tensorrt::{Inference, Toolchain};
+use crate::targets::tensorrt::{Inference, Release, Toolchain};
 use crate::worker::{Activity, Channel};
 use session::{EngineRun, Session};
+use wide_tensors::Risk;
 
 const TIMED_RUNS: u32 = 100;
 
@@ -78,17 +79,39 @@ pub enum Emitted<'a> {
         toolchain: &'a Toolchain,
         blob: Digest,
     },
+    /// An engine that another machine has built.
+    Foreign(Release),
     /// Something that does not run here, and why.
     Inert(String),
 }
 
 /// `graphs` has the output of each graph stage, from `import` on.
-pub fn verify(
+pub fn as_needed(
+    run: &Run,
+    graphs: &[(Stage, Prepared)],
+    profiles: &Profiles,
+    emitted: Emitted,
+) -> Result<()> {
+    let risk = Risk::of(run.job, &graphs[graphs.len() - 1].1.kept, &emitted);
+    match (&run.job.verify, risk) {
+        (Some(tolerances), _) => verify(run, graphs, profiles, tolerances, emitted, risk),
+        (None, Some(risk)) if risk.can_be_checked && !run.job.skip.contains(&Stage::Verify) => {
+            verify(run, graphs, profiles, &Tolerances::default(), emitted, Some(risk))
+        }
+        (None, _) => {
+            risk.inspect(|risk| Channel::event(&Event::Warning(risk.warning())));
+            Ok(())
+        }
+    }
+}
+
+fn verify(
     run: &Run,
     graphs: &[(Stage, Prepared)],
     profiles: &Profiles,
     tolerances: &Tolerances,
     emitted: Emitted,
+    risk: Option<Risk>,
 ) -> Result<()> {
     let (job, (_, prepared)) = (run.job, &graphs[graphs.len() - 1]);
     let outputs = || prepared.interface.outputs.iter().map(|port| &port.name);
@@ -100,6 +123,7 @@ pub fn verify(
     let (engine, not_run) = match emitted {
         Emitted::Graph => (None, None),
         Emitted::Inert(why) => (None, Some(why)),
+        Emitted::Foreign(_) => (None, Some("the engine was not run: it is another machine's".into())),
         Emitted::Engine { toolchain, blob } => match toolchain.gpu_to_run_on() {
             Ok(gpu) => (Some((toolchain, blob, gpu)), None),
             Err(unfit) => (None, Some(format!("the engine was not run: {}", unfit.message))),
@@ -127,6 +151,10 @@ pub fn verify(
             session.check(&case)
         });
         Channel::event(&Event::Verified(session.found.clone()));
+        let outcome = outcome.map_err(|error| match risk {
+            Some(risk) if session.has_faulted_engine() => risk.explain(error),
+            _ => error,
+        });
         outcome.and(session.conclude()).map(|found| (found, vec![]))
     };
     let mut step = run.cached(Stage::Verify, &key, |_| true, compare)?;

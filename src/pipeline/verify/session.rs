@@ -65,6 +65,10 @@ impl<'a> Session<'a> {
         Ok(())
     }
 
+    pub fn has_faulted_engine(&self) -> bool {
+        self.found.comparisons.iter().any(|found| !found.passed && found.subject == Form::Engine.name())
+    }
+
     pub fn conclude(self) -> Result<Verification> {
         if self.found.comparisons.is_empty() {
             return Err(Error::refused("--verify could compare nothing")
