@@ -23,6 +23,20 @@ fn a_real_fp16_engine_is_built_and_what_was_not_run_is_said() {
 }
 
 #[test]
+fn a_real_engine_has_a_recurrent_layer_in_fp32_behind_halved_ones() {
+    let project = with_rtx(
+        "input x: float32[7, 3, 8]; const w = float32[8, 8] {0.5, -0.25, 1}
+        const gates = float32[1, 32, 8] {0.25, -0.5, 0.125}
+        a = MatMul(x, w); b = Relu(a); c = Transpose(b) perm=[1, 0, 2]
+        y = LSTM(c, gates, gates) hidden_size=8; output y",
+    );
+    let report = project.convert(&format!("{RTX} --bf16"));
+    let kept: Vec<_> = report["kept_fp32"].as_array().unwrap().iter().map(|kept| &kept["node"]).collect();
+    assert_eq!(kept, ["b", "y"]);
+    project.convert(&format!("{RTX} --bf16 --keep-fp32 c"));
+}
+
+#[test]
 fn a_difference_leaves_no_artifact() {
     let project = Project::of(DENSE);
     let convert =

@@ -2,11 +2,10 @@
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::marks::{GREATEST, Marks, NEAR_LIMIT, is_layer, moves};
+use super::marks::{GREATEST, Marks, NEAR_LIMIT, moves};
 use super::{Extremes, KeptNode, Measured, masks};
-use crate::analysis::{Analysis, Dim, SMALL};
-use crate::diagnostic::Warning;
-use crate::graph::{DType, Graph, Model, Names, Node, ValueId};
+use crate::analysis::{Analysis, Dim};
+use crate::graph::{DType, Model, Names, Node, ValueId};
 use crate::operators::{Operand, State, signature, states};
 use crate::passes::Abilities;
 
@@ -113,54 +112,6 @@ pub fn plan(
         chooser.plan.wide = chooser.wide_tensors();
     }
     chooser.plan
-}
-
-/// Light nodes that are halved among FLOAT32 ones, where the Casts would cost more than 16 bits save.
-pub fn lone(model: &Model, analysis: &Analysis, plan: &Plan) -> FxHashSet<ValueId> {
-    let (producers, consumers) = (model.graph.producers(), model.graph.consumers());
-    let is_halved = |node: &Node| node.results().any(|id| plan.halved.contains(&id));
-    let is_weight = |id| model.values.constant(id).is_some_and(|tensor| tensor.len() > SMALL);
-    let is_lone = |node: &&Node| {
-        let before = node.operands().filter_map(|id| producers.get(&id));
-        let after = node.results().filter_map(|id| consumers.get(&id)).flatten();
-        let mut neighbours = before.chain(after).peekable();
-        neighbours.peek().is_some() && !neighbours.any(|neighbour| is_halved(neighbour))
-    };
-    let is_light = |node: &&Node| !is_layer(node, analysis) && !node.operands().any(is_weight);
-    let halved = model.graph.all_nodes().into_iter().filter(|node| is_halved(node));
-    halved.filter(is_light).filter(is_lone).flat_map(Node::results).collect()
-}
-
-/// The results of the nodes that the patterns name, and of those in their subgraphs.
-/// A result also goes by the name that a file gives it.
-pub fn named<'a>(model: &'a Model, patterns: &[String], warnings: &mut Vec<Warning>) -> FxHashSet<ValueId> {
-    let (nodes, names, mut named) = (model.graph.all_nodes(), Names::of(model), FxHashSet::default());
-    for pattern in patterns {
-        let is_named = |node: &&&Node| {
-            let results = node.results().flat_map(|id| [&model.values[id].name, names.get(id)]);
-            [&node.name, node.op.as_str()].into_iter().chain(results).any(|name| matches(pattern, name))
-        };
-        let within = |node: &&'a Node| node.results().chain(node.subgraphs().flat_map(Graph::definitions));
-        let results: Vec<_> = nodes.iter().filter(is_named).flat_map(within).collect();
-        let hint = "it takes a node, a tensor or an operator of the prepared model, with * for any text";
-        warnings.extend(
-            results
-                .is_empty()
-                .then(|| Warning::new(format!("--keep-fp32 `{pattern}` matches nothing")).hint(hint)),
-        );
-        named.extend(results);
-    }
-    named
-}
-
-/// Only `*` is special, since names are full of brackets and dots.
-fn matches(pattern: &str, name: &str) -> bool {
-    let literal: Vec<_> =
-        pattern.split('*').filter(|part| !part.is_empty()).map(glob::Pattern::escape).collect();
-    let [before, after] = [pattern.starts_with('*'), pattern.ends_with('*') && !literal.is_empty()]
-        .map(|is_open| if is_open { "*" } else { "" });
-    glob::Pattern::new(&format!("{before}{}{after}", literal.join("*")))
-        .is_ok_and(|pattern| pattern.matches(name))
 }
 
 impl Chooser<'_> {

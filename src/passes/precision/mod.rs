@@ -6,7 +6,9 @@ mod choose;
 mod marks;
 mod masks;
 mod mixed_loops;
+mod neighbours;
 mod opset22;
+mod patterns;
 mod retype;
 mod sensitivity;
 #[cfg(test)]
@@ -97,11 +99,12 @@ pub fn halve(
     let samples = samples(model)?;
     let (measured, first_outputs) = measure(model, &samples, options.precision, warnings);
     let analysis = Analysis::of(model, envelope);
-    let asked_for = choose::named(model, &options.keep, warnings);
-    let planned = |sensitive: &FxHashSet<ValueId>, lone: &FxHashSet<ValueId>| {
+    let asked_for = patterns::named(model, &options.keep, warnings);
+    let planned = |[sensitive, feeding, lone]: [&FxHashSet<ValueId>; 3]| {
         let given = [
             (&asked_for, "--keep-fp32"),
             (sensitive, "rounding there moves the outputs too far"),
+            (feeding, "it feeds a recurrent layer in FP32"),
             (lone, "it would stand alone between Casts"),
         ];
         choose::plan(model, &analysis, target, half, &measured, &given)
@@ -116,15 +119,16 @@ pub fn halve(
     let (none, mut sensitive) = Default::default();
     let right = first_outputs.filter(|_| sensitivity::is_measurable(model));
     if let Some(right) = &right {
-        let plan = planned(&none, &none);
+        let plan = planned([&none; 3]);
         let candidates: Vec<_> =
             model.graph.definitions().into_iter().filter(|id| plan.halved.contains(id)).collect();
-        let without = |kept: &_| halved(&planned(kept, &none));
+        let without = |kept: &_| halved(&planned([kept, &none, &none]));
         sensitive = sensitivity::too_sensitive(&candidates, without, (&samples[0], right), half);
     }
+    let feeding = neighbours::feeding_recurrence(model, &planned([&sensitive, &none, &none]));
     // This comes last, since the search above halves single nodes on purpose.
-    let lone = choose::lone(model, &analysis, &planned(&sensitive, &none));
-    let plan = planned(&sensitive, &lone);
+    let lone = neighbours::lone(model, &analysis, &planned([&sensitive, &feeding, &none]));
+    let plan = planned([&sensitive, &feeding, &lone]);
     *model = halved(&plan);
     Ok(Kept { nodes: plan.kept, wide_tensors: plan.wide, is_comparable: right.is_some() })
 }

@@ -237,7 +237,8 @@ fn a_recurrent_layer_in_fp32_is_a_mixed_loop_if_its_last_state_is_used() {
     let mixed = |keep: &[&str], used: &str| {
         let nodes = format!(
             "const steps = int64[3] {{4, 1, 8}}; const gates = float32[1, 8, 8] {{0.25, -0.5, 0.125}}
-            m = MatMul(x, w); s = Reshape(m, steps); all, last = RNN(s, gates, gates) hidden_size=8; y = Neg({used})"
+            m = MatMul(x, w); t = Tanh(m); s = Reshape(t, steps)
+            all, last = RNN(s, gates, gates) hidden_size=8; y = Neg({used})"
         );
         mixed_loops(&halved(Precision::Fp16, keep, &nodes).model).len()
     };
