@@ -18,7 +18,7 @@ pub use fold::{fold, remove_dead};
 pub use legalize::{Int64, Narrowing, legalize, survey};
 pub use legalize::{Int64Survey, Int64Tensor};
 pub use lower::{lower, spell_out_branches, with_plain_operators};
-pub use precision::{Halving, Kept, KeptNode, Precision, halve, mixed_loops};
+pub use precision::{Halving, Kept, KeptNode, Mixture, Precision, halve};
 
 use crate::graph::{Model, verify};
 

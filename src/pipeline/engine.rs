@@ -41,7 +41,7 @@ pub fn emit(
 ) -> Result<(Staged, Engine)> {
     Channel::enter(Stage::Emit.name(), Activity::Computing);
     // Ahead of the lookup, since a cache may hold such an engine.
-    platform.release.require_safe_loops(&prepared.mixed_loops, &run.job.builder)?;
+    platform.release.require_safe_loops(&prepared.mixture.loops, &run.job.builder)?;
     let emitter = Emitter { run, graph: prepared.graph, profiles, platform };
     let fallbacks = if run.job.retry_cheaper { run.job.builder.cheaper(platform.release) } else { vec![] };
     if run.job.retry_cheaper && fallbacks.is_empty() {

@@ -19,7 +19,7 @@ use crate::analysis::check_profiles;
 use crate::data::Dataset;
 use crate::diagnostic::{Result, Warning};
 use crate::graph::Model;
-use crate::passes::{self, Abilities, Halving, Kept, Narrowing, Precision};
+use crate::passes::{self, Abilities, Halving, Kept, Mixture, Narrowing, Precision};
 use crate::profile::{self, Profiles};
 use crate::store::{Digest, Store};
 use crate::worker::{Activity, Channel};
@@ -30,8 +30,8 @@ pub struct Prepared {
     pub graph: Digest,
     pub interface: Interface,
     pub kept: Kept,
-    /// Kept here so that `emit` can refuse them without loading the graph.
-    pub mixed_loops: Vec<String>,
+    /// Kept here so that a cached build is judged without loading the graph.
+    pub mixture: Mixture,
 }
 
 /// The output of each graph stage so far.
@@ -209,7 +209,7 @@ fn graph_step(
     run.cached(stage, key, is_usable, |warnings| {
         let (model, kept) = make(warnings)?;
         let (graph, blobs) = graphs::save(&run.store, &model)?;
-        let (interface, mixed_loops) = (Interface::of(&model), passes::mixed_loops(&model));
-        Ok((Prepared { graph, interface, kept, mixed_loops }, blobs))
+        let (interface, mixture) = (Interface::of(&model), Mixture::of(&model));
+        Ok((Prepared { graph, interface, kept, mixture }, blobs))
     })
 }

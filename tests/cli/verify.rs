@@ -132,8 +132,27 @@ fn tensors_beyond_fp16_get_an_engine_without_strong_typing_verified_unasked() {
     assert!(!project.path("model.engine").exists());
     project.kiln(&format!("{weakly} --skip verify")).exits(0).says(caveat);
     project.kiln(&format!("{weakly} --skip verify --verify")).exits(2);
+    // Another machine's engine is not run, so --verify cannot clear it.
+    project.write("builder.json", project.kiln("doctor --json").exits(0).stdout);
+    project.kiln(&format!("{weakly} --platform builder.json --verify")).exits(0).says(caveat);
     write("y, places = TopK(loud, two)");
     project.kiln(&weakly).exits(0).says(caveat);
+}
+
+#[test]
+fn a_model_that_comes_with_both_types_gets_a_warning_without_strong_typing() {
+    let project = Project::with_stand_in("layers");
+    let is_warned = |nodes: &str, options: &str| {
+        let model = format!("input x: float32[4]; h = Cast(x) to=10; a = Exp(h); {nodes}; output y");
+        project.write("model.onnx", modelkiln::text_to_onnx(&model).unwrap());
+        let report = project.convert(&format!("-o model.engine {options}"));
+        report["warnings"].to_string().contains("may round the FP32 tensors")
+    };
+    let mixed = "b = Cast(a) to=1; y = Exp(b)";
+    assert!(is_warned(mixed, "--dla-core 0"));
+    assert!(is_warned(mixed, "--dla-core 0"), "from the cache too");
+    assert!(!is_warned(mixed, ""));
+    assert!(!is_warned("y = Cast(a) to=1", "--dla-core 0"));
 }
 
 #[test]

@@ -5,7 +5,7 @@
 mod choose;
 mod marks;
 mod masks;
-mod mixed_loops;
+mod mixture;
 mod neighbours;
 mod opset22;
 mod patterns;
@@ -19,7 +19,7 @@ use std::fmt;
 use rustc_hash::{FxHashMap, FxHashSet};
 use serde::{Deserialize, Serialize};
 
-pub use mixed_loops::mixed_loops;
+pub use mixture::Mixture;
 
 use super::{Abilities, remove_dead, verify_after, with_plain_operators};
 use crate::analysis::Analysis;

@@ -209,7 +209,7 @@ fn a_loop_carries_in_16_bits_what_its_body_has_halved() {
     let Halved { model, error, .. } = halved(Precision::Fp16, &[], &nodes);
     let operators = join(model.graph.all_nodes().iter().map(|node| &node.op), " ");
     assert_eq!(operators, "Cast MatMul Loop MatMul Tanh MatMul Cast");
-    assert!(error < 5e-3 && mixed_loops(&model).is_empty(), "{error}");
+    assert!(error < 5e-3 && Mixture::of(&model).loops.is_empty(), "{error}");
 }
 
 #[test]
@@ -221,8 +221,18 @@ fn a_state_that_needs_fp32_at_any_turn_keeps_it() {
         let nodes = looping(&format!("other = MatMul(x, w); {}", start.replace("(x,", "(other,")), body);
         let Halved { model, error, .. } = halved(Precision::Fp16, &[], &nodes);
         assert!(error < 5e-3, "{body}: {error}");
-        assert_eq!(mixed_loops(&model), ["last"], "{body}");
+        assert_eq!(Mixture::of(&model).loops, ["last"], "{body}");
     }
+}
+
+#[test]
+fn a_mixture_is_found_wherever_its_16_bits_start() {
+    let is_mixed = |start: &str| {
+        let text = format!("input x: float32[2]; {start}; f = Cast(h) to=1; y = Add(f, x); output y");
+        Mixture::of(&parse(&text).unwrap()).computes_in_fp32
+    };
+    let starts = ["input h: float16[2]", "const h = float16[2] {1, 2}", "h = Cast(x) to=10", "h = Neg(x)"];
+    assert_eq!(starts.map(is_mixed), [true, true, true, false]);
 }
 
 #[test]
@@ -240,7 +250,7 @@ fn a_recurrent_layer_in_fp32_is_a_mixed_loop_if_its_last_state_is_used() {
             m = MatMul(x, w); t = Tanh(m); s = Reshape(t, steps)
             all, last = RNN(s, gates, gates) hidden_size=8; y = Neg({used})"
         );
-        mixed_loops(&halved(Precision::Fp16, keep, &nodes).model).len()
+        Mixture::of(&halved(Precision::Fp16, keep, &nodes).model).loops.len()
     };
     assert_eq!([mixed(&["RNN"], "last"), mixed(&["RNN"], "all"), mixed(&[], "last")], [1, 0, 0]);
 }

@@ -92,17 +92,15 @@ pub fn as_needed(
     profiles: &Profiles,
     emitted: Emitted,
 ) -> Result<()> {
-    let risk = Risk::of(run.job, &graphs[graphs.len() - 1].1.kept, &emitted);
-    match (&run.job.verify, risk) {
-        (Some(tolerances), _) => verify(run, graphs, profiles, tolerances, emitted, risk),
-        (None, Some(risk)) if risk.can_be_checked && !run.job.skip.contains(&Stage::Verify) => {
-            verify(run, graphs, profiles, &Tolerances::default(), emitted, Some(risk))
-        }
-        (None, _) => {
-            risk.inspect(|risk| Channel::event(&Event::Warning(risk.warning())));
-            Ok(())
-        }
+    let risk = Risk::of(run.job, graphs, &emitted);
+    let is_due = risk.is_some_and(|risk| risk.can_be_checked) && !run.job.skip.contains(&Stage::Verify);
+    let unasked = is_due.then(Tolerances::default);
+    let tolerances = run.job.verify.as_ref().or(unasked.as_ref());
+    let runs_engine = tolerances.is_some() && matches!(emitted, Emitted::Engine { .. });
+    if let Some(risk) = risk.filter(|_| !runs_engine) {
+        Channel::event(&Event::Warning(risk.warning()));
     }
+    tolerances.map_or(Ok(()), |tolerances| verify(run, graphs, profiles, tolerances, emitted, risk))
 }
 
 fn verify(

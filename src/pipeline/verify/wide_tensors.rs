@@ -3,39 +3,44 @@
 
 use super::Emitted;
 use crate::diagnostic::{Error, Warning, name_list};
-use crate::passes::Kept;
-use crate::pipeline::Job;
+use crate::pipeline::stages::Prepared;
+use crate::pipeline::{Job, Stage};
 
 /// An engine that may round tensors to FP16 which do not fit it.
 #[derive(Clone, Copy)]
 pub struct Risk<'a> {
+    /// Empty if the model came with both types, and none of its tensors is known not to fit.
     tensors: &'a [String],
     pub can_be_checked: bool,
 }
 
 impl<'a> Risk<'a> {
-    pub fn of(job: &Job, kept: &'a Kept, emitted: &Emitted) -> Option<Self> {
+    pub fn of(job: &Job, graphs: &'a [(Stage, Prepared)], emitted: &Emitted) -> Option<Self> {
         let (release, runs_here) = match emitted {
             Emitted::Engine { toolchain, .. } => (toolchain.release, true),
             Emitted::Foreign(release) => (*release, false),
             Emitted::Graph | Emitted::Inert(_) => return None,
         };
-        let risk = Self { tensors: &kept.wide_tensors, can_be_checked: runs_here && kept.is_comparable };
-        (!risk.tensors.is_empty() && !release.is_strongly_typed(&job.builder)).then_some(risk)
+        let (came_mixed, kept) = (graphs[0].1.mixture.computes_in_fp32, &graphs[graphs.len() - 1].1.kept);
+        let tensors = &kept.wide_tensors;
+        let is_at_risk = (came_mixed || !tensors.is_empty()) && !release.is_strongly_typed(&job.builder);
+        let can_be_checked = runs_here && kept.is_comparable && !tensors.is_empty();
+        is_at_risk.then_some(Self { tensors, can_be_checked })
     }
 
     pub fn warning(self) -> Warning {
-        Warning::new(self.cause()).hint("check the engine with --verify, or use --precision fp32")
+        Warning::new(self.cause()).hint("check the engine with --verify, or build it all in FP32")
     }
 
     pub fn explain(self, difference: Error) -> Error {
-        difference.details([self.cause()]).hint("use --precision fp32, or rescale those tensors in the model")
+        difference.details([self.cause()]).hint("build it all in FP32, or rescale those tensors in the model")
     }
 
     fn cause(self) -> String {
-        format!(
-            "without strong typing, TensorRT may round tensors to FP16 that do not fit it: {}",
-            name_list(self.tensors)
-        )
+        let tensors = match self.tensors {
+            [] => "the FP32 tensors of a model that also has FP16".into(),
+            names => format!("tensors to FP16 that do not fit it: {}", name_list(names)),
+        };
+        format!("without strong typing, TensorRT may round {tensors}")
     }
 }
