@@ -4,6 +4,7 @@ use std::io;
 use std::os::unix::process::CommandExt;
 use std::path::Path;
 use std::process::{Child, Command, Stdio};
+use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::{Duration, Instant, SystemTime};
 
 use rustix::process::{Pid, Signal, WaitId, WaitIdOptions, kill_process, kill_process_group, waitid};
@@ -29,8 +30,7 @@ pub enum End {
 
 impl Process {
     pub fn spawn(program: &Path) -> io::Result<Self> {
-        let now = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default();
-        let family = format!("{}-{}", std::process::id(), now.as_nanos());
+        let family = new_family();
         let mut command = Command::new(program);
         command.arg0("kiln").arg(WORKER_ARGUMENT).env(FAMILY_VARIABLE, &family).process_group(0);
         let child = command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn()?;
@@ -57,6 +57,14 @@ impl Drop for Process {
             std::thread::sleep(Duration::from_millis(1));
         }
     }
+}
+
+/// The time tells apart processes that get the same number. It cannot tell apart threads, which
+/// do read the same nanosecond, so the workers are counted too.
+fn new_family() -> String {
+    static WORKERS: AtomicU64 = AtomicU64::new(0);
+    let now = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default();
+    format!("{}-{}-{}", std::process::id(), now.as_nanos(), WORKERS.fetch_add(1, Ordering::Relaxed))
 }
 
 /// Kills a process group, and every process of the family that has left it.

@@ -4,7 +4,8 @@ use std::process::Command;
 
 use serde_json::{Value, json};
 
-use crate::support::{DENSE, Project, fixture, tool};
+use crate::stand_in::compile;
+use crate::support::{DENSE, Project, fixture, lasting_folder, tool};
 
 const TWO: &str = "[defaults]\nopt-level = 2\n\n[model.a]\nsource = '../model.onnx'\noutput = 'out/a.engine'\n\n\
                    [model.b]\nsource = 'b.onnx'\noutput = 'out/b.engine'\nopt-level = 1\n";
@@ -63,6 +64,15 @@ fn builds_on_one_gpu_take_turns_across_processes() {
     let journal = project.text("journal");
     let events: Vec<_> = journal.lines().filter_map(|line| line.split(' ').next()).collect();
     assert_eq!(events, ["build", "built"].repeat(3));
+}
+
+#[test]
+fn of_two_builds_that_start_at_the_same_instant_neither_ends_the_other() {
+    let stopped_clock = lasting_folder("stand-in").join("clock.so");
+    compile("stand_in/clock.c", &stopped_clock, &[]);
+    let mut project = project("slow", TWO);
+    project.set("LD_PRELOAD", stopped_clock).kiln(&format!("{BUILD} -j2")).exits(0);
+    assert_eq!(project.events("built").len(), 2);
 }
 
 #[test]
