@@ -32,14 +32,7 @@ impl Server {
         let mut command = Command::new(tool("rclone")?);
         std::fs::create_dir_all(project.path("remote/bucket")).unwrap();
         let port = listen().local_addr().unwrap().port();
-        command.args([
-            "serve",
-            protocol,
-            "remote",
-            "--config=",
-            "--dir-cache-time=0",
-            &format!("--addr=127.0.0.1:{port}"),
-        ]);
+        command.args(["serve", protocol, "remote", "--config=", &format!("--addr=127.0.0.1:{port}")]);
         match protocol {
             "s3" => command.arg(format!("--auth-key={KEY},{SECRET}")),
             _ => command.args(["--user", KEY, "--pass", SECRET]),
