@@ -36,6 +36,8 @@ pub struct Abilities {
     pub has_iteration_number: bool,
     pub has_opsets_above_17: bool,
     pub has_scatter_reductions: bool,
+    /// A Shape may have a `start` and an `end`.
+    pub has_partial_shapes: bool,
     /// The user has loaded plugins, which may stand in for any missing operator.
     pub has_plugins: bool,
     /// Booleans can be gathered, sliced, reshaped and so on.
@@ -67,6 +69,7 @@ impl Abilities {
             has_iteration_number: true,
             has_opsets_above_17: true,
             has_scatter_reductions: true,
+            has_partial_shapes: true,
             has_plugins: false,
             moves_booleans: true,
             mixes_dynamic_axes: true,

@@ -5,6 +5,19 @@ use crate::analysis::{Builder, SMALL};
 use crate::graph::{Attribute, DType, Node};
 use crate::passes::Abilities;
 
+/// TensorRT 8 gives the whole shape, whatever `start` and `end` say. A Slice clamps them as Shape does.
+pub fn partial_shape(b: &Builder, node: &Node, target: &Abilities) -> Option<Lowered> {
+    let (start, end) = (node.int("start"), node.int("end"));
+    if node.kind() != "Shape" || target.has_partial_shapes || start.or(end).is_none() {
+        return None;
+    }
+    let x = node.input(0)?;
+    // The limit of INT32 would fail on 8.5, and no tensor has this many axes.
+    let rank = b.rank(x).unwrap_or(SMALL as i64);
+    let [start, end] = [start.unwrap_or(0), end.unwrap_or(rank)].map(|axis| axis.clamp(-rank, rank));
+    Some(b.slice(b.op("Shape", [x]), 0, start..end).into())
+}
+
 /// TensorRT defaults to the lower triangle, and clears the other by multiplying it with zero,
 /// which turns the infinities of an attention mask into NaN.
 pub fn trilu(b: &Builder, node: &Node, target: &Abilities) -> Option<Lowered> {

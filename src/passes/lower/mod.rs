@@ -35,6 +35,7 @@ const RULES: &[Rule] = &[
     loops::condition_as_constant,
     loops::carry_iteration_number,
     booleans::move_as_integers,
+    misread::partial_shape,
     misread::trilu,
     misread::reduction_over_no_axes,
     misread::slice_without_axes,

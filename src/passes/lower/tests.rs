@@ -149,6 +149,18 @@ fn a_branch_ends_in_its_outputs_and_has_no_name_that_starts_with_another() {
 }
 
 #[test]
+fn part_of_a_shape_is_a_slice_of_the_whole_for_tensorrt_8() {
+    let text = "input x: float32[n, s, 6]; y = Shape(x) start=-2 end=9; output y";
+    assert_eq!(
+        lines(&print(&lowered(text, &without_int64()).unwrap())),
+        "input x: float32[n, s, 6]; const y/constant = int64[1] {-2}; const y/constant_1 = int64[1] {3}; \
+         const y/constant_2 = int64[1] {0}; y/Shape = Shape(x); \
+         y = Slice(y/Shape, y/constant, y/constant_1, y/constant_2); output y: int64[2]"
+    );
+    assert!(print(&lowered(text, &with_int64()).unwrap()).contains("y = Shape(x) end=9 start=-2"));
+}
+
+#[test]
 fn trilu_selects_and_defaults_to_the_upper_triangle() {
     let graph = graph(17, "y = Trilu(x)");
     assert!(graph.contains("bool[4, 6] {1, 1, 1, 1, 1, 1, 0, 1, 1, 1, 1, 1, 0, 0, 1,"), "{graph}");

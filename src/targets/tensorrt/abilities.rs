@@ -45,6 +45,7 @@ impl Release {
             has_iteration_number: false,
             has_opsets_above_17: is_modern,
             has_scatter_reductions: is_modern,
+            has_partial_shapes: is_modern,
             has_plugins: false,
             moves_booleans: is_modern,
             mixes_dynamic_axes: is_modern,
