@@ -7,8 +7,8 @@ use super::range::Range;
 use super::site::{Inferred, Site, Stop};
 use super::span::Span;
 use super::{elementwise, shapes};
-use crate::graph::DType;
-use crate::operators::{Binary, keeps_element_order};
+use crate::graph::{DType, Kind, Op};
+use crate::operators::Binary;
 
 /// Sets the range or span of the result at `index`, whose type and shape are already there.
 pub fn infer(site: &Site, index: usize, result: &mut Fact) {
@@ -26,7 +26,7 @@ pub fn infer(site: &Site, index: usize, result: &mut Fact) {
     } else if let Some(dtype) = result.dtype.filter(|dtype| dtype.is_integer()) {
         result.range =
             computed(site, index).map_or_else(|_| unbounded(site, result), |range| range.wrapped(dtype));
-    } else if site.node.kind() == "Range" {
+    } else if site.node.op == Op::Range {
         result.span = site.facts().take(2).map(|end| end.span).reduce(Span::hull).unwrap_or(Span::ANY);
     } else {
         result.range = unbounded(site, result);
@@ -56,27 +56,23 @@ fn sources(site: &Site, index: usize) -> Option<Vec<Fact>> {
         sources
     };
     let combines = site.node.string("reduction").is_some_and(|how| !matches!(how, "none" | "min" | "max"));
-    Some(match site.node.kind() {
-        _ if keeps_element_order(site.node) => operands(&[0]),
-        "Compress" | "ConcatFromSequence" | "DepthToSpace" | "Expand" | "Gather" | "GatherElements"
-        | "GatherND" | "ReverseSequence" | "SequenceAt" | "SequenceErase" | "Slice" | "SpaceToDepth"
-        | "Split" | "SplitToSequence" | "Tile" | "Transpose" => operands(&[0]),
-        "MaxPool" | "TopK" | "Unique" if index == 0 => operands(&[0]),
+    Some(match site.node.op {
+        op if op.is(Kind::CopiesFirstOperand) && (index == 0 || op.is(Kind::ManyResults)) => operands(&[0]),
         // Over no elements at all, these give the type's limit instead.
-        "ReduceMax" | "ReduceMin" if !reduces_nothing(site) => operands(&[0]),
-        "Concat" | "SequenceConstruct" => site.facts().map(bounds_of).collect(),
-        "SequenceInsert" | "TensorScatter" => operands(&[0, 1]),
-        "Scatter" | "ScatterElements" | "ScatterND" if !combines => operands(&[0, 2]),
-        "OneHot" => operands(&[2]),
-        "Pad" if site.has(2) => operands(&[0, 2]),
-        "Pad" => with(operands(&[0]), site.node.float("value").unwrap_or(0.0).into()),
-        "CenterCropPad" | "Trilu" => with(operands(&[0]), 0.0),
-        "Resize" | "Upsample" if site.node.string("mode").is_none_or(|mode| mode == "nearest") => {
+        Op::ReduceMax | Op::ReduceMin if !reduces_nothing(site) => operands(&[0]),
+        Op::Concat | Op::SequenceConstruct => site.facts().map(bounds_of).collect(),
+        Op::SequenceInsert | Op::TensorScatter => operands(&[0, 1]),
+        op if op.is(Kind::Scatters) && !combines => operands(&[0, 2]),
+        Op::OneHot => operands(&[2]),
+        Op::Pad if site.has(2) => operands(&[0, 2]),
+        Op::Pad => with(operands(&[0]), site.node.float("value").unwrap_or(0.0).into()),
+        Op::CenterCropPad | Op::Trilu => with(operands(&[0]), 0.0),
+        Op::Resize | Op::Upsample if site.node.string("mode").is_none_or(|mode| mode == "nearest") => {
             with(operands(&[0]), site.node.float("extrapolation_value").unwrap_or(0.0).into())
         }
-        "Bernoulli" | "EyeLike" => vec![number(0.0), number(1.0)],
-        "ConstantOfShape" => vec![site.node.tensor("value").map_or_else(|| number(0.0), Fact::of_constant)],
-        "SequenceEmpty" => vec![number(0.0)],
+        Op::Bernoulli | Op::EyeLike => vec![number(0.0), number(1.0)],
+        Op::ConstantOfShape => vec![site.node.tensor("value").map_or_else(|| number(0.0), Fact::of_constant)],
+        Op::SequenceEmpty => vec![number(0.0)],
         _ => return None,
     })
 }
@@ -112,36 +108,36 @@ fn computed(site: &Site, index: usize) -> Inferred<Range> {
         (Ok(shape), Ok(Some(axes))) if axes.len() == 1 => up_to(shape[axes[0]].range()),
         _ => up_to(largest_dim(0)),
     };
-    Ok(match site.node.kind() {
-        "Shape" => largest_dim(0),
-        "Size" => count(0),
-        "SequenceLength" => any_size(),
-        "ArgMax" | "ArgMin" => below(axis(0)),
-        "TopK" => below(axis(-1)),
-        "NonZero" => below(largest_dim(0)),
-        "NonMaxSuppression" => below(largest_dim(1)),
-        "Multinomial" => below(largest_dim(0)),
-        "MaxPool" => below(count(0)),
-        "Unique" if index < 3 => below(count(0)),
-        "Unique" => up_to(count(0)),
-        "Range" => arithmetic_sequence(site.range(0)?, site.range(1)?, site.range(2)?),
-        "ReduceSum" => site.range(0)?.mul(reduced()),
+    Ok(match site.node.op {
+        Op::Shape => largest_dim(0),
+        Op::Size => count(0),
+        Op::SequenceLength => any_size(),
+        Op::ArgMax | Op::ArgMin => below(axis(0)),
+        Op::TopK => below(axis(-1)),
+        Op::NonZero => below(largest_dim(0)),
+        Op::NonMaxSuppression => below(largest_dim(1)),
+        Op::Multinomial => below(largest_dim(0)),
+        Op::MaxPool => below(count(0)),
+        Op::Unique if index < 3 => below(count(0)),
+        Op::Unique => up_to(count(0)),
+        Op::Range => arithmetic_sequence(site.range(0)?, site.range(1)?, site.range(2)?),
+        Op::ReduceSum => site.range(0)?.mul(reduced()),
         // The mean itself is smaller, but a runtime forms the sum in the same type first.
-        "ReduceMean" => site.range(0)?.mul(reduced()).hull(site.range(0)?),
-        "ReduceL1" => site.range(0)?.abs().mul(reduced()),
-        "ReduceL2" | "ReduceSumSquare" => {
+        Op::ReduceMean => site.range(0)?.mul(reduced()).hull(site.range(0)?),
+        Op::ReduceL1 => site.range(0)?.abs().mul(reduced()),
+        Op::ReduceL2 | Op::ReduceSumSquare => {
             up_to(site.range(0)?.apply(Binary::Pow, Range::point(2)).mul(reduced()))
         }
-        "ReduceProd" => products(site.range(0)?, reduced()),
-        "CumSum" => site.range(0)?.mul(scanned()),
-        "CumProd" => products(site.range(0)?, scanned()),
-        "MatMul" => {
+        Op::ReduceProd => products(site.range(0)?, reduced()),
+        Op::CumSum => site.range(0)?.mul(scanned()),
+        Op::CumProd => products(site.range(0)?, scanned()),
+        Op::MatMul => {
             site.range(0)?.mul(site.range(1)?).mul(site.shape(0)?.last().ok_or(Stop::Unknown)?.range())
         }
-        "Einsum" => {
+        Op::Einsum => {
             site.facts().fold(shapes::einsum(site)?.1.range(), |product, fact| product.mul(fact.range))
         }
-        "ScatterElements" | "ScatterND" if site.node.string("reduction") == Some("add") => {
+        op if op.is(Kind::Scatters) && site.node.string("reduction") == Some("add") => {
             site.range(0)?.add(site.range(2)?.mul(up_to(count(2))))
         }
         _ => return Err(Stop::Unknown),
@@ -172,13 +168,13 @@ fn is_tight(site: &Site, result: &Fact) -> bool {
     let width = |range: Range| range.hi.value - range.lo.value;
     let did_not_wrap = site.range(0).is_ok_and(|range| width(range) == width(result.range));
     has_elements
-        && match site.node.kind() {
-            "Range" => {
+        && match site.node.op {
+            Op::Range => {
                 is_exact(0) && is_exact(1) && site.range(2).is_ok_and(|delta| delta.exact() == Some(1))
             }
-            "Add" | "Sub" => first_is_tight && is_exact(1) && did_not_wrap,
-            "Cast" => first_is_tight && did_not_wrap,
-            "Expand" | "Tile" | "Transpose" => first_is_tight,
-            _ => first_is_tight && keeps_element_order(site.node),
+            Op::Add | Op::Sub => first_is_tight && is_exact(1) && did_not_wrap,
+            Op::Cast => first_is_tight && did_not_wrap,
+            Op::Expand | Op::Tile | Op::Transpose => first_is_tight,
+            _ => first_is_tight && site.node.op.is(Kind::Reshapes),
         }
 }

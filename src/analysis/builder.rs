@@ -3,7 +3,7 @@
 use std::cell::{Ref, RefCell};
 
 use super::{Analysis, Dim, Fact};
-use crate::graph::{Attribute, DType, Node, Tensor, ValueId, Values};
+use crate::graph::{Attribute, DType, Node, Op, Tensor, ValueId, Values};
 
 /// Its methods take `&self`, so that calls nest like the formula that they spell.
 pub struct Builder<'a> {
@@ -90,17 +90,17 @@ impl<'a> Builder<'a> {
         self.nodes.borrow_mut().push(node);
     }
 
-    pub fn op(&self, op: &str, inputs: impl IntoIterator<Item = ValueId>) -> ValueId {
+    pub fn op(&self, op: Op, inputs: impl IntoIterator<Item = ValueId>) -> ValueId {
         self.op_with(op, inputs, [])
     }
 
     pub fn op_with<'n>(
         &self,
-        op: &str,
+        op: Op,
         inputs: impl IntoIterator<Item = ValueId>,
         attributes: impl IntoIterator<Item = (&'n str, Attribute)>,
     ) -> ValueId {
-        let result = self.value(op);
+        let result = self.value(op.name());
         let node = Node::new(op, inputs, result);
         self.push(attributes.into_iter().fold(node, |node, (name, attribute)| node.with(name, attribute)));
         result
@@ -130,50 +130,50 @@ impl<'a> Builder<'a> {
     }
 
     pub fn cast(&self, id: ValueId, to: DType) -> ValueId {
-        if self.fact(id).is(to) { id } else { self.op_with("Cast", [id], [("to", to.code().into())]) }
+        if self.fact(id).is(to) { id } else { self.op_with(Op::Cast, [id], [("to", to.code().into())]) }
     }
 
     /// The size of an axis, as an INT64 scalar.
     pub fn size(&self, id: ValueId, axis: i64) -> ValueId {
-        self.op("Gather", [self.op("Shape", [id]), self.number(DType::I64, axis as f64)])
+        self.op(Op::Gather, [self.op(Op::Shape, [id]), self.number(DType::I64, axis as f64)])
     }
 
     /// `0, 1, ...` up to a scalar.
     pub fn count_to(&self, end: ValueId, dtype: DType) -> ValueId {
-        self.op("Range", [self.number(dtype, 0.0), self.cast(end, dtype), self.number(dtype, 1.0)])
+        self.op(Op::Range, [self.number(dtype, 0.0), self.cast(end, dtype), self.number(dtype, 1.0)])
     }
 
     pub fn concat(&self, parts: impl IntoIterator<Item = ValueId>, axis: i64) -> ValueId {
-        self.op_with("Concat", parts, [("axis", axis.into())])
+        self.op_with(Op::Concat, parts, [("axis", axis.into())])
     }
 
     pub fn transpose(&self, id: ValueId, perm: &[i64]) -> ValueId {
-        self.op_with("Transpose", [id], [("perm", perm.into())])
+        self.op_with(Op::Transpose, [id], [("perm", perm.into())])
     }
 
     /// A 0 in `shape` keeps that axis's size.
     pub fn reshape(&self, id: ValueId, shape: &[i64]) -> ValueId {
-        self.op("Reshape", [id, self.ints(shape)])
+        self.op(Op::Reshape, [id, self.ints(shape)])
     }
 
     pub fn slice(&self, id: ValueId, axis: i64, range: std::ops::Range<i64>) -> ValueId {
-        self.op("Slice", [id, self.ints(&[range.start]), self.ints(&[range.end]), self.ints(&[axis])])
+        self.op(Op::Slice, [id, self.ints(&[range.start]), self.ints(&[range.end]), self.ints(&[axis])])
     }
 
     pub fn unsqueeze(&self, id: ValueId, axes: &[i64]) -> ValueId {
-        self.with_axes("Unsqueeze", id, axes, 13, None)
+        self.with_axes(Op::Unsqueeze, id, axes, 13, None)
     }
 
     /// One of the Reduce operators.
-    pub fn reduce(&self, op: &str, id: ValueId, axes: &[i64], keeps_axes: bool) -> ValueId {
+    pub fn reduce(&self, op: Op, id: ValueId, axes: &[i64], keeps_axes: bool) -> ValueId {
         let keepdims = ("keepdims", i64::from(keeps_axes).into());
-        self.with_axes(op, id, axes, if op == "ReduceSum" { 13 } else { 18 }, Some(keepdims))
+        self.with_axes(op, id, axes, if op == Op::ReduceSum { 13 } else { 18 }, Some(keepdims))
     }
 
     /// The axes are an operand from the opset `since`, and an attribute before.
     fn with_axes(
         &self,
-        op: &str,
+        op: Op,
         id: ValueId,
         axes: &[i64],
         since: i64,

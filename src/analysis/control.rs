@@ -6,7 +6,7 @@ use super::dim::Dim;
 use super::fact::Fact;
 use super::range::{Bound, Range};
 use super::span::Span;
-use crate::graph::{DType, Graph, Node, ValueId, Values};
+use crate::graph::{DType, Graph, Node, Op, ValueId, Values};
 use crate::operators::axis_index;
 
 /// A loop of known length is followed turn by turn if that visits no more nodes than this.
@@ -21,8 +21,8 @@ impl Analysis<'_> {
 
     /// The results of a node with subgraphs. Afterwards, facts inside them hold on every turn.
     pub(super) fn control_flow(&mut self, node: &Node, values: &Values) -> Option<Vec<Fact>> {
-        match node.kind() {
-            "If" => {
+        match node.op {
+            Op::If => {
                 let taken = self.taken_branch(node);
                 let [yes, no] = ["then_branch", "else_branch"].map(|name| {
                     let outputs = self.subgraph(node.graph(name)?, vec![], values, taken == Some(name));
@@ -32,8 +32,8 @@ impl Analysis<'_> {
                     yes.as_ref().zip(no.as_ref()).map(|(yes, no)| yes.iter().zip(no).map(|(a, b)| a.join(b)));
                 joined.map(Iterator::collect).or(yes).or(no)
             }
-            "Loop" => self.infer_loop(node, values),
-            "Scan" if self.opset >= 9 => self.infer_scan(node, values),
+            Op::Loop => self.infer_loop(node, values),
+            Op::Scan if self.opset >= 9 => self.infer_scan(node, values),
             _ => None,
         }
     }

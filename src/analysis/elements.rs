@@ -6,7 +6,7 @@ use super::dim::Dim;
 use super::fact::{Fact, SMALL, Scalar};
 use super::site::Site;
 use super::{elementwise, shapes};
-use crate::graph::{DType, Tensor};
+use crate::graph::{DType, Op, Tensor};
 use crate::operators::{Binary, Operands, rearrange};
 
 /// The elements of each result, given their types and shapes.
@@ -14,14 +14,14 @@ pub fn infer(site: &Site, results: &[Fact]) -> Option<Vec<Vec<Scalar>>> {
     let (count, dtype) = (results.first()?.count().filter(|&count| count <= SMALL)?, results[0].dtype?);
     let shapes: Vec<_> = results.iter().map(Fact::static_shape).collect::<Option<_>>()?;
     let ints = |dims: Vec<Dim>| dims.into_iter().map(|dim| Scalar::Int(dim.stored_as(dtype))).collect();
-    let elements = match site.node.kind() {
-        "Shape" => ints(shapes::shape_operator(site).ok()?),
-        "Size" => ints(vec![Dim::product(site.shape(0).ok()?)]),
-        "Range" => {
+    let elements = match site.node.op {
+        Op::Shape => ints(shapes::shape_operator(site).ok()?),
+        Op::Size => ints(vec![Dim::product(site.shape(0).ok()?)]),
+        Op::Range => {
             let (start, delta) = (site.dim(0).ok()?, site.dim(2).ok()?);
             ints((0..count).map(|index| start.add(&delta.times(index as i64))).collect())
         }
-        "ConstantOfShape" => {
+        Op::ConstantOfShape => {
             let value = site
                 .node
                 .tensor("value")
@@ -29,13 +29,13 @@ pub fn infer(site: &Site, results: &[Fact]) -> Option<Vec<Vec<Scalar>>> {
                 .unwrap_or_else(|| Tensor::from_floats(DType::F32, vec![], [0.0]));
             vec![Fact::of_constant(&value).elements?.pop()?; count]
         }
-        kind @ ("ReduceMax" | "ReduceMin" | "ReduceProd" | "ReduceSum")
+        kind @ (Op::ReduceMax | Op::ReduceMin | Op::ReduceProd | Op::ReduceSum)
             if count == 1 && dtype.is_integer() =>
         {
             let op = match kind {
-                "ReduceMax" => Binary::Max,
-                "ReduceMin" => Binary::Min,
-                "ReduceProd" => Binary::Mul,
+                Op::ReduceMax => Binary::Max,
+                Op::ReduceMin => Binary::Min,
+                Op::ReduceProd => Binary::Mul,
                 _ => Binary::Add,
             };
             let (first, rest) = site.fact(0).ok()?.elements.as_ref()?.split_first()?;

@@ -9,14 +9,14 @@ use super::fact::Scalar::{self, Float, Int};
 use super::range::Range;
 use super::site::Site;
 use super::span::Span;
-use crate::graph::DType;
+use crate::graph::{DType, Op};
 use crate::operators::{Binary, Unary};
 
 pub fn applies(site: &Site) -> bool {
     let node = site.node;
     Binary::of(node).is_some()
         || Unary::of(node).is_some()
-        || matches!(node.kind(), "Cast" | "CastLike" | "Clip" | "Where")
+        || matches!(node.op, Op::Cast | Op::CastLike | Op::Clip | Op::Where)
 }
 
 /// One element of the result, from one element of each operand that is present.
@@ -25,9 +25,9 @@ pub fn apply(site: &Site, operands: &[Scalar], dtype: DType) -> Option<Scalar> {
     if let Some(op) = Binary::of(site.node) {
         return rest.iter().try_fold(first.clone(), |a, b| binary(op, &a, b, dtype));
     }
-    match (site.node.kind(), operands) {
-        ("Cast" | "CastLike", _) => cast(site, first, dtype),
-        ("Clip", _) => {
+    match (site.node.op, operands) {
+        (Op::Cast | Op::CastLike, _) => cast(site, first, dtype),
+        (Op::Clip, _) => {
             let by_attribute = [("min", Binary::Max), ("max", Binary::Min)]
                 .into_iter()
                 .filter_map(|(name, op)| Some((op, Float(Span::of([site.node.float(name)?.into()])))));
@@ -38,11 +38,11 @@ pub fn apply(site: &Site, operands: &[Scalar], dtype: DType) -> Option<Scalar> {
                 .chain(by_operand)
                 .try_fold(first.clone(), |a, (op, limit)| binary(op, &a, &limit, dtype))
         }
-        ("Where", [Int(Dim::Known(condition)), yes, no]) => {
+        (Op::Where, [Int(Dim::Known(condition)), yes, no]) => {
             Some(if *condition != 0 { yes } else { no }.clone())
         }
-        ("Where", [_, Int(yes), Int(no)]) => Some(Int(yes.join(no))),
-        ("Where", [_, Float(yes), Float(no)]) => Some(Float(yes.hull(*no))),
+        (Op::Where, [_, Int(yes), Int(no)]) => Some(Int(yes.join(no))),
+        (Op::Where, [_, Float(yes), Float(no)]) => Some(Float(yes.hull(*no))),
         (_, [Int(a)]) => Some(Int(unary(Unary::of(site.node)?, a, dtype)?.stored_as(dtype))),
         (_, [Float(a)]) => Some(Float(a.apply_unary(Unary::of(site.node)?).rounded(dtype))),
         _ => None,

@@ -31,8 +31,8 @@ pub use dim::Dim;
 pub use fact::{Fact, SMALL};
 pub use range::Range;
 
-use crate::graph::{DType, Graph, Model, Node, Type, ValueId, Values};
-use crate::operators::{Operand, Outcome, Signature, chosen_dtype, signature};
+use crate::graph::{DType, Graph, Kind, Model, Node, Op, Operand, Outcome, Signature, Type, ValueId, Values};
+use crate::operators::chosen_dtype;
 use crate::profile::Envelope;
 use cause::CauseTable;
 use site::{Site, Stop};
@@ -99,7 +99,7 @@ impl<'a> Analysis<'a> {
     /// Gives facts to a node's results, and to every value inside its subgraphs.
     pub fn infer(&mut self, node: &Node, values: &Values) {
         node.operands().for_each(|id| self.learn(id, values));
-        let facts = match signature(node) {
+        let facts = match node.op.signature() {
             Some(signature) => self.apply_rules(node, signature, values),
             None => self.control_flow(node, values).unwrap_or_else(|| {
                 self.opaque_subgraphs(node, values);
@@ -119,7 +119,7 @@ impl<'a> Analysis<'a> {
         graph.outputs.iter().for_each(|output| self.learn(output.value, values));
     }
 
-    fn apply_rules(&mut self, node: &Node, signature: Signature, values: &Values) -> Vec<Fact> {
+    fn apply_rules(&mut self, node: &Node, signature: &Signature, values: &Values) -> Vec<Fact> {
         let Some(result) = node.results().next() else { return vec![] };
         let operands = node.inputs.iter().map(|id| id.map(|id| self.fact(id))).collect();
         let site = Site { node, opset: self.opset, operands, result, causes: &self.causes };
@@ -198,26 +198,21 @@ impl<'a> Analysis<'a> {
     }
 }
 
-fn result_dtype(site: &Site, signature: Signature, index: usize) -> Option<DType> {
+fn result_dtype(site: &Site, signature: &Signature, index: usize) -> Option<DType> {
     let dtype = |operand| site.fact(operand).ok()?.dtype;
     match signature.result(index) {
         Outcome::Same => {
             (0..site.operands.len()).filter(|&i| signature.operand(i) == Operand::Data).find_map(dtype)
         }
         // Dropout's mask had the data's type until opset 10.
-        Outcome::Always(_) if site.node.kind() == "Dropout" && site.opset < 10 => dtype(0),
+        Outcome::Always(_) if site.node.op == Op::Dropout && site.opset < 10 => dtype(0),
         Outcome::Always(dtype) => Some(dtype),
         Outcome::Like(operand) => dtype(operand),
-        Outcome::Chosen => chosen_dtype(site.node, dtype),
+        Outcome::Chosen(_) => chosen_dtype(site.node, dtype),
     }
 }
 
 fn gives_container(site: &Site) -> bool {
-    match site.node.kind() {
-        "SequenceConstruct" | "SequenceEmpty" | "SequenceErase" | "SequenceInsert" | "SplitToSequence" => {
-            true
-        }
-        "Identity" => site.facts().any(|fact| fact.is_container),
-        _ => false,
-    }
+    site.node.op.is(Kind::GivesSequence)
+        || site.node.op == Op::Identity && site.facts().any(|fact| fact.is_container)
 }

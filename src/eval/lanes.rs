@@ -4,7 +4,7 @@
 use ndarray::{ArrayD, Axis};
 
 use super::Call;
-use crate::graph::Tensor;
+use crate::graph::{Op, Tensor};
 use crate::operators::axis_index;
 
 pub fn evaluate(call: &Call) -> Option<Tensor> {
@@ -14,11 +14,11 @@ pub fn evaluate(call: &Call) -> Option<Tensor> {
         // Runtimes differ on whether a maximum passes a NaN on.
         Some(values).filter(|values| !values.iter().any(|value| value.is_nan()))
     };
-    let values = match call.node.kind() {
-        "LogSoftmax" => softmax(call, elements()?, |logarithm| logarithm)?,
-        "Softmax" => softmax(call, elements()?, f64::exp)?,
-        kind => {
-            let reduction = reduction(kind)?;
+    let values = match call.node.op {
+        Op::LogSoftmax => softmax(call, elements()?, |logarithm| logarithm)?,
+        Op::Softmax => softmax(call, elements()?, f64::exp)?,
+        op => {
+            let reduction = reduction(op)?;
             let values = ArrayD::from_shape_vec(input.shape(), elements()?).ok()?;
             call.reduced_lanes(values)?
                 .chunks(input.len() / Tensor::count(result.shape.as_ref()?)?)
@@ -29,18 +29,18 @@ pub fn evaluate(call: &Call) -> Option<Tensor> {
     Some(Tensor::from_floats(result.dtype, result.shape.clone()?, values))
 }
 
-fn reduction(kind: &str) -> Option<fn(&[f64]) -> f64> {
-    Some(match kind {
-        "ReduceL1" => |lane| sum(lane, f64::abs),
-        "ReduceL2" => |lane| sum(lane, |x| x * x).sqrt(),
-        "ReduceLogSum" => |lane| sum(lane, |x| x).ln(),
-        "ReduceLogSumExp" => log_sum_exp,
-        "ReduceMax" => greatest,
-        "ReduceMean" => |lane| sum(lane, |x| x) / lane.len() as f64,
-        "ReduceMin" => |lane| lane.iter().copied().fold(f64::INFINITY, f64::min),
-        "ReduceProd" => |lane| lane.iter().product(),
-        "ReduceSum" => |lane| sum(lane, |x| x),
-        "ReduceSumSquare" => |lane| sum(lane, |x| x * x),
+fn reduction(op: Op) -> Option<fn(&[f64]) -> f64> {
+    Some(match op {
+        Op::ReduceL1 => |lane| sum(lane, f64::abs),
+        Op::ReduceL2 => |lane| sum(lane, |x| x * x).sqrt(),
+        Op::ReduceLogSum => |lane| sum(lane, |x| x).ln(),
+        Op::ReduceLogSumExp => log_sum_exp,
+        Op::ReduceMax => greatest,
+        Op::ReduceMean => |lane| sum(lane, |x| x) / lane.len() as f64,
+        Op::ReduceMin => |lane| lane.iter().copied().fold(f64::INFINITY, f64::min),
+        Op::ReduceProd => |lane| lane.iter().product(),
+        Op::ReduceSum => |lane| sum(lane, |x| x),
+        Op::ReduceSumSquare => |lane| sum(lane, |x| x * x),
         _ => return None,
     })
 }
@@ -86,7 +86,7 @@ mod tests {
     #[test]
     fn softmax_flattens_before_opset_13_and_takes_infinities() {
         let input = Tensor::from_floats(DType::F32, vec![1, 2, 2], [9e9, 9e9, 9e9, f64::NEG_INFINITY]);
-        let node = Node { op: "Softmax".into(), ..Node::default() };
+        let node = Node::bare(Op::Softmax);
         for (opset, right) in [(11, [1.0 / 3.0, 1.0 / 3.0, 1.0 / 3.0, 0.0]), (13, [0.5, 0.5, 1.0, 0.0])] {
             let results = vec![Expected { dtype: DType::F32, shape: Some(vec![1, 2, 2]) }];
             let call = Call { node: &node, opset, operands: vec![Some(&input)], results };

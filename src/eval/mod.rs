@@ -16,8 +16,8 @@ use ndarray::{ArrayD, ArrayViewD};
 pub use distance::Distance;
 pub use run::{cast, run};
 
-use crate::graph::{DType, Graph, Model, Node, Output, Tensor};
-use crate::operators::{Operands, axis_index, keeps_element_order, rearrange};
+use crate::graph::{DType, Graph, Kind, Model, Node, Output, Tensor};
+use crate::operators::{Operands, axis_index, rearrange};
 
 /// What analysis says of a result.
 pub struct Expected {
@@ -92,7 +92,7 @@ impl<'a> Call<'a> {
 
     fn moved(&self) -> Option<Vec<Tensor>> {
         let shapes: Vec<_> = self.results.iter().map(|result| result.shape.clone()).collect::<Option<_>>()?;
-        if keeps_element_order(self.node) {
+        if self.node.op.is(Kind::Reshapes) {
             return Some(vec![self.operand(0)?.reshaped(shapes.into_iter().next()?)?]);
         }
         let dtype = self.results.first()?.dtype;

@@ -3,17 +3,17 @@
 use ndarray::{ArrayD, Axis, Dimension};
 
 use super::Call;
-use crate::graph::{DType, Tensor};
+use crate::graph::{DType, Op, Tensor};
 use crate::operators::{Binary, Unary, axis_index};
 
 pub fn evaluate(call: &Call) -> Option<Tensor> {
-    if call.node.kind() == "NonZero" {
+    if call.node.op == Op::NonZero {
         return non_zero(call.operand(0)?);
     }
     let (dtype, shape) = (call.results.first()?.dtype, call.results[0].shape.as_deref()?);
-    match call.node.kind() {
-        "Cast" | "CastLike" => cast(call.operand(0)?, dtype),
-        "ConstantOfShape" => {
+    match call.node.op {
+        Op::Cast | Op::CastLike => cast(call.operand(0)?, dtype),
+        Op::ConstantOfShape => {
             let zero = Tensor::from_floats(DType::F32, vec![], [0.0]);
             let value = call.node.tensor("value").unwrap_or(&zero);
             let is_one_element = value.len() == 1 && dtype.bits() >= 8;
@@ -43,20 +43,20 @@ fn integers(call: &Call, shape: &[usize]) -> Option<Vec<i128>> {
         return input.ints()?.map(|value| op.on_int(value, input.dtype())).collect();
     }
     let scalar = |index| call.operand(index)?.ints()?.next();
-    match call.node.kind() {
-        "Clip" => {
+    match call.node.op {
+        Op::Clip => {
             let (least, greatest) = (scalar(1).unwrap_or(i128::MIN), scalar(2).unwrap_or(i128::MAX));
             Some(input.ints()?.map(|value| value.max(least).min(greatest)).collect())
         }
-        "Range" => {
+        Op::Range => {
             let (start, delta) = (scalar(0)?, scalar(2)?);
             Some((0..*shape.first()? as i128).map(|index| start + index * delta).collect())
         }
-        "CumSum" => cumulative_sum(call, array(input)?, scalar(1)? as i64),
-        "ReduceMax" => reduce(call, shape, Binary::Max),
-        "ReduceMin" => reduce(call, shape, Binary::Min),
-        "ReduceProd" => reduce(call, shape, Binary::Mul),
-        "ReduceSum" => reduce(call, shape, Binary::Add),
+        Op::CumSum => cumulative_sum(call, array(input)?, scalar(1)? as i64),
+        Op::ReduceMax => reduce(call, shape, Binary::Max),
+        Op::ReduceMin => reduce(call, shape, Binary::Min),
+        Op::ReduceProd => reduce(call, shape, Binary::Mul),
+        Op::ReduceSum => reduce(call, shape, Binary::Add),
         _ => None,
     }
 }

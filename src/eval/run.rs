@@ -7,8 +7,7 @@ use rustc_hash::FxHashMap;
 use super::{Call, Expected, tract};
 use crate::analysis::Analysis;
 use crate::diagnostic::{Error, Result};
-use crate::graph::{DType, Graph, Model, Node, Tensor, ValueId};
-use crate::operators::is_pure;
+use crate::graph::{DType, Graph, Model, Node, Op, Tensor, ValueId};
 use crate::profile::Envelope;
 
 /// From this many elements on, tract's kernels make up for the time that setting them up takes.
@@ -59,9 +58,9 @@ impl Runner<'_> {
         let is_main = std::ptr::eq(graph, &self.model.graph);
         let mut uses = if is_main { graph.use_counts() } else { FxHashMap::default() };
         for node in &graph.nodes {
-            let results = match node.kind() {
-                "If" => self.branch(node)?,
-                "Loop" => self.repeat(node)?,
+            let results = match node.op {
+                Op::If => self.branch(node)?,
+                Op::Loop => self.repeat(node)?,
                 _ => self.compute(node).ok_or_else(|| self.cannot_run(node))?,
             };
             node.outputs
@@ -123,7 +122,7 @@ impl Runner<'_> {
     }
 
     fn compute(&self, node: &Node) -> Option<Vec<Tensor>> {
-        if !is_pure(node) && node.kind() != "Dropout" {
+        if !node.op.is_pure() && node.op != Op::Dropout {
             return None;
         }
         let operands = node.inputs.iter().map(|id| id.map_or(Some(None), |id| self.get(id).map(Some)));
@@ -138,7 +137,7 @@ impl Runner<'_> {
         let dtypes: Vec<_> = call.results.iter().map(|result| result.dtype).collect();
         let widen = |operand: &Option<&Tensor>| {
             operand
-                .filter(|tensor| is_half(tensor.dtype()) && node.kind() != "Cast")
+                .filter(|tensor| is_half(tensor.dtype()) && node.op != Op::Cast)
                 .map(|tensor| tensor.converted(DType::F32))
         };
         let wide: Vec<_> = call.operands.iter().map(widen).collect();
@@ -156,11 +155,11 @@ impl Runner<'_> {
             index == 0 || node.input(index).is_some_and(|id| self.model.values.constant(id).is_none())
         };
         let by_tract = || tract::run(&call, is_variable).filter(|results| call.agrees_with(results));
-        let is_arithmetic = matches!(node.kind(), "Add" | "Div" | "Mul" | "Sub")
-            || node.kind() == "Softmax" && call.opset >= 13;
+        let is_arithmetic = matches!(node.op, Op::Add | Op::Div | Op::Mul | Op::Sub)
+            || node.op == Op::Softmax && call.opset >= 13;
         let is_large = |tensor: &Tensor| tensor.dtype() == DType::F32 && tensor.len() >= MANY;
-        let results = match node.kind() {
-            "Cast" if call.operand(0)?.floats().is_some() && dtypes[0].is_float() => {
+        let results = match node.op {
+            Op::Cast if call.operand(0)?.floats().is_some() && dtypes[0].is_float() => {
                 Some(vec![call.operand(0)?.clone()])
             }
             _ if is_arithmetic && call.operands.iter().flatten().any(|tensor| is_large(tensor)) => {

@@ -7,7 +7,7 @@ use tract_onnx::prelude::{self as tract, Framework, InferenceModelExt, IntoRunna
 
 use super::{Call, Expected};
 use crate::analysis::SMALL;
-use crate::graph::{DType, Extent, Tensor, Type};
+use crate::graph::{DType, Extent, Op, Tensor, Type};
 use crate::onnx;
 
 static FRAMEWORK: LazyLock<tract_onnx::Onnx> = LazyLock::new(tract_onnx::onnx);
@@ -19,25 +19,25 @@ fn is_trusted(call: &Call) -> bool {
     let lacks = |names: &[&str]| !names.iter().any(|name| node.attributes.contains_key(*name));
     let is_finite = |tensor: &Tensor| tensor.floats().is_none_or(|mut floats| floats.all(f64::is_finite));
     let has_elements = call.operands.iter().flatten().all(|tensor| tensor.len() > 0);
-    has_elements && match node.kind() {
+    has_elements && match node.op {
         // These only compare or move elements, so they are exact for any type.
-        "DepthToSpace" | "EyeLike" | "IsInf" | "IsNaN" | "Trilu" => true,
-        "SpaceToDepth" => lacks(&["mode"]),
-        "Pad" => call.operand(3).is_none() && node.string("mode").is_none_or(|mode| mode == "constant") && !crops(call),
-        "Scatter" | "ScatterElements" => lacks(&["reduction"]),
-        "ArgMax" | "ArgMin" => is_finite(input),
-        "Exp" => input.dtype() == DType::F32,
+        Op::DepthToSpace | Op::EyeLike | Op::IsInf | Op::IsNaN | Op::Trilu => true,
+        Op::SpaceToDepth => lacks(&["mode"]),
+        Op::Pad => call.operand(3).is_none() && node.string("mode").is_none_or(|mode| mode == "constant") && !crops(call),
+        Op::Scatter | Op::ScatterElements => lacks(&["reduction"]),
+        Op::ArgMax | Op::ArgMin => is_finite(input),
+        Op::Exp => input.dtype() == DType::F32,
         // Between nodes of 16 bits, runtimes keep more precision than a folded constant would have.
         _ if input.dtype() != DType::F32 || !call.operands.iter().flatten().all(|tensor| is_finite(tensor)) => false,
-        "Acos" | "Acosh" | "Asin" | "Asinh" | "Atan" | "Atanh" | "Clip" | "Cos" | "Cosh" | "CumSum"
-        | "Einsum" | "Elu" | "Erf" | "Gelu" | "Gemm" | "GlobalAveragePool" | "GlobalMaxPool" | "HardSigmoid" | "HardSwish" | "InstanceNormalization" | "LayerNormalization" | "LeakyRelu" | "Log" | "LpNormalization" | "MatMul" | "Mean" | "PRelu" | "Pow" | "Range" | "Selu" | "Shrink" | "Sigmoid" | "Sin" | "Sinh"
-        | "Softsign" | "Tan" | "Tanh" | "ThresholdedRelu" | "TopK" => true,
-        "BatchNormalization" => node.outputs.len() == 1,
-        "Celu" => lacks(&["alpha"]),
-        "Hardmax" => call.opset >= 13,
-        "GridSample" => node.string("mode").is_none_or(|mode| !mode.ends_with("cubic")),
-        "Resize" => resizes_plainly(call),
-        "AveragePool" | "Conv" | "MaxPool" => node.outputs.len() == 1 && !node.flag("ceil_mode"),
+        Op::Acos | Op::Acosh | Op::Asin | Op::Asinh | Op::Atan | Op::Atanh | Op::Clip | Op::Cos | Op::Cosh | Op::CumSum
+        | Op::Einsum | Op::Elu | Op::Erf | Op::Gelu | Op::Gemm | Op::GlobalAveragePool | Op::GlobalMaxPool | Op::HardSigmoid | Op::HardSwish | Op::InstanceNormalization | Op::LayerNormalization | Op::LeakyRelu | Op::Log | Op::LpNormalization | Op::MatMul | Op::Mean | Op::PRelu | Op::Pow | Op::Range | Op::Selu | Op::Shrink | Op::Sigmoid | Op::Sin | Op::Sinh
+        | Op::Softsign | Op::Tan | Op::Tanh | Op::ThresholdedRelu | Op::TopK => true,
+        Op::BatchNormalization => node.outputs.len() == 1,
+        Op::Celu => lacks(&["alpha"]),
+        Op::Hardmax => call.opset >= 13,
+        Op::GridSample => node.string("mode").is_none_or(|mode| !mode.ends_with("cubic")),
+        Op::Resize => resizes_plainly(call),
+        Op::AveragePool | Op::Conv | Op::MaxPool => node.outputs.len() == 1 && !node.flag("ceil_mode"),
         _ => false,
     }
 }
@@ -76,11 +76,11 @@ pub fn evaluate(call: &Call) -> Option<Vec<Tensor>> {
 /// known to get wrong are left out.
 pub fn run(call: &Call, is_variable: impl Fn(usize) -> bool) -> Option<Vec<Tensor>> {
     let node = call.node;
-    let is_wrong = match node.kind() {
-        "Attention" | "BitShift" | "LogSoftmax" => true,
-        "Pad" => crops(call),
-        "Celu" | "GridSample" | "Hardmax" => !is_trusted(call),
-        "Resize" => {
+    let is_wrong = match node.op {
+        Op::Attention | Op::BitShift | Op::LogSoftmax => true,
+        Op::Pad => crops(call),
+        Op::Celu | Op::GridSample | Op::Hardmax => !is_trusted(call),
+        Op::Resize => {
             node.flag("antialias")
                 || node.attributes.contains_key("axes")
                 || node.input(1).is_some()

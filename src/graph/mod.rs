@@ -5,18 +5,22 @@
 //! pass may put any value in place of another without renaming what users see.
 
 mod dtype;
+pub mod dtype_set;
 mod model;
 mod names;
 mod node;
+mod op;
 mod tensor;
 pub mod text;
 mod types;
 mod verify;
 
 pub use dtype::DType;
+pub use dtype_set::DTypeSet;
 pub use model::{Graph, Model, Output, Value, ValueId, Values};
 pub use names::Names;
 pub use node::{Attribute, Node};
+pub use op::*;
 pub use tensor::Tensor;
 pub use types::{Extent, Type};
 pub use verify::verify;

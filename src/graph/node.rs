@@ -4,14 +4,12 @@ use std::collections::BTreeMap;
 
 use bytes::Bytes;
 
-use super::{Graph, Tensor, ValueId, Values};
+use super::{Graph, Op, Tensor, ValueId, Values};
 
-#[derive(Clone, Debug, Default, PartialEq)]
+#[derive(Clone, Debug, PartialEq)]
 pub struct Node {
     pub name: String,
-    pub op: String,
-    /// Empty for ONNX's own operators.
-    pub domain: String,
+    pub op: Op,
     /// `None` stands for an optional operand that is left out.
     pub inputs: Vec<Option<ValueId>>,
     pub outputs: Vec<Option<ValueId>>,
@@ -35,13 +33,17 @@ pub enum Attribute {
 }
 
 impl Node {
-    pub fn new(op: &str, inputs: impl IntoIterator<Item = ValueId>, output: ValueId) -> Self {
-        let inputs = inputs.into_iter().map(Some).collect();
-        Self { op: op.into(), inputs, outputs: vec![Some(output)], ..Self::default() }
+    /// A node without operands and results.
+    pub fn bare(op: Op) -> Self {
+        Self { name: String::new(), op, inputs: vec![], outputs: vec![], attributes: BTreeMap::new() }
+    }
+
+    pub fn new(op: Op, inputs: impl IntoIterator<Item = ValueId>, output: ValueId) -> Self {
+        Self { inputs: inputs.into_iter().map(Some).collect(), outputs: vec![Some(output)], ..Self::bare(op) }
     }
 
     pub fn cast(input: ValueId, to: super::DType, output: ValueId) -> Self {
-        Self::new("Cast", [input], output).with("to", Attribute::Int(to.code()))
+        Self::new(Op::Cast, [input], output).with("to", Attribute::Int(to.code()))
     }
 
     pub fn with(mut self, name: &str, attribute: Attribute) -> Self {
@@ -52,11 +54,6 @@ impl Node {
     pub fn without(mut self, name: &str) -> Self {
         self.attributes.remove(name);
         self
-    }
-
-    /// The operator to match on. It is empty for a custom domain, whose `Add` need not add.
-    pub fn kind(&self) -> &str {
-        if self.domain.is_empty() { &self.op } else { "" }
     }
 
     pub fn input(&self, index: usize) -> Option<ValueId> {
@@ -143,7 +140,7 @@ impl Node {
 
     /// The node as a diagnostic names it.
     pub fn describe(&self, values: &Values) -> String {
-        format!("{} `{}`", self.op, self.label(values))
+        format!("{} `{}`", self.op.name(), self.label(values))
     }
 }
 

@@ -6,7 +6,7 @@
 
 use rustc_hash::FxHashSet;
 
-use super::{Graph, Model, Node, ValueId, Values};
+use super::{Graph, Model, Node, Op, ValueId, Values};
 
 /// Every broken invariant, in order.
 pub fn verify(model: &Model) -> Vec<String> {
@@ -57,15 +57,15 @@ impl Verifier<'_> {
 
 fn agrees_with_subgraphs(node: &Node) -> bool {
     let (inputs, outputs) = (node.inputs.len(), node.outputs.len());
-    match node.kind() {
-        "If" => ["then_branch", "else_branch"].iter().all(|name| {
+    match node.op {
+        Op::If => ["then_branch", "else_branch"].iter().all(|name| {
             node.graph(name).is_some_and(|branch| branch.inputs.is_empty() && branch.outputs.len() == outputs)
         }),
-        "Loop" => node.graph("body").is_some_and(|body| {
+        Op::Loop => node.graph("body").is_some_and(|body| {
             let carried = inputs.saturating_sub(2);
             body.inputs.len() == carried + 2 && body.outputs.len() == outputs + 1 && outputs >= carried
         }),
-        "Scan" => node.graph("body").is_some_and(|body| {
+        Op::Scan => node.graph("body").is_some_and(|body| {
             let scanned = node.int("num_scan_inputs").and_then(|count| usize::try_from(count).ok());
             let states = scanned.and_then(|scanned| body.inputs.len().checked_sub(scanned));
             body.inputs.len() <= inputs

@@ -15,9 +15,6 @@ pub use file::OnnxFile;
 pub use read::decode;
 pub use write::{External, encode, encode_files, require_writable};
 
-/// The newest opset whose operators kiln has been checked against.
-const NEWEST_OPSET: i64 = 29;
-const OLDEST_OPSET: i64 = 7;
 /// Protobuf readers stop at 100 levels of messages, and a subgraph takes three.
 const MOST_SUBGRAPH_DEPTH: usize = 30;
 

@@ -11,10 +11,13 @@ use rustc_hash::FxHashMap;
 
 use super::functions::{self, Functions};
 use super::proto::{self, kind};
-use super::{NEWEST_OPSET, OLDEST_OPSET, sort, tensors, types};
+use super::{sort, tensors, types};
 use crate::allowance::Allowance;
 use crate::diagnostic::{Error, Result};
-use crate::graph::{self, Attribute, DType, Graph, Model, Node, Output, Tensor, ValueId, Values};
+use crate::graph::{
+    self, Attribute, DType, Graph, Model, NEWEST_OPSET, Node, OLDEST_OPSET, Op, Output, Tensor, ValueId,
+    Values,
+};
 
 const MOST_NESTING: usize = 64;
 /// What inlining may add, beyond the size of the model itself: about a million nodes.
@@ -67,7 +70,7 @@ pub fn model(proto: &proto::Model) -> Result<Model> {
 }
 
 fn check_opset(opsets: &mut BTreeMap<String, i64>, graph: &Graph) -> Result<()> {
-    if !opsets.contains_key("") && graph.all_nodes().iter().any(|node| node.domain.is_empty()) {
+    if !opsets.contains_key("") && graph.all_nodes().iter().any(|node| node.op.domain().is_empty()) {
         return Err(Error::refused("the model names no opset").hint("the file may be cut short"));
     }
     // A model of custom operators alone may still need a Cast or an Identity.
@@ -188,8 +191,7 @@ impl Reader<'_> {
             } else {
                 format!("{}{}", scope.prefix, proto.name)
             },
-            op: proto.op_type.clone(),
-            domain: functions::domain(&proto.domain).into(),
+            op: Op::named(functions::domain(&proto.domain), &proto.op_type),
             inputs: resolve(&proto.input)?,
             outputs: resolve(&proto.output)?,
             attributes: BTreeMap::new(),
@@ -197,7 +199,7 @@ impl Reader<'_> {
         if let Some(index) = self.functions.called_by(proto) {
             return self.inline(&self.proto.functions[index], proto, &node, nodes);
         }
-        if let ("Constant", Some(id), [attribute]) = (node.kind(), node.output(0), &proto.attribute[..]) {
+        if let (Op::Constant, Some(id), [attribute]) = (node.op, node.output(0), &proto.attribute[..]) {
             self.values[id].constant = Some(self.constant(attribute, scope)?);
             return Ok(());
         }
@@ -217,7 +219,7 @@ impl Reader<'_> {
     ) -> Result<()> {
         functions::merge_opsets(function, &mut self.opsets)?;
         let body = functions::instantiate(function, proto);
-        let prefix = format!("{}/", if call.name.is_empty() { &call.op } else { &call.name });
+        let prefix = format!("{}/", if call.name.is_empty() { call.op.name() } else { &call.name });
         let parameters =
             function.input.iter().enumerate().map(|(index, name)| (name.as_str(), call.input(index)));
         let mut scope = Scope { names: parameters.collect(), outer: None, prefix: &prefix };
@@ -226,7 +228,7 @@ impl Reader<'_> {
             if let (Some(value), Some(result)) =
                 (scope.lookup(name, || format!("`{}`", function.name))?, result)
             {
-                nodes.push(Node::new("Identity", [value], result));
+                nodes.push(Node::new(Op::Identity, [value], result));
             }
         }
         Ok(())

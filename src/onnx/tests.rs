@@ -105,7 +105,7 @@ fn functions_are_inlined_with_the_attributes_of_each_call() {
     let (domain, name, input, output) = ("local".into(), "Leak".into(), vec!["p".into()], vec!["q".into()]);
     model.functions.push(proto::Function { domain, name, input, output, node: body, ..Default::default() });
     let inlined = read::model(&model).unwrap();
-    let leaks = inlined.graph.nodes.iter().filter(|node| node.kind() == "LeakyRelu");
+    let leaks = inlined.graph.nodes.iter().filter(|node| node.op == crate::graph::Op::LeakyRelu);
     assert_eq!(leaks.map(|node| node.float("alpha")).collect::<Vec<_>>(), [Some(0.5), None]);
 
     let call = &mut model.functions[0].node[0];

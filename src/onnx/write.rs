@@ -10,7 +10,7 @@ use rustc_hash::FxHashSet;
 use super::proto::{self, kind};
 use super::{MOST_SUBGRAPH_DEPTH, WEIGHT_BYTES, tensors, types};
 use crate::diagnostic::{Error, Result};
-use crate::graph::{Attribute, DType, Graph, Model, Names, Node, Tensor, Type, ValueId};
+use crate::graph::{Attribute, DType, Graph, Model, Names, Node, Op, Tensor, Type, ValueId};
 
 /// Protobuf cannot read a longer message.
 const MOST_MESSAGE_BYTES: usize = i32::MAX as usize;
@@ -148,7 +148,7 @@ impl Writer<'_> {
             if name != source && !proto.output.iter().any(|earlier| earlier.name == name) {
                 let (input, output) = (vec![source], vec![name.clone()]);
                 proto.node.push(proto::Node {
-                    op_type: "Identity".into(),
+                    op_type: Op::Identity.name().into(),
                     input,
                     output,
                     ..Default::default()
@@ -170,8 +170,8 @@ impl Writer<'_> {
             input: names(&node.inputs),
             output: names(&node.outputs),
             name: if node.name.is_empty() { String::new() } else { self.node_names.claim(&node.name) },
-            op_type: node.op.clone(),
-            domain: node.domain.clone(),
+            op_type: node.op.name().into(),
+            domain: node.op.domain().into(),
             attribute: node
                 .attributes
                 .iter()

@@ -3,7 +3,7 @@
 //! Integers are computed exactly, so callers can tell when a result would not fit its type. The
 //! float operators are those that IEEE 754 defines to the last bit.
 
-use crate::graph::{DType, Node};
+use crate::graph::{DType, Node, Op};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Binary {
@@ -34,26 +34,26 @@ pub enum Binary {
 impl Binary {
     /// The operation that a node applies across its operands, from the left.
     pub fn of(node: &Node) -> Option<Self> {
-        Some(match node.kind() {
-            "Add" | "Sum" => Self::Add,
-            "Sub" => Self::Sub,
-            "Mul" => Self::Mul,
-            "Div" => Self::Div,
-            "Mod" if node.flag("fmod") => Self::Rem,
-            "Mod" => Self::Mod,
-            "Pow" => Self::Pow,
-            "Min" | "And" => Self::Min,
-            "Max" | "Or" => Self::Max,
-            "BitwiseAnd" => Self::BitAnd,
-            "BitwiseOr" => Self::BitOr,
-            "BitwiseXor" | "Xor" => Self::BitXor,
-            "BitShift" if node.string("direction")? == "LEFT" => Self::ShiftLeft,
-            "BitShift" => Self::ShiftRight,
-            "Equal" => Self::Equal,
-            "Less" => Self::Less,
-            "LessOrEqual" => Self::LessOrEqual,
-            "Greater" => Self::Greater,
-            "GreaterOrEqual" => Self::GreaterOrEqual,
+        Some(match node.op {
+            Op::Add | Op::Sum => Self::Add,
+            Op::Sub => Self::Sub,
+            Op::Mul => Self::Mul,
+            Op::Div => Self::Div,
+            Op::Mod if node.flag("fmod") => Self::Rem,
+            Op::Mod => Self::Mod,
+            Op::Pow => Self::Pow,
+            Op::Min | Op::And => Self::Min,
+            Op::Max | Op::Or => Self::Max,
+            Op::BitwiseAnd => Self::BitAnd,
+            Op::BitwiseOr => Self::BitOr,
+            Op::BitwiseXor | Op::Xor => Self::BitXor,
+            Op::BitShift if node.string("direction")? == "LEFT" => Self::ShiftLeft,
+            Op::BitShift => Self::ShiftRight,
+            Op::Equal => Self::Equal,
+            Op::Less => Self::Less,
+            Op::LessOrEqual => Self::LessOrEqual,
+            Op::Greater => Self::Greater,
+            Op::GreaterOrEqual => Self::GreaterOrEqual,
             _ => return None,
         })
     }
@@ -130,17 +130,17 @@ pub enum Unary {
 
 impl Unary {
     pub fn of(node: &Node) -> Option<Self> {
-        Some(match node.kind() {
-            "Neg" => Self::Neg,
-            "Abs" => Self::Abs,
-            "Sign" => Self::Sign,
-            "Relu" => Self::Relu,
-            "Not" | "BitwiseNot" => Self::Not,
-            "Floor" => Self::Floor,
-            "Ceil" => Self::Ceil,
-            "Round" => Self::Round,
-            "Sqrt" => Self::Sqrt,
-            "Reciprocal" => Self::Reciprocal,
+        Some(match node.op {
+            Op::Neg => Self::Neg,
+            Op::Abs => Self::Abs,
+            Op::Sign => Self::Sign,
+            Op::Relu => Self::Relu,
+            Op::Not | Op::BitwiseNot => Self::Not,
+            Op::Floor => Self::Floor,
+            Op::Ceil => Self::Ceil,
+            Op::Round => Self::Round,
+            Op::Sqrt => Self::Sqrt,
+            Op::Reciprocal => Self::Reciprocal,
             _ => return None,
         })
     }

@@ -1,6 +1,6 @@
 //! What a Loop or a Scan hands from each turn to the next.
 
-use crate::graph::{Node, ValueId};
+use crate::graph::{Node, Op, ValueId};
 
 /// One such value, in the four places where it stands. It has the same type in all of them.
 #[derive(Clone, Copy)]
@@ -16,9 +16,9 @@ pub struct State {
 }
 
 pub fn states(node: &Node) -> Vec<State> {
-    let (inputs_before, inputs_after, outputs_before) = match node.kind() {
-        "Loop" => (2, 0, 1),
-        "Scan" => (0, node.int("num_scan_inputs").unwrap_or(0) as usize, 0),
+    let (inputs_before, inputs_after, outputs_before) = match node.op {
+        Op::Loop => (2, 0, 1),
+        Op::Scan => (0, node.int("num_scan_inputs").unwrap_or(0) as usize, 0),
         _ => return vec![],
     };
     let Some(body) = node.graph("body") else { return vec![] };

@@ -4,18 +4,13 @@
 
 use ndarray::{ArrayD, ArrayViewD, Axis, Dimension, IxDyn, Slice, Zip};
 
-use crate::graph::Node;
+use crate::graph::{Kind, Node, Op};
 
 pub trait Operands<T> {
     /// The operand whose elements are moved.
     fn data(&self, index: usize) -> Option<ArrayViewD<'_, T>>;
     /// The values of an operand that says where they go.
     fn ints(&self, index: usize) -> Option<ArrayD<i64>>;
-}
-
-/// Whether an operator changes at most the shape of its first operand.
-pub fn keeps_element_order(node: &Node) -> bool {
-    matches!(node.kind(), "Flatten" | "Identity" | "Reshape" | "Squeeze" | "Unsqueeze")
 }
 
 /// Resolves an axis or index that may count from the end.
@@ -33,28 +28,28 @@ pub fn rearrange<T: Clone>(
     shapes: &[Vec<usize>],
 ) -> Option<Vec<Vec<T>>> {
     let shape = shapes.first()?.as_slice();
-    if node.kind() == "Where" {
+    if node.op == Op::Where {
         let (condition, yes, no) = (operands.ints(0)?, operands.data(1)?, operands.data(2)?);
         let all = Zip::from(condition.broadcast(shape)?).and(yes.broadcast(shape)?).and(no.broadcast(shape)?);
         return Some(vec![flat(all.map_collect(|&c, yes, no| if c != 0 { yes } else { no }.clone()).view())]);
     }
     let data = operands.data(0)?;
     let axis = || axis_index(node.int("axis").unwrap_or(0), data.ndim()).map(Axis);
-    let elements = match node.kind() {
-        _ if keeps_element_order(node) => flat(data),
-        "Expand" => flat(data.broadcast(shape)?),
-        "Transpose" => match node.ints("perm") {
+    let elements = match node.op {
+        _ if node.op.is(Kind::Reshapes) => flat(data),
+        Op::Expand => flat(data.broadcast(shape)?),
+        Op::Transpose => match node.ints("perm") {
             Some(perm) => {
                 let perm: Option<Vec<_>> = perm.iter().map(|&axis| axis_index(axis, perm.len())).collect();
                 flat(data.permuted_axes(perm?))
             }
             None => flat(data.reversed_axes()),
         },
-        "Concat" => {
+        Op::Concat => {
             let parts: Option<Vec<_>> = (0..node.inputs.len()).map(|index| operands.data(index)).collect();
             flat(ndarray::concatenate(axis()?, &parts?).ok()?.view())
         }
-        "Split" => {
+        Op::Split => {
             let (axis, mut end) = (axis()?, 0);
             let part = |shape: &Vec<usize>| {
                 let start = end;
@@ -63,17 +58,17 @@ pub fn rearrange<T: Clone>(
             };
             return shapes.iter().map(part).collect();
         }
-        "Slice" => flat(slice(node, operands, data)?),
-        "Tile" => pick(&data, shape, |at| {
+        Op::Slice => flat(slice(node, operands, data)?),
+        Op::Tile => pick(&data, shape, |at| {
             at.iter_mut().zip(data.shape()).for_each(|(at, size)| *at %= size);
             Some(())
         })?,
-        "Gather" => {
+        Op::Gather => {
             let (axis, indices) = (axis()?, operands.ints(1)?);
             let indices: Option<Vec<_>> = indices.iter().map(|&i| axis_index(i, data.len_of(axis))).collect();
             flat(data.select(axis, &indices?).view())
         }
-        "GatherElements" => {
+        Op::GatherElements => {
             let (axis, indices) =
                 (axis()?, operands.ints(1).filter(|indices| indices.ndim() == data.ndim())?);
             pick(&data, shape, |at| {
@@ -81,12 +76,12 @@ pub fn rearrange<T: Clone>(
                 Some(())
             })?
         }
-        "GatherND" if !node.flag("batch_dims") => {
+        Op::GatherND if !node.flag("batch_dims") => {
             let (starts, length) = blocks(&operands.ints(1)?, data.shape())?;
             let data = flat(data);
             starts.into_iter().flat_map(|start| &data[start..][..length]).cloned().collect()
         }
-        "ScatterND" if node.string("reduction").is_none_or(|reduction| reduction == "none") => {
+        Op::ScatterND if node.string("reduction").is_none_or(|reduction| reduction == "none") => {
             let ((starts, length), updates) =
                 (blocks(&operands.ints(1)?, data.shape())?, flat(operands.data(2)?));
             let mut data = flat(data);

@@ -2,7 +2,7 @@
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use crate::graph::{Graph, Node, ValueId, Values};
+use crate::graph::{Graph, Node, Op, ValueId, Values};
 
 /// How many nodes may lie between a norm's sum of squares and its division.
 const MOST_STEPS: usize = 8;
@@ -19,13 +19,13 @@ pub fn spelled_out_norms(graph: &Graph, values: &Values) -> Vec<Norm> {
     let (producers, consumers) = (graph.producers(), graph.consumers());
     let producer = |node: &Node, index| producers.get(&node.input(index)?).copied();
     let norm = |sum: &Node| {
-        let square = match sum.kind() {
-            "ReduceL2" | "ReduceSumSquare" => sum,
-            "ReduceMean" | "ReduceSum" => producer(sum, 0).filter(|node| is_square(node, values))?,
+        let square = match sum.op {
+            Op::ReduceL2 | Op::ReduceSumSquare => sum,
+            Op::ReduceMean | Op::ReduceSum => producer(sum, 0).filter(|node| is_square(node, values))?,
             _ => return None,
         };
-        let centring = producer(square, 0).filter(|node| node.kind() == "Sub").and_then(|difference| {
-            Some([difference, producer(difference, 1).filter(|node| node.kind() == "ReduceMean")?])
+        let centring = producer(square, 0).filter(|node| node.op == Op::Sub).and_then(|difference| {
+            Some([difference, producer(difference, 1).filter(|node| node.op == Op::ReduceMean)?])
         });
         let before = [square, sum].into_iter().chain(centring.into_iter().flatten());
         let members = before.flat_map(Node::results).chain(after(sum, &consumers, values)).collect();
@@ -49,9 +49,9 @@ fn is_square(node: &Node, values: &Values) -> bool {
         tensor.floats().is_some_and(|floats| floats.eq([2.0]))
             || tensor.ints().is_some_and(|ints| ints.eq([2]))
     };
-    match node.kind() {
-        "Mul" => node.input(0) == node.input(1),
-        "Pow" => exponent().is_some_and(is_two),
+    match node.op {
+        Op::Mul => node.input(0) == node.input(1),
+        Op::Pow => exponent().is_some_and(is_two),
         _ => false,
     }
 }
@@ -60,10 +60,19 @@ fn after(sum: &Node, consumers: &FxHashMap<ValueId, Vec<&Node>>, values: &Values
     let (mut members, mut statistics) = (vec![], sum.results().collect::<Vec<_>>());
     for _ in 0..MOST_STEPS {
         for node in std::mem::take(&mut statistics).iter().filter_map(|id| consumers.get(id)).flatten() {
-            let is_statistic = match node.kind() {
-                "Add" | "Clip" | "Expand" | "Max" | "Pow" | "Reciprocal" | "Relu" | "Reshape" | "Sqrt"
-                | "Sub" | "Unsqueeze" => true,
-                "Div" | "Mul" => node.operands().any(|id| values.constant(id).is_some()),
+            let is_statistic = match node.op {
+                Op::Add
+                | Op::Clip
+                | Op::Expand
+                | Op::Max
+                | Op::Pow
+                | Op::Reciprocal
+                | Op::Relu
+                | Op::Reshape
+                | Op::Sqrt
+                | Op::Sub
+                | Op::Unsqueeze => true,
+                Op::Div | Op::Mul => node.operands().any(|id| values.constant(id).is_some()),
                 _ => continue,
             };
             if let Some(id) = node.output(0).filter(|id| !members.contains(id)) {

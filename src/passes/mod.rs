@@ -20,7 +20,7 @@ pub use legalize::{Int64Survey, Int64Tensor};
 pub use lower::{lower, spell_out_branches, with_plain_operators};
 pub use precision::{Halving, Kept, KeptNode, Mixture, Precision, halve};
 
-use crate::graph::{Model, verify};
+use crate::graph::{Model, Op, verify};
 
 /// What a target can do. Passes go by this description, and never by a vendor's name.
 #[derive(Clone, Debug, PartialEq, Serialize)]
@@ -55,7 +55,7 @@ pub struct Abilities {
     /// Only ever a reason to refuse, like the name.
     #[serde(skip)]
     pub precisions: &'static [Precision],
-    pub missing_operators: BTreeSet<&'static str>,
+    pub missing_operators: BTreeSet<Op>,
 }
 
 impl Abilities {
@@ -82,8 +82,8 @@ impl Abilities {
         }
     }
 
-    fn lacks(&self, op: &str) -> bool {
-        self.missing_operators.contains(op)
+    fn lacks(&self, op: Op) -> bool {
+        self.missing_operators.contains(&op)
     }
 }
 

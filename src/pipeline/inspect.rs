@@ -61,9 +61,7 @@ pub fn inspect(path: &Path, shapes: &Shapes, with_graph: bool) -> Result<Inspect
     warnings.extend(check_profiles(&model, &profiles).err().map(|error| Warning::new(error.message)));
     let mut operators = BTreeMap::new();
     for node in model.graph.all_nodes() {
-        let name =
-            if node.domain.is_empty() { node.op.clone() } else { format!("{}::{}", node.domain, node.op) };
-        *operators.entry(name).or_default() += 1;
+        *operators.entry(node.op.to_string()).or_default() += 1;
     }
     let Interface { inputs, outputs } = Interface::of(&model);
     let domain = |name: &String| if name.is_empty() { "ai.onnx".into() } else { name.clone() };

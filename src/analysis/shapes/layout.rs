@@ -3,6 +3,7 @@
 use super::{Shape, unify};
 use crate::analysis::dim::Dim;
 use crate::analysis::site::{Inferred, Site, Stop, invalid, resolve_axis, show};
+use crate::graph::Op;
 
 pub fn reshape(site: &Site) -> Inferred<Shape> {
     let (input, wanted) = (site.shape(0).ok(), site.dims(1)?);
@@ -183,8 +184,10 @@ pub fn move_blocks(site: &Site) -> Inferred<Shape> {
         _ => Ok(dim.floor_div(by)),
     };
     let area = side.mul(&side);
-    Ok(match site.node.kind() {
-        "DepthToSpace" => vec![batch.clone(), divide(channels, &area)?, height.mul(&side), width.mul(&side)],
+    Ok(match site.node.op {
+        Op::DepthToSpace => {
+            vec![batch.clone(), divide(channels, &area)?, height.mul(&side), width.mul(&side)]
+        }
         _ => vec![batch.clone(), channels.mul(&area), divide(height, &side)?, divide(width, &side)?],
     })
 }

@@ -10,6 +10,7 @@ pub use products::einsum;
 use super::dim::Dim;
 use super::range::Range;
 use super::site::{Inferred, Site, Stop, invalid, show};
+use crate::graph::{Kind, Op};
 use crate::operators::{Binary, Unary};
 
 pub type Shape = Vec<Dim>;
@@ -17,81 +18,66 @@ pub type Shape = Vec<Dim>;
 /// The shapes of the first results. Those of any further ones are unknown.
 pub fn infer(site: &Site) -> Inferred<Vec<Shape>> {
     let same = || site.shape(0).map(<[Dim]>::to_vec);
-    let shape = match site.node.kind() {
-        _ if Unary::of(site.node).is_some() || keeps_shape(site.node.kind()) => same()?,
-        kind if Binary::of(site.node).is_some() || matches!(kind, "Mean" | "PRelu" | "Where") => {
+    let shape = match site.node.op {
+        op if op.is(Kind::KeepsShape) => same()?,
+        op if op.is(Kind::Broadcasts) => {
             (0..site.operands.len()).try_fold(vec![], |shape, index| broadcast(&shape, site.shape(index)?))?
         }
-        "LayerNormalization" => return layer_normalization(site),
-        "Dropout" => return Ok(vec![same()?; 2]),
-        "DynamicQuantizeLinear" => return Ok(vec![same()?, vec![], vec![]]),
-        "Size" | "SequenceLength" => vec![],
-        "Shape" => vec![shape_operator(site).map_or_else(|_| site.unknown_dim(), |dims| length(&dims))],
-        "ConstantOfShape" => site.dims(0)?,
-        "RandomNormal" | "RandomUniform" => site.list("shape", 0)?.ok_or(Stop::Unknown)?,
-        "BlackmanWindow" | "HammingWindow" | "HannWindow" => vec![site.dim(0)?],
-        "Range" => vec![range_length(site).unwrap_or_else(|_| site.unknown_dim())],
+        Op::LayerNormalization => return layer_normalization(site),
+        Op::Dropout => return Ok(vec![same()?; 2]),
+        Op::DynamicQuantizeLinear => return Ok(vec![same()?, vec![], vec![]]),
+        Op::Size | Op::SequenceLength => vec![],
+        Op::Shape => vec![shape_operator(site).map_or_else(|_| site.unknown_dim(), |dims| length(&dims))],
+        Op::ConstantOfShape => site.dims(0)?,
+        Op::RandomNormal | Op::RandomUniform => site.list("shape", 0)?.ok_or(Stop::Unknown)?,
+        Op::BlackmanWindow | Op::HammingWindow | Op::HannWindow => vec![site.dim(0)?],
+        Op::Range => vec![range_length(site).unwrap_or_else(|_| site.unknown_dim())],
 
-        "Reshape" => layout::reshape(site)?,
-        "Flatten" => layout::flatten(site)?,
-        "Squeeze" => layout::squeeze(site)?,
-        "Unsqueeze" => layout::unsqueeze(site)?,
-        "Transpose" => layout::transpose(site)?,
-        "Expand" => broadcast(site.shape(0)?, &site.dims(1)?.iter().map(Dim::as_size).collect::<Shape>())?,
-        "Tile" => layout::tile(site)?,
-        "Concat" => layout::concat(site)?,
-        "Split" => return layout::split(site),
-        "Pad" => layout::pad(site)?,
-        "DepthToSpace" | "SpaceToDepth" => layout::move_blocks(site)?,
+        Op::Reshape => layout::reshape(site)?,
+        Op::Flatten => layout::flatten(site)?,
+        Op::Squeeze => layout::squeeze(site)?,
+        Op::Unsqueeze => layout::unsqueeze(site)?,
+        Op::Transpose => layout::transpose(site)?,
+        Op::Expand => broadcast(site.shape(0)?, &site.dims(1)?.iter().map(Dim::as_size).collect::<Shape>())?,
+        Op::Tile => layout::tile(site)?,
+        Op::Concat => layout::concat(site)?,
+        Op::Split => return layout::split(site),
+        Op::Pad => layout::pad(site)?,
+        Op::DepthToSpace | Op::SpaceToDepth => layout::move_blocks(site)?,
 
-        "Slice" => indexing::slice(site)?,
-        "Gather" => indexing::gather(site)?,
-        "GatherElements" => site.shape(1)?.to_vec(),
-        "GatherND" => indexing::gather_nd(site)?,
-        "OneHot" => indexing::one_hot(site)?,
-        "TopK" => return indexing::top_k(site).map(|shape| vec![shape; 2]),
-        "NonZero" => vec![length(site.shape(0)?), up_to(&Dim::product(site.shape(0)?))],
-        "Compress" => indexing::compress(site)?,
-        "Unique" => return indexing::unique(site),
-        "NonMaxSuppression" => indexing::non_max_suppression(site)?,
+        Op::Slice => indexing::slice(site)?,
+        Op::Gather => indexing::gather(site)?,
+        Op::GatherElements => site.shape(1)?.to_vec(),
+        Op::GatherND => indexing::gather_nd(site)?,
+        Op::OneHot => indexing::one_hot(site)?,
+        Op::TopK => return indexing::top_k(site).map(|shape| vec![shape; 2]),
+        Op::NonZero => vec![length(site.shape(0)?), up_to(&Dim::product(site.shape(0)?))],
+        Op::Compress => indexing::compress(site)?,
+        Op::Unique => return indexing::unique(site),
+        Op::NonMaxSuppression => indexing::non_max_suppression(site)?,
 
-        "ArgMax" | "ArgMin" => reduce(site)?,
-        kind if kind.starts_with("Reduce") => reduce(site)?,
-        "MatMul" | "MatMulInteger" => products::mat_mul(site.shape(0)?, site.shape(1)?)?,
-        "QLinearMatMul" => products::mat_mul(site.shape(0)?, site.shape(3)?)?,
-        "Gemm" => products::gemm(site)?,
-        "Einsum" => products::einsum(site)?.0,
-        "Attention" => products::attention(site)?,
-        "GRU" | "LSTM" | "RNN" => return products::recurrent(site),
+        Op::ArgMax | Op::ArgMin => reduce(site)?,
+        op if op.is(Kind::Reduces) => reduce(site)?,
+        Op::MatMul | Op::MatMulInteger => products::mat_mul(site.shape(0)?, site.shape(1)?)?,
+        Op::QLinearMatMul => products::mat_mul(site.shape(0)?, site.shape(3)?)?,
+        Op::Gemm => products::gemm(site)?,
+        Op::Einsum => products::einsum(site)?.0,
+        Op::Attention => products::attention(site)?,
+        Op::GRU | Op::LSTM | Op::RNN => return products::recurrent(site),
 
-        "Conv" | "ConvInteger" | "DeformConv" => windows::conv(site, 1)?,
-        "QLinearConv" => windows::conv(site, 3)?,
-        "ConvTranspose" => windows::conv_transpose(site)?,
-        "AveragePool" | "LpPool" | "MaxPool" => return windows::pool(site).map(|shape| vec![shape; 2]),
-        "GlobalAveragePool" | "GlobalLpPool" | "GlobalMaxPool" => (same()?.into_iter().enumerate())
+        Op::Conv | Op::ConvInteger | Op::DeformConv => windows::conv(site, 1)?,
+        Op::QLinearConv => windows::conv(site, 3)?,
+        Op::ConvTranspose => windows::conv_transpose(site)?,
+        Op::AveragePool | Op::LpPool | Op::MaxPool => return windows::pool(site).map(|shape| vec![shape; 2]),
+        Op::GlobalAveragePool | Op::GlobalLpPool | Op::GlobalMaxPool => (same()?.into_iter().enumerate())
             .map(|(axis, dim)| if axis < 2 { dim } else { Dim::ONE })
             .collect(),
-        "Resize" | "Upsample" => windows::resize(site)?,
-        "GridSample" => windows::grid_sample(site)?,
-        "RoiAlign" => windows::roi_align(site)?,
+        Op::Resize | Op::Upsample => windows::resize(site)?,
+        Op::GridSample => windows::grid_sample(site)?,
+        Op::RoiAlign => windows::roi_align(site)?,
         _ => return Err(Stop::Unknown),
     };
     Ok(vec![shape])
-}
-
-#[rustfmt::skip]
-fn keeps_shape(kind: &str) -> bool {
-    matches!(
-        kind,
-        "Acos" | "Acosh" | "Asin" | "Asinh" | "Atan" | "Atanh" | "BatchNormalization" | "Bernoulli" | "Cast"
-        | "CastLike" | "Celu" | "Clip" | "Cos" | "Cosh" | "CumProd" | "CumSum" | "DequantizeLinear" | "Elu"
-        | "Erf" | "Exp" | "Expm1" | "EyeLike" | "Gelu" | "GroupNormalization" | "HardSigmoid" | "HardSwish"
-        | "Hardmax" | "Identity" | "InstanceNormalization" | "IsInf" | "IsNaN" | "LRN" | "LeakyRelu" | "Log" | "Log1p" | "LogCumSumExp" | "LogSoftmax" | "LpNormalization"
-        | "MeanVarianceNormalization" | "Mish" | "QuantizeLinear" | "RMSNormalization" | "RandomNormalLike"
-        | "RandomUniformLike" | "ReverseSequence" | "RotaryEmbedding" | "Scatter" | "ScatterElements"
-        | "ScatterND" | "Selu" | "Shrink" | "Sigmoid" | "Sin" | "Sinh" | "Softmax" | "Softplus" | "Softsign"
-        | "Swish" | "Tan" | "Tanh" | "TensorScatter" | "ThresholdedRelu" | "Trilu"
-    )
 }
 
 fn broadcast(a: &[Dim], b: &[Dim]) -> Inferred<Shape> {
@@ -157,7 +143,7 @@ fn range_length(site: &Site) -> Inferred<Dim> {
 /// The axes that a reduction removes or makes 1.
 pub fn reduced_axes(site: &Site) -> Inferred<Vec<usize>> {
     let rank = site.shape(0)?.len();
-    if site.node.op.starts_with("Arg") {
+    if !site.node.op.is(Kind::Reduces) {
         return Ok(vec![site.axis(0, rank)?]);
     }
     Ok(match site.axes("axes", 1, rank)? {

@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::str::FromStr;
 
 use super::is_word_character;
-use crate::graph::{Attribute, DType, Extent, Graph, Model, Node, Output, Tensor, Type, ValueId};
+use crate::graph::{Attribute, DType, Extent, Graph, Model, Node, Op, Output, Tensor, Type, ValueId};
 
 type Parsed<T> = Result<T, String>;
 
@@ -50,11 +50,9 @@ impl<'a> Parser<'a> {
     }
 
     fn node(&mut self) -> Parsed<Node> {
-        let mut node = Node { outputs: self.list("=", Self::definition)?, ..Node::default() };
-        node.op = self.word()?.into();
-        if self.eat("::") {
-            node.domain = std::mem::replace(&mut node.op, self.word()?.into());
-        }
+        let (outputs, first) = (self.list("=", Self::definition)?, self.word()?);
+        let op = if self.eat("::") { Op::named(first, self.word()?) } else { Op::named("", first) };
+        let mut node = Node { outputs, ..Node::bare(op) };
         self.expect("(")?;
         node.inputs = self.list(")", |parser| match parser.word()? {
             "_" => Ok(None),

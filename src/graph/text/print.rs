@@ -41,11 +41,11 @@ impl Printer<'_> {
     fn node(&self, node: &Node) -> String {
         let outputs = node.outputs.iter().map(|id| id.map_or("_".into(), |id| self.definition(id)));
         let inputs = node.inputs.iter().map(|id| id.map_or("_".into(), |id| self.name(id)));
-        let domain = if node.domain.is_empty() { String::new() } else { word(&node.domain) + "::" };
+        let domain = if node.op.domain().is_empty() { String::new() } else { word(node.op.domain()) + "::" };
         let attributes =
             node.attributes.iter().map(|(name, a)| format!(" {}={}", word(name), self.attribute(a)));
         let (outputs, inputs, attributes) = (join(outputs, ", "), join(inputs, ", "), join(attributes, ""));
-        format!("{outputs} = {domain}{}({inputs}){attributes}", word(&node.op))
+        format!("{outputs} = {domain}{}({inputs}){attributes}", word(node.op.name()))
     }
 
     fn attribute(&self, attribute: &Attribute) -> String {

@@ -2,7 +2,7 @@
 
 use rustc_hash::FxHashMap;
 
-use crate::graph::{DType, Graph, Model, Node, Tensor, ValueId, Values};
+use crate::graph::{DType, Graph, Model, Node, Op, Tensor, ValueId, Values};
 
 pub fn fuse_into_conv(model: &mut Model) {
     let uses = model.graph.use_counts();
@@ -15,10 +15,10 @@ fn fuse_in(graph: &mut Graph, values: &mut Values, uses: &FxHashMap<ValueId, usi
     let mut convs = FxHashMap::default();
     for mut node in std::mem::take(&mut graph.nodes) {
         node.subgraphs_mut().for_each(|subgraph| fuse_in(subgraph, values, uses));
-        if node.kind() == "Conv" && is_private(node.output(0)) && is_private(node.input(1)) {
+        if node.op == Op::Conv && is_private(node.output(0)) && is_private(node.input(1)) {
             convs.insert(node.output(0), graph.nodes.len());
         }
-        let conv = convs.get(&node.input(0)).filter(|_| node.kind() == "BatchNormalization");
+        let conv = convs.get(&node.input(0)).filter(|_| node.op == Op::BatchNormalization);
         if conv.and_then(|&index| absorb(&mut graph.nodes[index], &node, values)).is_none() {
             graph.nodes.push(node);
         }

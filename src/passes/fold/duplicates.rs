@@ -5,8 +5,7 @@ use std::hash::{BuildHasher, Hash};
 use rustc_hash::{FxBuildHasher, FxHashMap};
 
 use crate::analysis::{Dim, Fact};
-use crate::graph::{DType, Node, Tensor, ValueId};
-use crate::operators::is_pure;
+use crate::graph::{DType, Kind, Node, Tensor, ValueId};
 
 /// Constants by content.
 #[derive(Default)]
@@ -54,7 +53,7 @@ impl Available {
     /// An earlier node with the same results, or else remembers this one.
     pub fn same_operation(&mut self, node: &Node) -> Option<Vec<Option<ValueId>>> {
         // Builders fuse a Quantize or Dequantize into its one consumer, so those are repeated on purpose.
-        if !is_pure(node) || node.op.ends_with("uantizeLinear") {
+        if !node.op.is_pure() || node.op.is(Kind::Quantizes) {
             return None;
         }
         let key = FxBuildHasher.hash_one((&node.op, &node.inputs));

@@ -4,9 +4,9 @@ use rustc_hash::{FxHashMap, FxHashSet};
 
 use crate::analysis::{Analysis, Builder};
 use crate::eval::{Call, Expected};
-use crate::graph::{DType, Model, Node, Tensor, ValueId, Values};
+use crate::graph::{DType, Kind, Model, Node, Op, Operand, Tensor, ValueId, Values};
 use crate::mapped;
-use crate::operators::{Binary, Operand, is_pure, signature};
+use crate::operators::Binary;
 use crate::passes::formulas;
 use crate::profile::Envelope;
 
@@ -30,11 +30,11 @@ impl Reach {
     pub fn integers(model: &Model) -> Self {
         let mut wanted = FxHashSet::default();
         for node in model.graph.all_nodes().into_iter().rev() {
-            let Some(signature) = signature(node).filter(|_| !matches!(node.kind(), "Shape" | "Size")) else {
+            let Some(signature) = node.op.signature().filter(|_| !node.op.is(Kind::ReadsShapeOnly)) else {
                 continue;
             };
-            let leaves_floats =
-                node.op.starts_with("Cast") || Binary::of(node).is_some_and(Binary::is_comparison);
+            let leaves_floats = matches!(node.op, Op::Cast | Op::CastLike)
+                || Binary::of(node).is_some_and(Binary::is_comparison);
             let all = leaves_floats || node.results().any(|id| wanted.contains(&id));
             let operands =
                 node.inputs.iter().enumerate().filter(|(i, _)| all || signature.operand(*i) == Operand::Size);
@@ -73,7 +73,7 @@ impl Evaluator {
         uses: &FxHashMap<ValueId, usize>,
     ) -> Option<Vec<Tensor>> {
         // Quantize and Dequantize of weights are how a builder learns of INT8.
-        if !is_pure(node) || node.op.ends_with("uantizeLinear") {
+        if !node.op.is_pure() || node.op.is(Kind::Quantizes) {
             return None;
         }
         let operand = |id: &Option<ValueId>| id.map_or(Some(None), |id| values.constant(id).map(Some));
@@ -103,11 +103,7 @@ impl Evaluator {
             .filter_map(|id| Some(values.constant(id)?.data()))
             .collect();
         let freed: usize = spent.iter().map(|data| data.len()).sum();
-        let most_growth = if matches!(node.kind(), "ConstantOfShape" | "Expand" | "Tile") {
-            MOST_REPETITION
-        } else {
-            MOST_NODE_GROWTH
-        };
+        let most_growth = if node.op.is(Kind::Repeats) { MOST_REPETITION } else { MOST_NODE_GROWTH };
         let room = freed + most_growth.min(self.allowance).max(FREE_GROWTH);
         let most_bytes =
             node.results().try_fold(0usize, |sum, id| sum.checked_add(analysis.fact(id).most_bytes()?));

@@ -4,8 +4,7 @@ use rustc_hash::FxHashMap;
 
 use super::sequences;
 use crate::analysis::{Analysis, Dim, Fact};
-use crate::graph::{Attribute, DType, Node, Tensor, ValueId, Values};
-use crate::operators::keeps_element_order;
+use crate::graph::{Attribute, DType, Kind, Node, Op, Tensor, ValueId, Values};
 
 type Rule = fn(&mut Context) -> Option<Rewrite>;
 
@@ -79,22 +78,22 @@ fn no_op(context: &mut Context) -> Option<Rewrite> {
         }
         None => node.ints(attribute).unwrap_or_default().iter().copied().all(holds),
     };
-    let is_no_op = match node.kind() {
-        "Identity" => true,
-        "Concat" | "Max" | "Mean" | "Min" | "Sum" => node.inputs.len() == 1,
-        "Cast" => context.operand(0)?.is(context.result()?.dtype?),
-        "Pad" => all(1, "pads", |pad| pad == 0),
-        "Transpose" => {
+    let is_no_op = match node.op {
+        Op::Identity => true,
+        Op::Concat | Op::Max | Op::Mean | Op::Min | Op::Sum => node.inputs.len() == 1,
+        Op::Cast => context.operand(0)?.is(context.result()?.dtype?),
+        Op::Pad => all(1, "pads", |pad| pad == 0),
+        Op::Transpose => {
             node.ints("perm")?.iter().copied().eq(0..context.operand(0)?.shape.as_ref()?.len() as i64)
         }
-        "Dropout" => {
+        Op::Dropout => {
             all(2, "", |training| training == 0)
                 && node.output(1).is_none_or(|mask| !context.uses.contains_key(&mask))
         }
-        "Slice" if all(4, "", |step| step > 0) => return context.just(0),
-        "Split" if node.outputs.len() == 1 => return context.just(0),
-        "Expand" | "Tile" => return context.just(0),
-        _ if keeps_element_order(node) => return context.just(0),
+        Op::Slice if all(4, "", |step| step > 0) => return context.just(0),
+        Op::Split if node.outputs.len() == 1 => return context.just(0),
+        Op::Expand | Op::Tile => return context.just(0),
+        _ if node.op.is(Kind::Reshapes) => return context.just(0),
         _ => false,
     };
     is_no_op.then_some(Rewrite::Value(node.input(0)?))
@@ -110,12 +109,12 @@ fn neutral_operand(context: &mut Context) -> Option<Rewrite> {
             _ => false,
         })
     };
-    match context.node.kind() {
-        "Mul" | "And" | "Div" | "Pow" if is_all(1, 1) => context.just(0),
-        "Add" | "Or" | "Sub" if is_all(1, 0) => context.just(0),
-        "Mul" | "And" | "Where" if is_all(0, 1) => context.just(1),
-        "Add" | "Or" if is_all(0, 0) => context.just(1),
-        "Where" if is_all(0, 0) => context.just(2),
+    match context.node.op {
+        Op::Mul | Op::And | Op::Div | Op::Pow if is_all(1, 1) => context.just(0),
+        Op::Add | Op::Or | Op::Sub if is_all(1, 0) => context.just(0),
+        Op::Mul | Op::And | Op::Where if is_all(0, 1) => context.just(1),
+        Op::Add | Op::Or if is_all(0, 0) => context.just(1),
+        Op::Where if is_all(0, 0) => context.just(2),
         _ => None,
     }
 }
@@ -126,14 +125,14 @@ fn limit_that_never_binds(context: &mut Context) -> Option<Rewrite> {
     let range = |index| context.operand(index).filter(|fact| fact.is_integer()).map(|fact| fact.range);
     let is_constant = |index| node.input(index).is_some_and(|id| context.values.constant(id).is_some());
     let is_below = |a, b| range(a).zip(range(b)).is_some_and(|(a, b)| a.hi.value <= b.lo.value);
-    match (node.kind(), node.inputs.len()) {
-        ("Min", 2) => {
+    match (node.op, node.inputs.len()) {
+        (Op::Min, 2) => {
             context.just([(0, 1), (1, 0)].into_iter().find(|&(a, b)| is_constant(b) && is_below(a, b))?.0)
         }
-        ("Max", 2) => {
+        (Op::Max, 2) => {
             context.just([(0, 1), (1, 0)].into_iter().find(|&(a, b)| is_constant(b) && is_below(b, a))?.0)
         }
-        ("Clip", _) => {
+        (Op::Clip, _) => {
             let is_idle = |index| match index {
                 1 => is_below(1, 0),
                 _ => is_below(0, 2) && (node.input(1).is_none() || is_below(1, 2)),
@@ -150,16 +149,14 @@ fn limit_that_never_binds(context: &mut Context) -> Option<Rewrite> {
 }
 
 fn cast_like(context: &mut Context) -> Option<Rewrite> {
-    let to = context.operand(1).filter(|_| context.node.kind() == "CastLike")?.dtype?;
-    let cast = Node { op: "Cast".into(), inputs: vec![context.node.input(0)], ..context.node.clone() };
+    let to = context.operand(1).filter(|_| context.node.op == Op::CastLike)?.dtype?;
+    let cast = Node { op: Op::Cast, inputs: vec![context.node.input(0)], ..context.node.clone() };
     Some(Rewrite::Nodes(vec![cast.with("to", Attribute::Int(to.code()))]))
 }
 
 fn cast_of_cast(context: &mut Context) -> Option<Rewrite> {
-    let source = context
-        .producer(0)
-        .filter(|first| first.kind() == "Cast" && context.node.kind() == "Cast")?
-        .input(0)?;
+    let source =
+        context.producer(0).filter(|first| first.op == Op::Cast && context.node.op == Op::Cast)?.input(0)?;
     let (fact, via, to) =
         (context.analysis.fact(source), context.operand(0)?.dtype?, context.result()?.dtype?);
     let from = fact.dtype?;
@@ -172,9 +169,8 @@ fn cast_of_cast(context: &mut Context) -> Option<Rewrite> {
 }
 
 fn transpose_of_transpose(context: &mut Context) -> Option<Rewrite> {
-    let first = context
-        .producer(0)
-        .filter(|first| first.kind() == "Transpose" && context.node.kind() == "Transpose")?;
+    let first =
+        context.producer(0).filter(|first| first.op == Op::Transpose && context.node.op == Op::Transpose)?;
     let (inner, outer) = (first.ints("perm")?, context.node.ints("perm")?);
     let perm =
         outer.iter().map(|&axis| inner.get(usize::try_from(axis).ok()?).copied()).collect::<Option<_>>()?;
@@ -186,7 +182,7 @@ fn reshape_to_constant(context: &mut Context) -> Option<Rewrite> {
     let shape_operand = context
         .node
         .input(1)
-        .filter(|&id| context.node.kind() == "Reshape" && context.values.constant(id).is_none())?;
+        .filter(|&id| context.node.op == Op::Reshape && context.values.constant(id).is_none())?;
     let (input, result) = (context.operand(0)?.shape.as_ref()?, context.result()?.shape.as_ref()?);
     let spell = |(axis, dim): (usize, &Dim)| match dim.known() {
         Some(size @ 1..) => size as i64,
@@ -210,7 +206,7 @@ fn reshape_to_constant(context: &mut Context) -> Option<Rewrite> {
 
 fn reshape_of_reshape(context: &mut Context) -> Option<Rewrite> {
     let first =
-        context.producer(0).filter(|first| keeps_element_order(first) && context.node.kind() == "Reshape")?;
+        context.producer(0).filter(|first| first.op.is(Kind::Reshapes) && context.node.op == Op::Reshape)?;
     let copies_a_size = context.operand(1)?.dims()?.iter().any(|dim| dim.range().contains(0));
     (!copies_a_size).then_some(Rewrite::Nodes(vec![context.with_operand(0, first.input(0)?)]))
 }

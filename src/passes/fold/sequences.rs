@@ -1,7 +1,7 @@
 //! Turns sequences of known length, which is how PyTorch exports lists, back into tensors.
 
 use super::rules::{Context, Rewrite};
-use crate::graph::{Attribute, DType, Node, Tensor, ValueId};
+use crate::graph::{Attribute, DType, Node, Op, Tensor, ValueId};
 use crate::operators::axis_index;
 
 /// More parts than this are a loop over an axis, and better left as a sequence.
@@ -9,7 +9,7 @@ const MOST_PARTS: i64 = 1024;
 
 /// SplitToSequence becomes a Split and a SequenceConstruct, which [`read_items`] then sees through.
 pub fn split_to_items(context: &mut Context) -> Option<Rewrite> {
-    let node = Some(context.node).filter(|node| node.kind() == "SplitToSequence")?;
+    let node = Some(context.node).filter(|node| node.op == Op::SplitToSequence)?;
     let (shape, sequence) = (context.operand(0)?.shape.as_ref()?, node.output(0)?);
     let axis = axis_index(node.int("axis").unwrap_or(0), shape.len())?;
     let chunks = |each: i64| {
@@ -27,7 +27,7 @@ pub fn split_to_items(context: &mut Context) -> Option<Rewrite> {
         return None;
     }
     let mut items: Vec<_> = sizes.iter().map(|_| context.values.derive(sequence, "part")).collect();
-    let split = Node::new("Split", node.input(0), sequence).with("axis", Attribute::Int(axis as i64));
+    let split = Node::new(Op::Split, node.input(0), sequence).with("axis", Attribute::Int(axis as i64));
     let split = Node {
         outputs: items.iter().copied().map(Some).collect(),
         ..with_list(context, split, "split", &sizes)?
@@ -36,38 +36,37 @@ pub fn split_to_items(context: &mut Context) -> Option<Rewrite> {
     if node.input(1).is_none() && node.int("keepdims") == Some(0) {
         for item in &mut items {
             let part = std::mem::replace(item, context.values.derive(sequence, "item"));
-            nodes.push(with_list(context, Node::new("Squeeze", [part], *item), "axes", &[axis as i64])?);
+            nodes.push(with_list(context, Node::new(Op::Squeeze, [part], *item), "axes", &[axis as i64])?);
         }
     }
-    nodes.push(Node::new("SequenceConstruct", items, sequence));
+    nodes.push(Node::new(Op::SequenceConstruct, items, sequence));
     Some(Rewrite::Nodes(nodes))
 }
 
 pub fn insert_item(context: &mut Context) -> Option<Rewrite> {
-    let node =
-        Some(context.node).filter(|node| node.kind() == "SequenceInsert" && node.input(2).is_none())?;
+    let node = Some(context.node).filter(|node| node.op == Op::SequenceInsert && node.input(2).is_none())?;
     let items = items(context)?.into_iter().chain(node.input(1));
-    Some(Rewrite::Nodes(vec![Node::new("SequenceConstruct", items, node.output(0)?)]))
+    Some(Rewrite::Nodes(vec![Node::new(Op::SequenceConstruct, items, node.output(0)?)]))
 }
 
 pub fn read_items(context: &mut Context) -> Option<Rewrite> {
     let (node, mut items) = (context.node, items(context)?);
     let result = node.output(0)?;
-    match node.kind() {
-        "SequenceAt" => {
+    match node.op {
+        Op::SequenceAt => {
             Some(Rewrite::Value(items[axis_index(context.operand(1)?.ints()?.pop()?, items.len())?]))
         }
-        "SequenceLength" => {
+        Op::SequenceLength => {
             let length = Tensor::scalar(DType::I64, items.len() as i128);
             Some(Rewrite::Value(context.values.derive_constant(result, "constant", length)))
         }
-        "ConcatFromSequence" if !items.is_empty() => {
+        Op::ConcatFromSequence if !items.is_empty() => {
             let (axis, mut nodes) = (node.int("axis")?, vec![]);
             for item in items.iter_mut().filter(|_| node.flag("new_axis")) {
                 let flat = std::mem::replace(item, context.values.derive(result, "item"));
-                nodes.push(with_list(context, Node::new("Unsqueeze", [flat], *item), "axes", &[axis])?);
+                nodes.push(with_list(context, Node::new(Op::Unsqueeze, [flat], *item), "axes", &[axis])?);
             }
-            nodes.push(Node::new("Concat", items, result).with("axis", Attribute::Int(axis)));
+            nodes.push(Node::new(Op::Concat, items, result).with("axis", Attribute::Int(axis)));
             Some(Rewrite::Nodes(nodes))
         }
         _ => None,
@@ -77,7 +76,7 @@ pub fn read_items(context: &mut Context) -> Option<Rewrite> {
 /// The items of the sequence that is the first operand.
 fn items(context: &Context) -> Option<Vec<ValueId>> {
     let producer =
-        context.producer(0).filter(|node| matches!(node.kind(), "SequenceConstruct" | "SequenceEmpty"))?;
+        context.producer(0).filter(|node| matches!(node.op, Op::SequenceConstruct | Op::SequenceEmpty))?;
     Some(producer.operands().collect())
 }
 

@@ -16,7 +16,7 @@ fn folded(text: &str, options: &str) -> String {
 /// The operators that are left of some nodes from `x` to `y`.
 fn left_of(nodes: &str) -> String {
     let model = folded_model(&format!("input x: float32[n, 4]; {nodes}; output y"), "--dim n=1:2:8");
-    model.graph.all_nodes().iter().map(|node| node.op.as_str()).collect::<Vec<_>>().join(" ")
+    model.graph.all_nodes().iter().map(|node| node.op.name()).collect::<Vec<_>>().join(" ")
 }
 
 #[test]

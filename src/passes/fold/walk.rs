@@ -8,8 +8,7 @@ use super::evaluation::{Evaluator, Reach};
 use super::interface;
 use super::rules::{self, Context, Rewrite};
 use crate::analysis::Analysis;
-use crate::graph::{Graph, Model, Node, Tensor, ValueId, Values};
-use crate::operators::signature;
+use crate::graph::{Graph, Model, Node, Op, Tensor, ValueId, Values};
 use crate::profile::Envelope;
 
 pub fn simplify(model: &mut Model, envelope: &Envelope, reach: Reach) {
@@ -109,12 +108,12 @@ impl Walk<'_, '_> {
 
     fn control_flow(&mut self, node: &mut Node) -> Option<Vec<Node>> {
         node.subgraphs_mut().for_each(|graph| graph.replace_uses(&|id| self.replacement(id)));
-        if node.kind() == "If"
+        if node.op == Op::If
             && let Some(branch) = self.analysis.taken_branch(node).and_then(|name| node.graph(name))
         {
             let results = branch.outputs.iter().zip(&node.outputs);
             let results = results
-                .filter_map(|(output, result)| Some(Node::new("Identity", [output.value], (*result)?)));
+                .filter_map(|(output, result)| Some(Node::new(Op::Identity, [output.value], (*result)?)));
             return Some(branch.nodes.iter().cloned().chain(results).collect());
         }
         // First for what holds of the subgraphs' inputs, and then for the simplified subgraphs.
@@ -144,7 +143,7 @@ impl Walk<'_, '_> {
     }
 
     fn keep(&mut self, node: &Node) {
-        if signature(node).is_none() {
+        if node.op.signature().is_none() {
             return;
         }
         for id in node.results() {

@@ -1,7 +1,7 @@
 //! Attention as two products and a Softmax. Inside, tensors are `[batch, head, position, feature]`.
 
 use crate::analysis::Builder;
-use crate::graph::{DType, Node, ValueId};
+use crate::graph::{DType, Node, Op, ValueId};
 
 const MASK: usize = 3;
 const MOST_HEADS: i64 = 1 << 16;
@@ -25,31 +25,31 @@ pub fn attention(b: &Builder, node: &Node) -> Option<Vec<ValueId>> {
     // Each factor takes the root of the scale, so that the product cannot overflow before it is scaled.
     let scale =
         node.float("scale").map(f64::from).or_else(|| Some((b.known_size(query, 3)? as f64).powf(-0.5)))?;
-    let scaled = |factor, sign: f64| b.op("Mul", [factor, b.number(dtype, sign * scale.abs().sqrt())]);
+    let scaled = |factor, sign: f64| b.op(Op::Mul, [factor, b.number(dtype, sign * scale.abs().sqrt())]);
     let keys = b.transpose(shared_among_heads(b, key, query)?, &[0, 1, 3, 2]);
-    let raw = b.op("MatMul", [scaled(query, scale.signum()), scaled(keys, 1.0)]);
+    let raw = b.op(Op::MatMul, [scaled(query, scale.signum()), scaled(keys, 1.0)]);
     let capped = node.float("softcap").filter(|&cap| cap > 0.0).map_or(raw, |cap| {
         let cap = b.number(dtype, cap.into());
-        b.op("Mul", [b.op("Tanh", [b.op("Div", [raw, cap])]), cap])
+        b.op(Op::Mul, [b.op(Op::Tanh, [b.op(Op::Div, [raw, cap])]), cap])
     });
     let bias = bias(b, node, query, key, dtype)?;
-    let scores = bias.map_or(capped, |bias| b.op("Add", [capped, bias]));
+    let scores = bias.map_or(capped, |bias| b.op(Op::Add, [capped, bias]));
     let precision =
         node.int("softmax_precision").and_then(DType::from_code).filter(|&asked| asked != DType::F64);
-    let weights = b.op("Softmax", [b.cast(scores, precision.unwrap_or(dtype))]);
+    let weights = b.op(Op::Softmax, [b.cast(scores, precision.unwrap_or(dtype))]);
 
     // A query that may see no key gives zeros, where Softmax gives NaN.
     let may_be_blind =
         node.input(MASK).or(node.input(UNPADDED_LENGTHS)).is_some() || window(node, "left").is_some();
     let is_blind = bias.filter(|_| may_be_blind).map(|bias| {
-        b.op("Equal", [b.reduce("ReduceMax", bias, &[-1], true), b.number(dtype, f64::NEG_INFINITY)])
+        b.op(Op::Equal, [b.reduce(Op::ReduceMax, bias, &[-1], true), b.number(dtype, f64::NEG_INFINITY)])
     });
     let unless_blind = |rows| {
         let rows = b.cast(rows, dtype);
-        is_blind.map_or(rows, |is_blind| b.op("Where", [is_blind, b.number(dtype, 0.0), rows]))
+        is_blind.map_or(rows, |is_blind| b.op(Op::Where, [is_blind, b.number(dtype, 0.0), rows]))
     };
     let y = unless_blind(
-        b.op("MatMul", [b.cast(weights, b.dtype(value)?), shared_among_heads(b, value, query)?]),
+        b.op(Op::MatMul, [b.cast(weights, b.dtype(value)?), shared_among_heads(b, value, query)?]),
     );
     let y = if is_packed { b.reshape(b.transpose(y, &[0, 2, 1, 3]), &[0, 0, -1]) } else { y };
     let steps = [raw, capped, scores, unless_blind(weights)];
@@ -65,7 +65,7 @@ fn shared_among_heads(b: &Builder, shared: ValueId, query: ValueId) -> Option<Va
     Some(if group == 1 {
         shared
     } else {
-        b.op_with("Gather", [shared, b.ints(&heads)], [("axis", 1.into())])
+        b.op_with(Op::Gather, [shared, b.ints(&heads)], [("axis", 1.into())])
     })
 }
 
@@ -73,13 +73,13 @@ fn shared_among_heads(b: &Builder, shared: ValueId, query: ValueId) -> Option<Va
 fn bias(b: &Builder, node: &Node, query: ValueId, key: ValueId, dtype: DType) -> Option<Option<ValueId>> {
     let (zero, never) = (b.number(dtype, 0.0), b.number(dtype, f64::NEG_INFINITY));
     let mask = match node.input(MASK) {
-        Some(mask) if b.dtype(mask)? == DType::Bool => Some(b.op("Where", [mask, zero, never])),
+        Some(mask) if b.dtype(mask)? == DType::Bool => Some(b.op(Op::Where, [mask, zero, never])),
         mask => mask.map(|mask| b.cast(mask, dtype)),
     };
     let mask = mask.map(|mask| padded_to_all_keys(b, mask, key, never));
     let mask = if let Some(padded) = mask { Some(padded?) } else { None };
     let visible = visible_by_position(b, node, query, key);
-    Some(visible.map(|visible| b.op("Where", [visible, mask.unwrap_or(zero), never])).or(mask))
+    Some(visible.map(|visible| b.op(Op::Where, [visible, mask.unwrap_or(zero), never])).or(mask))
 }
 
 /// From opset 24, keys past the end of a mask are hidden.
@@ -87,9 +87,9 @@ fn padded_to_all_keys(b: &Builder, mask: ValueId, key: ValueId, never: ValueId) 
     if b.opset < 24 {
         return Some(mask);
     }
-    let missing = b.unsqueeze(b.op("Sub", [b.size(key, 2), b.size(mask, -1)]), &[0]);
+    let missing = b.unsqueeze(b.op(Op::Sub, [b.size(key, 2), b.size(mask, -1)]), &[0]);
     let others = b.ints(&vec![0; usize::try_from(2 * b.rank(mask)? - 1).ok()?]);
-    Some(b.op("Pad", [mask, b.concat([others, missing], 0), never]))
+    Some(b.op(Op::Pad, [mask, b.concat([others, missing], 0), never]))
 }
 
 /// Which keys each query may see, by causality, the sliding window and padding. `None` for all.
@@ -99,20 +99,23 @@ fn visible_by_position(b: &Builder, node: &Node, query: ValueId, key: ValueId) -
     let lengths = node.input(UNPADDED_LENGTHS).map(|lengths| b.unsqueeze(int32(lengths), &[1, 2, 3]));
     let earlier_keys = match (node.input(PAST_KEY), lengths) {
         (Some(past), _) => int32(b.size(past, 2)),
-        (None, Some(lengths)) => b.op("Sub", [lengths, int32(b.size(query, 2))]),
+        (None, Some(lengths)) => b.op(Op::Sub, [lengths, int32(b.size(query, 2))]),
         (None, None) => b.number(DType::I32, 0.0),
     };
-    let queries = b.op("Add", [b.unsqueeze(b.count_to(b.size(query, 2), DType::I32), &[1]), earlier_keys]);
+    let queries = b.op(Op::Add, [b.unsqueeze(b.count_to(b.size(query, 2), DType::I32), &[1]), earlier_keys]);
     let within = |from, to, most: i64| {
-        b.op("LessOrEqual", [b.op("Sub", [to, from]), b.number(DType::I32, most.min(i32::MAX.into()) as f64)])
+        b.op(
+            Op::LessOrEqual,
+            [b.op(Op::Sub, [to, from]), b.number(DType::I32, most.min(i32::MAX.into()) as f64)],
+        )
     };
     let ahead = if node.flag("is_causal") { Some(0) } else { window(node, "right") };
     let conditions = [
         ahead.map(|most| within(queries, keys, most)),
         window(node, "left").map(|most| within(keys, queries, most)),
-        lengths.map(|lengths| b.op("Less", [keys, lengths])),
+        lengths.map(|lengths| b.op(Op::Less, [keys, lengths])),
     ];
-    conditions.into_iter().flatten().reduce(|all, next| b.op("And", [all, next]))
+    conditions.into_iter().flatten().reduce(|all, next| b.op(Op::And, [all, next]))
 }
 
 fn window(node: &Node, side: &str) -> Option<i64> {

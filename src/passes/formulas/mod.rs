@@ -7,23 +7,23 @@ mod norms;
 mod rotary;
 
 use crate::analysis::Builder;
-use crate::graph::{Node, ValueId};
+use crate::graph::{Node, Op, ValueId};
 
 /// Adds the nodes of an operator's formula, and gives its results. Only unused ones may be left off
 /// the end. `None` if it has no formula, or too little is known of its operands.
 pub fn expand(builder: &Builder, node: &Node) -> Option<Vec<ValueId>> {
     let takes_floats = builder.dtype(node.input(0)?).is_none_or(|dtype| dtype.is_float());
-    if !takes_floats && node.kind() != "CastLike" {
+    if !takes_floats && node.op != Op::CastLike {
         return None;
     }
     let only = |result| vec![result];
-    match node.kind() {
-        "Attention" => attention::attention(builder, node),
-        "GroupNormalization" => norms::group(builder, node).map(only),
-        "InstanceNormalization" => norms::instance(builder, node).map(only),
-        "LayerNormalization" => norms::layer(builder, node),
-        "RMSNormalization" => norms::root_mean_square(builder, node).map(only),
-        "RotaryEmbedding" => rotary::embedding(builder, node).map(only),
+    match node.op {
+        Op::Attention => attention::attention(builder, node),
+        Op::GroupNormalization => norms::group(builder, node).map(only),
+        Op::InstanceNormalization => norms::instance(builder, node).map(only),
+        Op::LayerNormalization => norms::layer(builder, node),
+        Op::RMSNormalization => norms::root_mean_square(builder, node).map(only),
+        Op::RotaryEmbedding => rotary::embedding(builder, node).map(only),
         _ => activations::expand(builder, node).map(only),
     }
 }

@@ -1,30 +1,30 @@
 //! Normalizations as means and square roots. As the standard has it, those are taken in FLOAT32.
 
 use crate::analysis::Builder;
-use crate::graph::{DType, Node, ValueId};
+use crate::graph::{DType, Node, Op, ValueId};
 use crate::operators::axis_index;
 
 pub fn layer(b: &Builder, node: &Node) -> Option<Vec<ValueId>> {
     let (x, axes) = (node.input(0)?, trailing_axes(b, node)?);
     let (mean, centred) = centre(b, widened(b, x), &axes);
     let deviation = root_of_mean_square(b, node, centred, &axes)?;
-    let scaled = b.op("Mul", [b.cast(b.op("Div", [centred, deviation]), b.dtype(x)?), node.input(1)?]);
-    let y = node.input(2).map_or(scaled, |bias| b.op("Add", [scaled, bias]));
-    let statistics = [mean, b.op("Reciprocal", [deviation])].map(|value| b.cast(value, DType::F32));
+    let scaled = b.op(Op::Mul, [b.cast(b.op(Op::Div, [centred, deviation]), b.dtype(x)?), node.input(1)?]);
+    let y = node.input(2).map_or(scaled, |bias| b.op(Op::Add, [scaled, bias]));
+    let statistics = [mean, b.op(Op::Reciprocal, [deviation])].map(|value| b.cast(value, DType::F32));
     Some([&[y][..], &statistics].concat())
 }
 
 pub fn root_mean_square(b: &Builder, node: &Node) -> Option<ValueId> {
     let (x, scale, axes) = (widened(b, node.input(0)?), node.input(1)?, trailing_axes(b, node)?);
-    let unit = b.op("Div", [x, root_of_mean_square(b, node, x, &axes)?]);
-    Some(b.op("Mul", [b.cast(unit, b.dtype(scale)?), scale]))
+    let unit = b.op(Op::Div, [x, root_of_mean_square(b, node, x, &axes)?]);
+    Some(b.op(Op::Mul, [b.cast(unit, b.dtype(scale)?), scale]))
 }
 
 pub fn group(b: &Builder, node: &Node) -> Option<ValueId> {
     let (x, groups) = (node.input(0)?, node.int("num_groups")?);
     let (_, centred) = centre(b, b.reshape(widened(b, x), &[0, groups, -1]), &[2]);
-    let unit = b.cast(b.op("Div", [centred, root_of_mean_square(b, node, centred, &[2])?]), b.dtype(x)?);
-    let restore = |grouped| b.op("Reshape", [grouped, b.op("Shape", [x])]);
+    let unit = b.cast(b.op(Op::Div, [centred, root_of_mean_square(b, node, centred, &[2])?]), b.dtype(x)?);
+    let restore = |grouped| b.op(Op::Reshape, [grouped, b.op(Op::Shape, [x])]);
     let scaled = |y| scaled_along_axis_1(b, node, y);
     // Scale and bias were per group until opset 21, and are per channel since.
     if b.opset < 21 { scaled(unit).map(restore) } else { scaled(restore(unit)) }
@@ -34,14 +34,14 @@ pub fn instance(b: &Builder, node: &Node) -> Option<ValueId> {
     let x = node.input(0)?;
     let axes: Vec<_> = (2..b.rank(x).filter(|&rank| rank > 2)?).collect();
     let (_, centred) = centre(b, widened(b, x), &axes);
-    let unit = b.op("Div", [centred, root_of_mean_square(b, node, centred, &axes)?]);
+    let unit = b.op(Op::Div, [centred, root_of_mean_square(b, node, centred, &axes)?]);
     scaled_along_axis_1(b, node, b.cast(unit, b.dtype(x)?))
 }
 
 fn scaled_along_axis_1(b: &Builder, node: &Node, y: ValueId) -> Option<ValueId> {
     let shape = [&[-1][..], &vec![1; usize::try_from(b.rank(y)? - 2).ok()?]].concat();
     let [scale, bias] = [node.input(1)?, node.input(2)?].map(|vector| b.reshape(vector, &shape));
-    Some(b.op("Add", [b.op("Mul", [y, scale]), bias]))
+    Some(b.op(Op::Add, [b.op(Op::Mul, [y, scale]), bias]))
 }
 
 /// Counted from the end, which needs no rank.
@@ -61,12 +61,12 @@ fn widened(b: &Builder, x: ValueId) -> ValueId {
 }
 
 fn centre(b: &Builder, x: ValueId, axes: &[i64]) -> (ValueId, ValueId) {
-    let mean = b.reduce("ReduceMean", x, axes, true);
-    (mean, b.op("Sub", [x, mean]))
+    let mean = b.reduce(Op::ReduceMean, x, axes, true);
+    (mean, b.op(Op::Sub, [x, mean]))
 }
 
 fn root_of_mean_square(b: &Builder, node: &Node, x: ValueId, axes: &[i64]) -> Option<ValueId> {
     let (dtype, epsilon) = (b.dtype(x)?, node.float("epsilon").unwrap_or(1e-5));
-    let power = b.reduce("ReduceMean", b.op("Pow", [x, b.number(dtype, 2.0)]), axes, true);
-    Some(b.op("Sqrt", [b.op("Add", [power, b.number(dtype, epsilon.into())])]))
+    let power = b.reduce(Op::ReduceMean, b.op(Op::Pow, [x, b.number(dtype, 2.0)]), axes, true);
+    Some(b.op(Op::Sqrt, [b.op(Op::Add, [power, b.number(dtype, epsilon.into())])]))
 }

@@ -6,8 +6,7 @@ use super::verdict::{Doubts, Int64Survey, Verdict, Verdicts};
 use super::{Int64, Narrowing};
 use crate::analysis::{Analysis, Cause};
 use crate::diagnostic::{Error, Result, Warning, name_list, shell_word};
-use crate::graph::{Extent, Model, Node, ValueId};
-use crate::operators::{Operand, signature};
+use crate::graph::{Extent, Model, Node, Op, Operand, ValueId};
 use crate::profile::{Envelope, flag_for_axis};
 
 const MOST_ORIGINS: usize = 8;
@@ -140,8 +139,8 @@ pub fn overflow(
 
 /// The integer operands whose values, and not whose positions or sizes, go into a node's result.
 fn value_operands(node: &Node, analysis: &Analysis) -> Vec<ValueId> {
-    let carries_values = |index| match signature(node) {
-        Some(signature) => signature.operand(index) == Operand::Data || matches!(node.kind(), "Cast" | "Pow"),
+    let carries_values = |index| match node.op.signature() {
+        Some(signature) => signature.operand(index) == Operand::Data || matches!(node.op, Op::Cast | Op::Pow),
         None => true,
     };
     let operands = node.inputs.iter().enumerate().filter(|(index, _)| carries_values(*index));

@@ -2,7 +2,7 @@
 
 use crate::analysis::Analysis;
 use crate::diagnostic::{Error, Result, Warning, name_list};
-use crate::graph::{DType, Model, ValueId};
+use crate::graph::{DType, Model, Op, ValueId};
 
 const WAY_OUT: &str = "rescale it in the model, or keep FLOAT64 with --target onnx --int64 keep";
 /// FLOAT32 has every integer up to this.
@@ -19,7 +19,7 @@ pub fn check(model: &Model, analysis: &Analysis, warnings: &mut Vec<Warning>) ->
     let names = name_list(wide.iter().map(|&id| &model.values[id].name));
     warnings.push(Warning::new(format!("narrowed FLOAT64 to FLOAT32, which keeps about 7 digits: {names}")));
     wide.iter().try_for_each(|&id| check_magnitude(model, analysis, id, warnings))?;
-    for node in model.graph.all_nodes().into_iter().filter(|node| node.kind() == "Cast") {
+    for node in model.graph.all_nodes().into_iter().filter(|node| node.op == Op::Cast) {
         let (Some(from), Some(to)) =
             (node.input(0).map(|id| analysis.fact(id)), node.output(0).map(|id| analysis.fact(id)))
         else {

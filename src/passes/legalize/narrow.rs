@@ -8,8 +8,8 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use super::{Narrowing, io_types};
 use crate::analysis::{Analysis, SMALL};
 use crate::diagnostic::Warning;
-use crate::graph::{DType, Graph, Model, Node, ValueId, Values};
-use crate::operators::{Operand, Outcome, Signature, choose_dtype, signature};
+use crate::graph::{DType, Graph, Kind, Model, Node, Op, Operand, Outcome, Signature, ValueId, Values};
+use crate::operators::choose_dtype;
 
 /// `fits` tells which INT64 tensors may be narrowed.
 pub fn narrow(
@@ -73,7 +73,7 @@ impl Narrower<'_> {
             nodes.extend(self.define(id, border.inputs.get(index) == Some(&true)));
         }
         for mut node in std::mem::take(&mut graph.nodes) {
-            let border = match signature(&node) {
+            let border = match node.op.signature() {
                 Some(signature) => self.operator(&mut node, signature),
                 None => self.control_flow(&mut node),
             };
@@ -98,7 +98,7 @@ impl Narrower<'_> {
         graph.nodes = nodes;
     }
 
-    fn operator(&mut self, node: &mut Node, signature: Signature) -> Border {
+    fn operator(&mut self, node: &mut Node, signature: &Signature) -> Border {
         let is_shape_arithmetic = self.note_sizes(node);
         let is_free = |id: ValueId| !(is_shape_arithmetic && self.analysis.fact(id).is(DType::I64));
         let narrows = |id: ValueId| self.narrow_type(id).is_some() && is_free(id);
@@ -125,14 +125,14 @@ impl Narrower<'_> {
         };
         let output = |(index, id): (usize, &Option<ValueId>)| match signature.result(index) {
             Outcome::Same => together,
-            Outcome::Chosen => id.is_some_and(narrows),
+            Outcome::Chosen(_) => id.is_some_and(narrows),
             Outcome::Always(_) | Outcome::Like(_) => false,
         };
         let inputs = node.inputs.iter().enumerate().map(input).collect();
         let outputs: Vec<_> = node.outputs.iter().enumerate().map(output).collect();
         // Stated even when it stays, since it may otherwise follow an operand that does not.
         if let Some(wide) = node.output(0).and_then(|id| self.analysis.fact(id).dtype)
-            && let Some(narrow) = narrower(wide).filter(|_| signature.result(0) == Outcome::Chosen)
+            && let Some(narrow) = narrower(wide)
         {
             choose_dtype(node, if outputs[0] { narrow } else { wide });
         }
@@ -146,7 +146,7 @@ impl Narrower<'_> {
         let from_sizes =
             node.operands().all(|id| self.sizes.contains(&id) || self.values.constant(id).is_some());
         let is_shape_arithmetic =
-            matches!(node.kind(), "Shape" | "Size") || from_sizes && node.results().all(is_small);
+            node.op.is(Kind::ReadsShapeOnly) || from_sizes && node.results().all(is_small);
         self.sizes.extend(node.results().filter(|_| is_shape_arithmetic));
         is_shape_arithmetic
     }
@@ -154,10 +154,10 @@ impl Narrower<'_> {
     /// A value crosses into or out of a subgraph narrow only if it may be narrow on both sides.
     fn control_flow(&mut self, node: &mut Node) -> Border {
         // Where the passed values start: in the node's inputs, the body's inputs, the body's outputs.
-        let (skipped_inputs, skipped_outputs, carried) = match node.kind() {
-            "If" => (1, 0, 0),
-            "Loop" => (2, 1, node.inputs.len().saturating_sub(2)),
-            "Scan" if self.opset >= 9 => {
+        let (skipped_inputs, skipped_outputs, carried) = match node.op {
+            Op::If => (1, 0, 0),
+            Op::Loop => (2, 1, node.inputs.len().saturating_sub(2)),
+            Op::Scan if self.opset >= 9 => {
                 (0, 0, node.inputs.len() - node.int("num_scan_inputs").unwrap_or(0) as usize)
             }
             _ => {

@@ -6,8 +6,8 @@ use rustc_hash::FxHashMap;
 use super::Narrowing;
 use super::verdict::{Doubts, Verdict};
 use crate::analysis::{Analysis, Cause, Range};
-use crate::graph::{Attribute, DType, Graph, Model, Node, Tensor, ValueId, Values};
-use crate::operators::{axis_index, keeps_element_order};
+use crate::graph::{Attribute, DType, Graph, Kind, Model, Node, Op, Tensor, ValueId, Values};
+use crate::operators::axis_index;
 use crate::profile::Envelope;
 
 /// From here on a bound counts as a sentinel. Exporters also use the limits of INT32, or near them.
@@ -59,9 +59,9 @@ impl Bounder<'_> {
     fn graph(&mut self, graph: &mut Graph) {
         for mut node in std::mem::take(&mut graph.nodes) {
             node.subgraphs_mut().for_each(|subgraph| self.graph(subgraph));
-            match node.kind() {
-                "Slice" => self.slice(&mut node, &mut graph.nodes),
-                "Loop" => self.trip_count(&mut node),
+            match node.op {
+                Op::Slice => self.slice(&mut node, &mut graph.nodes),
+                Op::Loop => self.trip_count(&mut node),
                 _ => None,
             };
             graph.nodes.push(node);
@@ -151,13 +151,13 @@ impl Bounder<'_> {
             return self.values.derive_constant(id, "bounded", bounded);
         }
         let Some(mut node) = self.producers.get(&id).filter(|_| depth > 0).cloned() else { return id };
-        let selected = match node.kind() {
-            "Concat" | "Max" | "Min" => 0..node.inputs.len(),
-            "Where" => 1..3,
-            "Expand" | "Gather" | "Slice" | "Tile" | "Transpose" => 0..1,
-            "ScatterND" | "ScatterElements" if node.string("reduction").is_none() => 0..3,
-            "Cast" if self.analysis.fact(id).is(DType::I64) => 0..1,
-            _ if keeps_element_order(&node) => 0..1,
+        let selected = match node.op {
+            Op::Concat | Op::Max | Op::Min => 0..node.inputs.len(),
+            Op::Where => 1..3,
+            Op::Expand | Op::Gather | Op::Slice | Op::Tile | Op::Transpose => 0..1,
+            Op::ScatterND | Op::ScatterElements if node.string("reduction").is_none() => 0..3,
+            Op::Cast if self.analysis.fact(id).is(DType::I64) => 0..1,
+            _ if node.op.is(Kind::Reshapes) => 0..1,
             _ => return id,
         };
         // Which element ends up on which axis is no longer known, so the widest limit serves all.

@@ -1,7 +1,7 @@
 //! Of a branch's outputs, TensorRT 8 only takes those that no other layer reads, and in the order in
 //! which they are computed. It finds them and their layers by a prefix of the name.
 
-use crate::graph::{Graph, Model, Node, Values};
+use crate::graph::{Graph, Model, Node, Op, Values};
 use crate::passes::{Abilities, verify_after};
 
 /// Ends each branch in one Identity for each output, and numbers its nodes so that no name starts
@@ -19,7 +19,7 @@ fn visit(graph: &mut Graph, values: &mut Values, is_in_branch: bool, numbered: &
             *numbered += 1;
             node.name = format!("[{numbered}] {}", node.label(values));
         }
-        let is_if = node.kind() == "If";
+        let is_if = node.op == Op::If;
         for subgraph in node.subgraphs_mut() {
             if is_if {
                 end_in_identities(subgraph, values);
@@ -32,7 +32,7 @@ fn visit(graph: &mut Graph, values: &mut Values, is_in_branch: bool, numbered: &
 fn end_in_identities(branch: &mut Graph, values: &mut Values) {
     for output in &mut branch.outputs {
         let exit = values.derive(output.value, "exit");
-        branch.nodes.push(Node::new("Identity", [output.value], exit));
+        branch.nodes.push(Node::new(Op::Identity, [output.value], exit));
         output.value = exit;
     }
 }

@@ -6,8 +6,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::Lowered;
 use crate::analysis::{Builder, Dim};
-use crate::graph::{DType, Graph, Node, ValueId};
-use crate::operators::keeps_element_order;
+use crate::graph::{DType, Graph, Kind, Node, Op, ValueId};
 
 /// The tensors that a reshape must not give.
 pub fn at_risk(graph: &Graph, b: &Builder) -> FxHashSet<ValueId> {
@@ -25,7 +24,7 @@ fn compiled_regions(graph: &Graph, b: &Builder) -> FxHashSet<ValueId> {
             neighbours.entry(pair[1]).or_default().push(pair[0]);
         }
         let has_booleans = tensors.iter().any(|&id| b.dtype(id) == Some(DType::Bool));
-        if has_booleans || node.kind() == "MatMul" || node.kind().starts_with("Scatter") {
+        if has_booleans || node.op == Op::MatMul || node.op.is(Kind::Scatters) {
             pending.extend(tensors);
         }
         for subgraph in node.subgraphs() {
@@ -43,8 +42,8 @@ fn compiled_regions(graph: &Graph, b: &Builder) -> FxHashSet<ValueId> {
 }
 
 fn ends_a_region(node: &Node) -> bool {
-    matches!(node.kind(), "Conv" | "ConvTranspose" | "Resize" | "Shape" | "Size")
-        || node.kind().ends_with("Pool")
+    matches!(node.op, Op::Conv | Op::ConvTranspose | Op::Resize | Op::Shape | Op::Size)
+        || node.op.is(Kind::Pools)
 }
 
 /// Exporters merge batch and sequence for a product with weights, and split them again at once.
@@ -55,20 +54,20 @@ fn around_linear_layers(graph: &Graph, b: &Builder) -> FxHashSet<ValueId> {
     let shape = |id| b.fact(id?).shape;
     let pair = |split: &Node| {
         let is_linear = |node: &&Node| {
-            matches!(node.kind(), "Gemm" | "MatMul")
+            matches!(node.op, Op::Gemm | Op::MatMul)
                 && !node.flag("transA")
                 && node.operands().skip(1).all(|id| b.fact(id).count().is_some())
         };
-        let merge = source(source(split).filter(is_linear)?).filter(|merge| keeps_element_order(merge))?;
+        let merge = source(source(split).filter(is_linear)?).filter(|merge| merge.op.is(Kind::Reshapes))?;
         shape(merge.input(0))?
             .starts_with(shape(split.output(0))?.split_last()?.1)
             .then_some([merge.output(0)?, split.output(0)?])
     };
-    graph.all_nodes().into_iter().filter(|node| node.kind() == "Reshape").filter_map(pair).flatten().collect()
+    graph.all_nodes().into_iter().filter(|node| node.op == Op::Reshape).filter_map(pair).flatten().collect()
 }
 
 pub fn as_gather(b: &Builder, node: &Node) -> Option<Lowered> {
-    let x = node.input(0).filter(|_| matches!(node.kind(), "Flatten" | "Reshape"))?;
+    let x = node.input(0).filter(|_| matches!(node.op, Op::Flatten | Op::Reshape))?;
     let (from, to) = (b.fact(x).shape?, b.fact(node.output(0)?).shape?);
     if !mixes_dynamic_axes(&from, &to) {
         return None;
@@ -81,15 +80,15 @@ pub fn as_gather(b: &Builder, node: &Node) -> Option<Lowered> {
     // Each new position's place in row-major order, and from that its old coordinates, last first.
     let sizes = result_sizes(b, node, &from, &to)?;
     let step = |place, &size: &ValueId| {
-        let start = b.op("Mul", [b.unsqueeze(place, &[-1]), int32(size)]);
-        b.op("Add", [start, b.count_to(size, DType::I32)])
+        let start = b.op(Op::Mul, [b.unsqueeze(place, &[-1]), int32(size)]);
+        b.op(Op::Add, [start, b.count_to(size, DType::I32)])
     };
     let (first, further) = sizes[new.clone()].split_first()?;
     let mut place = b.unsqueeze(further.iter().fold(b.count_to(*first, DType::I32), step), &[-1]);
     let mut coordinates = vec![];
     for size in old.clone().skip(1).rev().map(|axis| int32(b.size(x, axis as i64))) {
-        let quotient = b.op("Div", [place, size]);
-        coordinates.push(b.op("Sub", [place, b.op("Mul", [quotient, size])]));
+        let quotient = b.op(Op::Div, [place, size]);
+        coordinates.push(b.op(Op::Sub, [place, b.op(Op::Mul, [quotient, size])]));
         place = quotient;
     }
     let positions =
@@ -99,7 +98,7 @@ pub fn as_gather(b: &Builder, node: &Node) -> Option<Lowered> {
         let order = (first..first + second).chain(0..first).chain(first + second..first + second + inner);
         b.transpose(id, &order.map(|axis| axis as i64).collect::<Vec<_>>())
     };
-    Some(swap(b.op("GatherND", [swap(x, outer, old.len()), positions]), new.len(), outer).into())
+    Some(swap(b.op(Op::GatherND, [swap(x, outer, old.len()), positions]), new.len(), outer).into())
 }
 
 /// Axes are mixed in runs, each of which ends where both shapes have covered as many elements.
@@ -120,7 +119,7 @@ fn mixes_dynamic_axes(from: &[Dim], to: &[Dim]) -> bool {
 fn result_sizes(b: &Builder, node: &Node, from: &[Dim], to: &[Dim]) -> Option<Vec<ValueId>> {
     let x = node.input(0)?;
     let product = |sizes: Vec<ValueId>| {
-        sizes.into_iter().fold(b.number(DType::I64, 1.0), |a, size| b.op("Mul", [a, size]))
+        sizes.into_iter().fold(b.number(DType::I64, 1.0), |a, size| b.op(Op::Mul, [a, size]))
     };
     let of_input = |axes: std::ops::Range<usize>| product(axes.map(|axis| b.size(x, axis as i64)).collect());
     let asked = node.input(1).and_then(|shape| b.fact(shape).dims()).unwrap_or_default();
@@ -130,7 +129,7 @@ fn result_sizes(b: &Builder, node: &Node, from: &[Dim], to: &[Dim]) -> Option<Ve
             (Some(size), _) => Some(b.number(DType::I64, size as f64)),
             (None, Some(run)) => Some(of_input(run)),
             (None, None) if asked.get(axis) == Some(dim) => {
-                Some(b.op("Gather", [node.input(1)?, b.number(DType::I64, axis as f64)]))
+                Some(b.op(Op::Gather, [node.input(1)?, b.number(DType::I64, axis as f64)]))
             }
             (None, None) => None,
         }
@@ -138,6 +137,6 @@ fn result_sizes(b: &Builder, node: &Node, from: &[Dim], to: &[Dim]) -> Option<Ve
     let sizes: Vec<_> = to.iter().enumerate().map(stated).collect();
     let others: Vec<_> = sizes.iter().flatten().copied().collect();
     let rest =
-        (others.len() + 1 == sizes.len()).then(|| b.op("Div", [of_input(0..from.len()), product(others)]));
+        (others.len() + 1 == sizes.len()).then(|| b.op(Op::Div, [of_input(0..from.len()), product(others)]));
     sizes.into_iter().map(|size| size.or(rest)).collect()
 }

@@ -2,7 +2,7 @@
 
 use super::Lowered;
 use crate::analysis::Builder;
-use crate::graph::{DType, Node, Output, Tensor, Type};
+use crate::graph::{DType, Node, Op, Output, Tensor, Type};
 use crate::passes::Abilities;
 
 /// Whether a Loop has a condition, and that is always true.
@@ -15,7 +15,7 @@ pub fn has_idle_condition(b: &Builder, node: &Node) -> bool {
 /// PyTorch writes every `for` with such a condition. TensorRT cannot tune a loop that has one, and
 /// 8.5 crashes on some.
 pub fn drop_idle_condition(b: &Builder, node: &Node, target: &Abilities) -> Option<Lowered> {
-    let is_counted = node.kind() == "Loop" && node.input(0).is_some();
+    let is_counted = node.op == Op::Loop && node.input(0).is_some();
     (is_counted && !target.follows_the_standard && has_idle_condition(b, node)).then(|| {
         let mut node = node.clone();
         node.inputs[1] = None;
@@ -25,7 +25,7 @@ pub fn drop_idle_condition(b: &Builder, node: &Node, target: &Abilities) -> Opti
 
 /// The parser only gives a body the condition if the loop has one. It is true in any turn that runs.
 pub fn condition_as_constant(b: &Builder, node: &Node, target: &Abilities) -> Option<Lowered> {
-    let is_affected = node.kind() == "Loop" && node.input(1).is_none() && !target.follows_the_standard;
+    let is_affected = node.op == Op::Loop && node.input(1).is_none() && !target.follows_the_standard;
     let body = node.graph("body").filter(|_| is_affected)?;
     let condition = Some(body.inputs[1]).filter(|id| body.use_counts().contains_key(id))?;
     let shape = vec![1; b.rank(condition).unwrap_or(0) as usize];
@@ -37,7 +37,7 @@ pub fn condition_as_constant(b: &Builder, node: &Node, target: &Abilities) -> Op
 /// TensorRT refuses some bodies that read their iteration number, but takes a counter that the
 /// loop carries like any other value.
 pub fn carry_iteration_number(b: &Builder, node: &Node, target: &Abilities) -> Option<Lowered> {
-    let body = node.graph("body").filter(|_| node.kind() == "Loop" && !target.has_iteration_number)?;
+    let body = node.graph("body").filter(|_| node.op == Op::Loop && !target.has_iteration_number)?;
     let iteration = Some(body.inputs[0]).filter(|id| body.use_counts().contains_key(id))?;
     let dtype = if target.has_int64 { DType::I64 } else { DType::I32 };
     let extents = b.values()[iteration].declared.as_ref().and_then(Type::shape).unwrap_or_default().to_vec();
@@ -50,7 +50,7 @@ pub fn carry_iteration_number(b: &Builder, node: &Node, target: &Abilities) -> O
     let (mut node, carried) = (node.clone(), body.inputs.len() - 2);
     let body = node.graph_mut("body")?;
     body.replace_uses(&|id| if id == iteration { wide } else { id });
-    body.nodes.splice(..0, [Node::cast(counter, DType::I64, wide), Node::new("Add", [counter, one], next)]);
+    body.nodes.splice(..0, [Node::cast(counter, DType::I64, wide), Node::new(Op::Add, [counter, one], next)]);
     body.inputs.push(counter);
     body.outputs.insert(1 + carried, Output { name: "next".into(), value: next, declared: Some(declared) });
     node.inputs.resize(2 + carried, None);

@@ -22,7 +22,7 @@ use super::legalize::Verdicts;
 use super::{Abilities, formulas, verify_after};
 use crate::analysis::{Analysis, Builder};
 use crate::diagnostic::{Error, Result};
-use crate::graph::{Graph, Model, Node, ValueId};
+use crate::graph::{Graph, Model, Node, Op, ValueId};
 use crate::operators::layer_norm_members;
 use crate::profile::Envelope;
 
@@ -34,9 +34,9 @@ const RULES: &[Rule] = &[
     loops::drop_idle_condition,
     loops::condition_as_constant,
     loops::carry_iteration_number,
-    booleans::move_as_integers,
     misread::partial_shape,
     misread::trilu,
+    booleans::move_as_integers,
     misread::reduction_over_no_axes,
     misread::slice_without_axes,
     misread::scatter_without_reduction,
@@ -111,16 +111,16 @@ pub fn lower(model: &mut Model, envelope: &Envelope, target: &Abilities) -> Resu
 
 /// Spells out the operators that only have a formula here, so that the model can run on the CPU.
 pub fn with_plain_operators(model: &Model) -> Cow<'_, Model> {
-    const COMPOSITE: [&str; 7] = [
-        "Attention",
-        "GeGLU",
-        "GroupNormalization",
-        "RMSNormalization",
-        "RotaryEmbedding",
-        "SwiGLU",
-        "Swish",
+    const COMPOSITE: [Op; 7] = [
+        Op::Attention,
+        Op::GeGLU,
+        Op::GroupNormalization,
+        Op::RMSNormalization,
+        Op::RotaryEmbedding,
+        Op::SwiGLU,
+        Op::Swish,
     ];
-    if !model.graph.all_nodes().iter().any(|node| COMPOSITE.contains(&node.kind())) {
+    if !model.graph.all_nodes().iter().any(|node| COMPOSITE.contains(&node.op)) {
         return Cow::Borrowed(model);
     }
     let (mut plain, envelope) = (model.clone(), Envelope::default());
@@ -156,7 +156,7 @@ fn apply_rules(graph: &mut Graph, builder: &Builder, rules: &[impl Fn(&Node) -> 
             Lowered::Values(values) => {
                 let results = values.into_iter().zip(&node.outputs);
                 instead
-                    .extend(results.filter_map(|(value, id)| Some(Node::new("Identity", [value], (*id)?))));
+                    .extend(results.filter_map(|(value, id)| Some(Node::new(Op::Identity, [value], (*id)?))));
             }
         }
         pending.extend(instead.into_iter().rev());
@@ -166,5 +166,5 @@ fn apply_rules(graph: &mut Graph, builder: &Builder, rules: &[impl Fn(&Node) -> 
 }
 
 fn expand_missing_operator(builder: &Builder, node: &Node, target: &Abilities) -> Option<Lowered> {
-    target.lacks(node.kind()).then(|| formulas::expand(builder, node))?.map(Lowered::Values)
+    target.lacks(node.op).then(|| formulas::expand(builder, node))?.map(Lowered::Values)
 }

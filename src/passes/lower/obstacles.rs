@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use super::{loops, opset17, pools};
 use crate::analysis::Builder;
 use crate::diagnostic::{Error, Result, name_list};
-use crate::graph::{Graph, Node};
+use crate::graph::{Graph, Kind, Node, Op};
 use crate::operators::states;
 use crate::passes::Abilities;
 
@@ -13,7 +13,7 @@ const MOST_NAMED_NODES: usize = 3;
 
 pub fn refuse_any(graph: &Graph, b: &Builder, target: &Abilities) -> Result<()> {
     let (values, mut nodes_by_obstacle) = (b.values(), BTreeMap::<_, Vec<_>>::new());
-    for node in graph.all_nodes().into_iter().filter(|node| node.domain.is_empty()) {
+    for node in graph.all_nodes() {
         if let Some(obstacle) = obstacle(b, node, target) {
             nodes_by_obstacle.entry(obstacle).or_default().push(node.label(&values));
         }
@@ -34,18 +34,21 @@ pub fn refuse_any(graph: &Graph, b: &Builder, target: &Abilities) -> Result<()> 
 }
 
 fn obstacle(b: &Builder, node: &Node, target: &Abilities) -> Option<String> {
-    if target.lacks(&node.op) {
-        return (!target.has_plugins).then(|| node.op.clone());
+    if !node.op.domain().is_empty() {
+        return None;
     }
-    let reduction = node.string("reduction").filter(|&how| how != "none" && node.op.starts_with("Scatter"));
-    let form = match node.kind() {
+    if target.lacks(node.op) {
+        return (!target.has_plugins).then(|| node.op.to_string());
+    }
+    let reduction = node.string("reduction").filter(|&how| how != "none" && node.op.is(Kind::Scatters));
+    let form = match node.op {
         _ if reduction.is_some() && !target.has_scatter_reductions => {
             format!("with reduction {}", reduction?)
         }
-        "GRU" | "LSTM" | "RNN" if node.flag("layout") && !target.follows_the_standard => {
+        Op::GRU | Op::LSTM | Op::RNN if node.flag("layout") && !target.follows_the_standard => {
             "with layout 1".into()
         }
-        "Loop" if collects_until_condition(b, node) && !target.follows_the_standard => {
+        Op::Loop if collects_until_condition(b, node) && !target.follows_the_standard => {
             "that stacks values and stops on a condition, where the stack would keep its full length".into()
         }
         _ if pools::may_gain_a_window(b, node, target) => {

@@ -4,7 +4,7 @@
 
 use super::Lowered;
 use crate::analysis::Builder;
-use crate::graph::{Attribute, DType, Model, Node, ValueId};
+use crate::graph::{Attribute, DType, Kind, Model, Node, Op, ValueId};
 use crate::operators::axis_index;
 use crate::passes::Abilities;
 
@@ -20,23 +20,23 @@ enum Idle {
     Word(&'static str),
 }
 
-const LATER_ATTRIBUTES: &[(&[&str], &str, Idle)] = &[
-    (&["AveragePool", "LpPool"], "dilations", Idle::Int(1)),
-    (&["Cast", "QuantizeLinear"], "saturate", Idle::Always),
-    (&["Cast"], "round_mode", Idle::Always),
-    (&["DequantizeLinear", "QuantizeLinear"], "block_size", Idle::Int(0)),
-    (&["DequantizeLinear", "QuantizeLinear"], "output_dtype", Idle::Int(0)),
-    (&["LpPool"], "ceil_mode", Idle::Int(0)),
-    (&["MeanVarianceNormalization"], "epsilon", Idle::Float(1e-9)),
-    (&["QuantizeLinear"], "precision", Idle::Int(0)),
-    (&["Range"], "stash_type", Idle::Always),
-    (&["Resize"], "antialias", Idle::Int(0)),
-    (&["Resize"], "keep_aspect_ratio_policy", Idle::Word("stretch")),
-    (&["SpaceToDepth"], "mode", Idle::Word("DCR")),
+const LATER_ATTRIBUTES: &[(&[Op], &str, Idle)] = &[
+    (&[Op::AveragePool, Op::LpPool], "dilations", Idle::Int(1)),
+    (&[Op::Cast, Op::QuantizeLinear], "saturate", Idle::Always),
+    (&[Op::Cast], "round_mode", Idle::Always),
+    (&[Op::DequantizeLinear, Op::QuantizeLinear], "block_size", Idle::Int(0)),
+    (&[Op::DequantizeLinear, Op::QuantizeLinear], "output_dtype", Idle::Int(0)),
+    (&[Op::LpPool], "ceil_mode", Idle::Int(0)),
+    (&[Op::MeanVarianceNormalization], "epsilon", Idle::Float(1e-9)),
+    (&[Op::QuantizeLinear], "precision", Idle::Int(0)),
+    (&[Op::Range], "stash_type", Idle::Always),
+    (&[Op::Resize], "antialias", Idle::Int(0)),
+    (&[Op::Resize], "keep_aspect_ratio_policy", Idle::Word("stretch")),
+    (&[Op::SpaceToDepth], "mode", Idle::Word("DCR")),
 ];
 
-const LATER_VALUES: &[(&str, &str, &str)] =
-    &[("Pad", "mode", "wrap"), ("Resize", "coordinate_transformation_mode", "half_pixel_symmetric")];
+const LATER_VALUES: &[(Op, &str, &str)] =
+    &[(Op::Pad, "mode", "wrap"), (Op::Resize, "coordinate_transformation_mode", "half_pixel_symmetric")];
 
 pub fn is_needed(opset: i64, target: &Abilities) -> bool {
     opset > OPSET && !target.has_opsets_above_17
@@ -54,13 +54,13 @@ pub fn respell(b: &Builder, node: &Node, target: &Abilities) -> Option<Lowered> 
     if let Some((name, _)) = later_attributes(node).find(|(_, is_idle)| *is_idle) {
         return Some(Lowered::Node(node.clone().without(name)));
     }
-    let respelled = match node.kind() {
-        "GatherND" => gather_nd(b, node),
-        "GridSample" => grid_sample(node),
-        "Pad" => pad(b, node),
-        "QuantizeLinear" => quantize(b, node),
-        "Resize" => resize(b, node),
-        "Split" => split(b, node),
+    let respelled = match node.op {
+        Op::GatherND => gather_nd(b, node),
+        Op::GridSample => grid_sample(node),
+        Op::Pad => pad(b, node),
+        Op::QuantizeLinear => quantize(b, node),
+        Op::Resize => resize(b, node),
+        Op::Split => split(b, node),
         _ if has_later_reduction_form(node) => reduction(b, node),
         _ => None,
     };
@@ -70,11 +70,11 @@ pub fn respell(b: &Builder, node: &Node, target: &Abilities) -> Option<Lowered> 
 /// What a node still has that opset 17 lacks.
 pub fn obstacle(b: &Builder, node: &Node) -> Option<String> {
     let operands = || node.operands().chain(node.results()).filter_map(|id| b.dtype(id));
-    let is_later_type = |dtype: &DType| match node.kind() {
-        "DequantizeLinear" | "QuantizeLinear" => {
+    let is_later_type = |dtype: &DType| match node.op {
+        Op::DequantizeLinear | Op::QuantizeLinear => {
             ![DType::F32, DType::I8, DType::U8, DType::I32].contains(dtype)
         }
-        "Celu" | "Range" => dtype.bits() == 16 && dtype.is_float(),
+        Op::Celu | Op::Range => dtype.bits() == 16 && dtype.is_float(),
         _ => *dtype >= DType::BF16,
     };
     let has_rank = |rank| node.input(0).is_none_or(|id| b.rank(id).is_none_or(|actual| actual == rank));
@@ -85,16 +85,16 @@ pub fn obstacle(b: &Builder, node: &Node) -> Option<String> {
         return Some(format!("with {name}"));
     }
     let has_value =
-        |(op, name, value): &&(&str, &str, &str)| node.kind() == *op && node.string(name) == Some(*value);
+        |(op, name, value): &&(Op, &str, &str)| node.op == *op && node.string(name) == Some(*value);
     if let Some((_, name, value)) = LATER_VALUES.iter().find(has_value) {
         return Some(format!("with {name} {value}"));
     }
-    let obstacle = match node.kind() {
-        "Gemm" if !has_rank(2) => "on more or fewer than two dimensions",
-        "GridSample" if !has_rank(4) => "on anything but images",
-        "Mod" if !node.flag("fmod") && operands().any(DType::is_float) => "on floats without fmod",
-        "Pad" if node.input(3).is_some() => "with axes that are not known",
-        "Resize" if node.ints("axes").is_some() => "with axes",
+    let obstacle = match node.op {
+        Op::Gemm if !has_rank(2) => "on more or fewer than two dimensions",
+        Op::GridSample if !has_rank(4) => "on anything but images",
+        Op::Mod if !node.flag("fmod") && operands().any(DType::is_float) => "on floats without fmod",
+        Op::Pad if node.input(3).is_some() => "with axes that are not known",
+        Op::Resize if node.ints("axes").is_some() => "with axes",
         _ if has_later_reduction_form(node) => "with axes that are not constant",
         _ => return None,
     };
@@ -103,7 +103,7 @@ pub fn obstacle(b: &Builder, node: &Node) -> Option<String> {
 
 /// The names of those that the node has, and whether each is idle.
 fn later_attributes(node: &Node) -> impl Iterator<Item = (&'static str, bool)> {
-    LATER_ATTRIBUTES.iter().filter(|(ops, ..)| ops.contains(&node.kind())).filter_map(|(_, name, idle)| {
+    LATER_ATTRIBUTES.iter().filter(|(ops, ..)| ops.contains(&node.op)).filter_map(|(_, name, idle)| {
         let is_idle = match (idle, node.attributes.get(*name)?) {
             (Idle::Int(idle), Attribute::Int(value)) => value == idle,
             (Idle::Int(idle), Attribute::Ints(values)) => values.iter().all(|value| value == idle),
@@ -117,7 +117,7 @@ fn later_attributes(node: &Node) -> impl Iterator<Item = (&'static str, bool)> {
 
 fn has_later_reduction_form(node: &Node) -> bool {
     let is_later = node.inputs.len() > 1 || node.attributes.contains_key("noop_with_empty_axes");
-    is_later && node.kind().starts_with("Reduce") && node.kind() != "ReduceSum"
+    is_later && node.op.is(Kind::Reduces) && node.op != Op::ReduceSum
 }
 
 fn reduction(b: &Builder, node: &Node) -> Option<Node> {
@@ -130,8 +130,8 @@ fn reduction(b: &Builder, node: &Node) -> Option<Node> {
 fn split(b: &Builder, node: &Node) -> Option<Node> {
     let (x, parts) = (node.input(0)?, node.int("num_outputs").map(|_| node.outputs.len() as i64)?);
     let size = b.unsqueeze(b.size(x, node.int("axis").unwrap_or(0)), &[0]);
-    let each = b.op("Div", [b.op("Add", [size, b.ints(&[parts - 1])]), b.ints(&[parts])]);
-    let last = b.op("Sub", [size, b.op("Mul", [each, b.ints(&[parts - 1])])]);
+    let each = b.op(Op::Div, [b.op(Op::Add, [size, b.ints(&[parts - 1])]), b.ints(&[parts])]);
+    let last = b.op(Op::Sub, [size, b.op(Op::Mul, [each, b.ints(&[parts - 1])])]);
     let sizes = b.concat((1..parts).map(|_| each).chain([last]), 0);
     Some(Node { inputs: vec![Some(x), Some(sizes)], ..node.clone() }.without("num_outputs"))
 }
@@ -151,7 +151,7 @@ fn resize(b: &Builder, node: &Node) -> Option<Node> {
     let crops = node.string("coordinate_transformation_mode") == Some("tf_crop_and_resize");
     let (x, axes) = (node.input(0)?, node.ints("axes").filter(|_| !crops)?);
     let inputs = match node.input(3) {
-        Some(sizes) => vec![Some(x), None, None, Some(spread(b, sizes, axes, b.op("Shape", [x]))?)],
+        Some(sizes) => vec![Some(x), None, None, Some(spread(b, sizes, axes, b.op(Op::Shape, [x]))?)],
         None => {
             let ones = b.cast(b.ints(&vec![1; b.rank(x)? as usize]), DType::F32);
             vec![Some(x), None, Some(spread(b, node.input(2)?, axes, ones)?)]
@@ -167,7 +167,7 @@ fn spread(b: &Builder, given: ValueId, axes: &[i64], others: ValueId) -> Option<
     for (index, &axis) in axes.iter().enumerate() {
         sources[axis_index(axis, rank)?] = (rank + index) as i64;
     }
-    Some(b.op("Gather", [b.concat([others, given], 0), b.ints(&sources)]))
+    Some(b.op(Op::Gather, [b.concat([others, given], 0), b.ints(&sources)]))
 }
 
 fn grid_sample(node: &Node) -> Option<Node> {
@@ -184,7 +184,10 @@ fn gather_nd(b: &Builder, node: &Node) -> Option<Node> {
 fn quantize(b: &Builder, node: &Node) -> Option<Node> {
     let dtype = DType::from_code(node.int("output_dtype")?).filter(|dtype| dtype.is_integer())?;
     let zeros = || {
-        b.op("Expand", [b.number(dtype, 0.0)].into_iter().chain(node.input(1).map(|s| b.op("Shape", [s]))))
+        b.op(
+            Op::Expand,
+            [b.number(dtype, 0.0)].into_iter().chain(node.input(1).map(|s| b.op(Op::Shape, [s]))),
+        )
     };
     let inputs = vec![node.input(0), node.input(1), node.input(2).or_else(|| Some(zeros()))];
     Some(Node { inputs, ..node.clone() }.without("output_dtype"))

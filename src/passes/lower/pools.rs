@@ -3,7 +3,7 @@
 
 use super::Lowered;
 use crate::analysis::Builder;
-use crate::graph::{Attribute, Node};
+use crate::graph::{Attribute, Node, Op};
 use crate::passes::Abilities;
 
 /// Rounds down instead, with as much padding as the windows that start inside need.
@@ -44,7 +44,7 @@ impl Axis {
 fn affected_axes(node: &Node, target: &Abilities) -> Option<Vec<Axis>> {
     let rounds_up =
         node.flag("ceil_mode") && !node.string("auto_pad").unwrap_or_default().starts_with("SAME");
-    let is_pool = matches!(node.kind(), "AveragePool" | "LpPool" | "MaxPool");
+    let is_pool = matches!(node.op, Op::AveragePool | Op::LpPool | Op::MaxPool);
     let kernel =
         node.ints("kernel_shape").filter(|_| is_pool && rounds_up && !target.follows_the_standard)?;
     let setting = |name, index: usize, default| {

@@ -100,7 +100,7 @@ fn the_iteration_number_becomes_a_carried_counter() {
         }";
     let model = lowered(&with_x(17, nodes), &with_int64()).unwrap();
     let (node, body) = (&model.graph.nodes[0], model.graph.nodes[0].graph("body").unwrap());
-    let less = body.nodes.iter().find(|node| node.op == "Less").unwrap();
+    let less = body.nodes.iter().find(|node| node.op == Op::Less).unwrap();
     assert_eq!((less.input(0), node.inputs.len()), (Some(body.inputs[3]), 4));
     assert!(!body.use_counts().contains_key(&body.inputs[0]));
 }
@@ -191,7 +191,7 @@ fn dynamic_axes_are_merged_by_a_gather_only_where_a_reshape_would_be_wrong() {
         let text = format!("input x: float32[n, s, 6]; const w = float32[6, 6] {{2, 3}}; {nodes}; output y");
         let (mut model, envelope) = model_under(&text, "--dim n=1:2:4 --dim s=1:3:9");
         lower(&mut model, &envelope, target).unwrap();
-        model.graph.nodes.iter().filter(|node| node.op == "GatherND").count()
+        model.graph.nodes.iter().filter(|node| node.op == Op::GatherND).count()
     };
     let masked = "f = Flatten(x) axis=2; y = IsNaN(f)";
     assert_eq!([gathers(masked, &without_int64()), gathers(masked, &with_int64())], [1, 0]);

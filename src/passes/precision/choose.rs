@@ -2,11 +2,11 @@
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::marks::{GREATEST, Marks, NEAR_LIMIT, moves};
+use super::marks::{GREATEST, Marks, NEAR_LIMIT};
 use super::{Extremes, KeptNode, Measured, masks};
 use crate::analysis::{Analysis, Dim};
-use crate::graph::{DType, Model, Names, Node, ValueId};
-use crate::operators::{Operand, State, signature, states};
+use crate::graph::{DType, Kind, Model, Names, Node, Op, Operand, ValueId};
+use crate::operators::{State, states};
 use crate::passes::Abilities;
 
 /// The least FLOAT16 with all its digits.
@@ -14,20 +14,8 @@ const LEAST_NORMAL: f64 = 6.1e-5;
 /// A sum of more terms outgrows its digits, if not its range.
 const MOST_TERMS: i128 = 1024;
 
-/// Some builder or runtime lacks these in 16 bits, or they compute coordinates.
-#[rustfmt::skip]
-const ONLY_FLOAT32: &[&str] = &[
-    "AffineGrid", "Celu", "CumProd", "CumSum", "DFT", "DeformConv", "Det", "Dropout", "GridSample", "IsInf",
-    "MaxRoiPool", "Mod", "Range", "ReduceProd", "RoiAlign", "STFT", "Upsample",
-];
-/// Builders spell these out, with squares or exponentials that no run on the CPU shows.
-#[rustfmt::skip]
-const WIDE_INSIDE: &[&str] = &[
-    "GlobalLpPool", "LRN", "LogSoftmax", "LpNormalization", "LpPool", "MeanVarianceNormalization",
-    "ReduceLogSumExp",
-];
-const WITHOUT_BFLOAT16: &[&str] =
-    &["Compress", "Einsum", "GRU", "LSTM", "RNN", "ReverseSequence", "Scatter", "Shrink", "TopK"];
+/// The first in which Conv and most others take BF16.
+pub const BFLOAT16_OPSET: i64 = 22;
 
 /// Nodes go by their first result.
 #[derive(Default)]
@@ -65,13 +53,15 @@ struct Chooser<'a> {
 
 /// Whether a halved node takes this operand in 16 bits, if it is a float.
 pub fn shares_the_type(node: &Node, index: usize) -> bool {
-    matches!(node.kind(), "Attention" | "Pow" | "RMSNormalization")
-        || signature(node).is_some_and(|signature| signature.operand(index) == Operand::Data)
+    matches!(node.op, Op::Attention | Op::Pow | Op::RMSNormalization)
+        || node.op.signature().is_some_and(|signature| signature.operand(index) == Operand::Data)
 }
 
 /// Whether a node gives the same for its operand in either type.
 pub fn takes_any_type(node: &Node) -> bool {
-    matches!(node.kind(), "ArgMax" | "ArgMin" | "Cast" | "NonZero" | "Shape" | "Size")
+    node.op.signature().is_some_and(|signature| signature.operands == [Operand::Any])
+        && node.op.is_pure()
+        && node.op != Op::EyeLike
 }
 
 /// `given` has further nodes to keep, each set with its reason.
@@ -118,9 +108,8 @@ impl Chooser<'_> {
     /// `given` is a reason to keep it that comes from outside.
     fn decide(&mut self, node: &Node, given: Option<&str>) {
         let is_float = |id: &ValueId| self.analysis.fact(*id).is(DType::F32);
-        let is_idle = takes_any_type(node)
-            || node.subgraphs().next().is_some()
-            || node.kind().ends_with("uantizeLinear");
+        let is_idle =
+            takes_any_type(node) || node.subgraphs().next().is_some() || node.op.is(Kind::Quantizes);
         let Some(id) = node.results().next().filter(|_| !is_idle && node.operands().any(|id| is_float(&id)))
         else {
             return;
@@ -129,7 +118,7 @@ impl Chooser<'_> {
         let operands: Vec<_> = shared.filter_map(|index| node.input(index)).filter(is_float).collect();
         let mut variables =
             operands.iter().filter(|&&id| self.model.values.constant(id).is_none()).peekable();
-        let only_looks = moves(node) || !is_float(&id);
+        let only_looks = node.op.is(Kind::MovesData) || !is_float(&id);
         // Such a node gains nothing by a Cast in front of it.
         if only_looks && variables.peek().is_some() && variables.all(|id| !self.halved_values.contains(id)) {
             return;
@@ -151,7 +140,7 @@ impl Chooser<'_> {
         if let Some(reason) = reason {
             self.plan.kept.push(KeptNode {
                 node: if node.name.is_empty() { self.names.get(id) } else { &node.name }.into(),
-                operator: node.op.clone(),
+                operator: node.op.name().into(),
                 reason,
             });
             return;
@@ -179,8 +168,10 @@ impl Chooser<'_> {
     }
 
     fn has_half_form(&self, node: &Node) -> bool {
-        !(ONLY_FLOAT32.contains(&node.kind())
-            || self.half == DType::BF16 && WITHOUT_BFLOAT16.contains(&node.kind()))
+        // No builder has a recurrent layer in BF16, although the standard does.
+        let has_bfloat16 = !node.op.is(Kind::Recurrent)
+            && node.op.row().first_opset_with(DType::BF16).is_some_and(|opset| opset <= BFLOAT16_OPSET);
+        !node.op.is(Kind::NeedsFloat32) && (self.half != DType::BF16 || has_bfloat16)
     }
 
     fn by_graph(&self, node: &Node) -> Option<&'static str> {
@@ -189,7 +180,7 @@ impl Chooser<'_> {
         let mut users = node.results().filter_map(|id| self.consumers.get(&id)).flatten();
         let reasons = [
             (
-                is_in(quantized) || users.any(|user| user.kind() == "QuantizeLinear"),
+                is_in(quantized) || users.any(|user| user.op == Op::QuantizeLinear),
                 "it is part of a quantized layer",
             ),
             (is_in(norms) && !self.centres_in_16_bits(node), "it is part of a normalization"),
@@ -197,7 +188,7 @@ impl Chooser<'_> {
             (is_in(exact), "it computes with integers, or with what the model casts to FP32"),
             (self.sums_many(node), "it sums many elements"),
             (
-                self.half == DType::F16 && WIDE_INSIDE.contains(&node.kind()),
+                self.half == DType::F16 && node.op.is(Kind::OverflowsInside),
                 "its inner steps may leave the range of FP16",
             ),
         ];
@@ -218,8 +209,8 @@ impl Chooser<'_> {
         let is_few = || {
             Some(most(node.input(0)).filter(|&count| count < 1 << 31)? <= MOST_TERMS * most(node.output(0))?)
         };
-        node.kind().starts_with("Reduce")
-            && !matches!(node.kind(), "ReduceMax" | "ReduceMin")
+        node.op.is(Kind::Reduces)
+            && !matches!(node.op, Op::ReduceMax | Op::ReduceMin)
             && is_few() != Some(true)
     }
 
@@ -238,17 +229,16 @@ impl Chooser<'_> {
 
     /// Before a Softmax, any value far below the scores has the same effect as a huge one.
     fn masking(&self, node: &Node) -> Option<Masking> {
-        let [a, b] = match node.kind() {
-            "Add" if self.half == DType::F16 => [0, 1],
-            "Where" if self.half == DType::F16 => [1, 2],
+        let [a, b] = match node.op {
+            Op::Add if self.half == DType::F16 => [0, 1],
+            Op::Where if self.half == DType::F16 => [1, 2],
             _ => return None,
         };
         let result = node.output(0)?;
         let users = self.consumers.get(&result).filter(|users| users.len() == self.uses[&result])?;
         let is_mask = |id| {
             let suits = |user: &&Node| {
-                user.kind() == "Softmax"
-                    && masks::can_halve(id, node, user, &self.model.values, self.analysis)
+                user.op == Op::Softmax && masks::can_halve(id, node, user, &self.model.values, self.analysis)
             };
             self.marks.huge.contains(&id)
                 && self.extremes(id).is_some_and(|mask| mask.hi <= NEAR_LIMIT)
@@ -262,7 +252,7 @@ impl Chooser<'_> {
         };
         // Only a computed mask that is added can cover a whole row and still round its scores.
         let rounds_in_part = |mask, scores| {
-            let is_levelled = node.kind() == "Add" && self.model.values.constant(mask).is_none();
+            let is_levelled = node.op == Op::Add && self.model.values.constant(mask).is_none();
             let both = self.marks.coarse.get(&mask).zip(self.extremes(scores));
             is_levelled && both.is_some_and(|(&fill, scores)| !masks::drowns(fill, scores.magnitude()))
         };

@@ -4,8 +4,8 @@ use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::Extremes;
 use crate::analysis::{Analysis, Range, SMALL};
-use crate::graph::{DType, Model, Node, Tensor, ValueId};
-use crate::operators::{Operand, signature, spelled_out_norms};
+use crate::graph::{DType, Kind, Model, Node, Op, Operand, Tensor, ValueId};
+use crate::operators::spelled_out_norms;
 
 /// A sixteenth of the greatest FLOAT16, since other inputs give other values than the samples.
 pub const NEAR_LIMIT: f64 = 4096.0;
@@ -14,13 +14,6 @@ pub const GREATEST: f64 = 65504.0;
 const MOST_EXACT: i128 = 2048;
 /// Beyond 2^17, FLOAT32 values are at least 1/64 apart.
 const COARSE: f64 = 131_072.0;
-
-#[rustfmt::skip]
-const MOVERS: &[&str] = &[
-    "Concat", "DepthToSpace", "Expand", "Flatten", "Gather", "GatherElements", "GatherND", "Identity", "Pad",
-    "Reshape", "ScatterElements", "ScatterND", "Slice", "SpaceToDepth", "Split", "Squeeze", "Tile", "Transpose",
-    "Trilu", "Unsqueeze", "Where",
-];
 
 /// Sets of FLOAT32 values.
 #[derive(Default)]
@@ -45,10 +38,6 @@ pub struct Marks {
     pub quantized: FxHashSet<ValueId>,
 }
 
-pub fn moves(node: &Node) -> bool {
-    MOVERS.contains(&node.kind())
-}
-
 impl Marks {
     pub fn of(model: &Model, analysis: &Analysis) -> Self {
         let mut marks = Self::default();
@@ -63,7 +52,7 @@ impl Marks {
         }
         let (nodes, mut dequantized) = (model.graph.all_nodes(), FxHashSet::default());
         for node in &nodes {
-            dequantized.extend(node.results().filter(|_| node.kind() == "DequantizeLinear"));
+            dequantized.extend(node.results().filter(|_| node.op == Op::DequantizeLinear));
             marks.follow(node, model, analysis, &dequantized);
         }
         nodes.iter().rev().for_each(|node| marks.trace_back(node, analysis));
@@ -74,15 +63,16 @@ impl Marks {
         let floats = || node.operands().filter(|&id| analysis.fact(id).is(DType::F32));
         let variables = || floats().filter(|&id| model.values.constant(id).is_none());
         let is_layer = is_layer(node, analysis);
-        let is_exact = match node.kind() {
-            "Cast" | "ConstantOfShape" | "Range" if variables().next().is_none() => true,
+        let is_exact = match node.op {
+            Op::Cast | Op::ConstantOfShape | Op::Range if variables().next().is_none() => true,
             _ => !is_layer && variables().next().is_some() && variables().all(|id| self.exact.contains(&id)),
         };
         let is_large = |id| {
             analysis.fact(id).is_integer()
                 && !Range::new(-MOST_EXACT, MOST_EXACT).covers(analysis.fact(id).range)
         };
-        let passes_on = moves(node) || matches!(node.kind(), "Add" | "Cast" | "Mul" | "Neg" | "Sub" | "Sum");
+        let passes_on = node.op.is(Kind::MovesData)
+            || matches!(node.op, Op::Add | Op::Cast | Op::Mul | Op::Neg | Op::Sub | Op::Sum);
         let inherits = |set: &FxHashSet<ValueId>| passes_on && floats().any(|id| set.contains(&id));
         let is_huge = inherits(&self.huge) || node.tensor("value").is_some_and(is_huge);
         let is_infinite = inherits(&self.infinite) || node.tensor("value").is_some_and(is_infinite);
@@ -91,10 +81,10 @@ impl Marks {
             self.coarse.extend(node.results().map(|id| (id, least)));
         }
         let region = if is_layer { dequantized } else { &self.quantized };
-        let is_quantized = node.kind() == "DequantizeLinear" || floats().any(|id| region.contains(&id));
+        let is_quantized = node.op == Op::DequantizeLinear || floats().any(|id| region.contains(&id));
         for (holds, set) in [
             (is_exact, &mut self.exact),
-            (node.kind() == "Cast" && node.operands().any(is_large), &mut self.large_integers),
+            (node.op == Op::Cast && node.operands().any(is_large), &mut self.large_integers),
             (is_huge, &mut self.huge),
             (is_infinite, &mut self.infinite),
             (is_quantized, &mut self.quantized),
@@ -105,10 +95,11 @@ impl Marks {
 
     fn trace_back(&mut self, node: &Node, analysis: &Analysis) {
         let is_small = |id| analysis.fact(id).count().is_some_and(|count| count <= SMALL);
-        let makes_integers = node.kind() == "Cast" && node.results().any(|id| analysis.fact(id).is_integer());
+        let makes_integers = node.op == Op::Cast && node.results().any(|id| analysis.fact(id).is_integer());
         let passes_on = !is_layer(node, analysis) && node.results().any(|id| self.sizes.contains(&id));
         for (index, id) in node.inputs.iter().enumerate().filter_map(|(index, id)| Some((index, (*id)?))) {
-            let is_size = signature(node).is_some_and(|signature| signature.operand(index) == Operand::Size);
+            let is_size =
+                node.op.signature().is_some_and(|signature| signature.operand(index) == Operand::Size);
             if (is_size || makes_integers || passes_on) && is_small(id) && analysis.fact(id).is(DType::F32) {
                 self.sizes.insert(id);
             }
@@ -133,9 +124,5 @@ fn is_infinite(tensor: &Tensor) -> bool {
 /// Sums products. An outer product, as of positions and frequencies, does not.
 pub fn is_layer(node: &Node, analysis: &Analysis) -> bool {
     let depth = || analysis.fact(node.input(0)?).shape.as_ref()?.last()?.known();
-    match node.kind() {
-        "Attention" | "Conv" | "ConvTranspose" | "Einsum" | "GRU" | "Gemm" | "LSTM" | "RNN" => true,
-        "MatMul" => depth() != Some(1),
-        _ => false,
-    }
+    node.op.is(Kind::Layer) && (node.op != Op::MatMul || depth() != Some(1))
 }

@@ -5,7 +5,7 @@
 
 use super::marks::NEAR_LIMIT;
 use crate::analysis::Analysis;
-use crate::graph::{DType, Node, Tensor, ValueId, Values};
+use crate::graph::{DType, Node, Op, Tensor, ValueId, Values};
 use crate::operators::axis_index;
 
 /// Far enough below any score to weigh nothing, and their sum is still finite.
@@ -23,7 +23,7 @@ pub struct HalvedMask {
 
 /// Whether `mask`, which `node` puts on the input of `softmax`, has a form in FLOAT16.
 pub fn can_halve(mask: ValueId, node: &Node, softmax: &Node, values: &Values, analysis: &Analysis) -> bool {
-    if node.kind() == "Where" {
+    if node.op == Op::Where {
         return values.constant(mask).is_some_and(|fill| fill.len() == 1);
     }
     let last_axis = |id: ValueId| analysis.fact(id).shape.as_ref()?.len().checked_sub(1);
@@ -69,15 +69,15 @@ impl HalvedMask {
             (analysis.opset >= 18).then(|| values.derive_constant(mask, "axes", Tensor::vector(&last)));
         nodes.extend([
             match axes {
-                Some(axes) => Node::new("ReduceMax", [mask, axes], top),
-                None => Node::new("ReduceMax", [mask], top).with("axes", last[..].into()),
+                Some(axes) => Node::new(Op::ReduceMax, [mask, axes], top),
+                None => Node::new(Op::ReduceMax, [mask], top).with("axes", last[..].into()),
             },
-            Node::new("Sub", [mask, top], level),
+            Node::new(Op::Sub, [mask, top], level),
             // Max might drop the NaN of a row of infinities, which a model may test for.
-            Node::new("Less", [level, floor], low),
-            Node::new("Where", [low, floor, level], floored),
+            Node::new(Op::Less, [level, floor], low),
+            Node::new(Op::Where, [low, floor, level], floored),
             Node::cast(floored, DType::F16, bias),
-            Node::new("Less", [top, limit], drowned),
+            Node::new(Op::Less, [top, limit], drowned),
         ]);
         Self { bias, drowned: Some(drowned) }
     }
@@ -87,7 +87,7 @@ impl HalvedMask {
         let Some(drowned) = self.drowned else { return scores };
         let zero = values.derive_constant(scores, "zero", Tensor::from_floats(DType::F16, vec![], [0.0]));
         let remains = values.derive(scores, "remains");
-        nodes.push(Node::new("Where", [drowned, zero, scores], remains));
+        nodes.push(Node::new(Op::Where, [drowned, zero, scores], remains));
         remains
     }
 }

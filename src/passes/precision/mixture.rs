@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 use crate::analysis::Analysis;
-use crate::graph::{DType, Model, Node, ValueId};
+use crate::graph::{DType, Kind, Model, Node, Op, ValueId};
 use crate::operators::{chosen_dtype, states};
 use crate::profile::Envelope;
 
@@ -26,14 +26,14 @@ impl Mixture {
             (Envelope::default(), model.graph.all_nodes(), model.graph.use_counts());
         let analysis = Analysis::of(model, &envelope);
         let is_fp32 = |id: ValueId| analysis.fact(id).is(DType::F32);
-        let carries_fp32 = |node: &&&Node| match node.kind() {
-            "GRU" | "LSTM" | "RNN" => {
+        let carries_fp32 = |node: &&&Node| match node.op {
+            op if op.is(Kind::Recurrent) => {
                 node.outputs.iter().skip(1).flatten().any(|&id| uses.contains_key(&id) && is_fp32(id))
             }
             _ => states(node).iter().any(|state| is_fp32(state.current)),
         };
         Self {
-            computes_in_fp32: nodes.iter().any(|node| node.kind() != "Cast" && node.results().any(is_fp32)),
+            computes_in_fp32: nodes.iter().any(|node| node.op != Op::Cast && node.results().any(is_fp32)),
             loops: nodes.iter().filter(carries_fp32).map(|node| node.label(&model.values).into()).collect(),
         }
     }

@@ -3,9 +3,9 @@
 use rustc_hash::FxHashSet;
 
 use super::choose::Plan;
-use super::marks::{is_layer, moves};
+use super::marks::is_layer;
 use crate::analysis::{Analysis, SMALL};
-use crate::graph::{Model, Node, ValueId};
+use crate::graph::{Kind, Model, Node, ValueId};
 
 /// Light nodes that are halved among FLOAT32 ones, where the Casts would cost more than 16 bits save.
 pub fn lone(model: &Model, analysis: &Analysis, plan: &Plan) -> FxHashSet<ValueId> {
@@ -28,13 +28,12 @@ pub fn lone(model: &Model, analysis: &Analysis, plan: &Plan) -> FxHashSet<ValueI
 pub fn feeding_recurrence(model: &Model, plan: &Plan) -> FxHashSet<ValueId> {
     let is_halved = |node: &Node| node.results().any(|id| plan.halved.contains(&id));
     let (producers, mut seen) = (model.graph.producers(), FxHashSet::default());
-    let layers =
-        model.graph.all_nodes().into_iter().filter(|node| matches!(node.kind(), "GRU" | "LSTM" | "RNN"));
+    let layers = model.graph.all_nodes().into_iter().filter(|node| node.op.is(Kind::Recurrent));
     let mut pending: Vec<_> =
         layers.filter(|node| !is_halved(node)).filter_map(|node| node.input(0)).collect();
     while let Some(id) = pending.pop() {
         let Some(node) = producers.get(&id).filter(|_| seen.insert(id)) else { continue };
-        pending.extend(node.operands().filter(|_| moves(node)));
+        pending.extend(node.operands().filter(|_| node.op.is(Kind::MovesData)));
     }
     seen.into_iter().filter(|id| is_halved(producers[id])).collect()
 }

@@ -12,7 +12,7 @@ pub fn named<'a>(model: &'a Model, patterns: &[String], warnings: &mut Vec<Warni
     for pattern in patterns {
         let is_named = |node: &&&Node| {
             let results = node.results().flat_map(|id| [&model.values[id].name, names.get(id)]);
-            [&node.name, node.op.as_str()].into_iter().chain(results).any(|name| matches(pattern, name))
+            [&node.name, node.op.name()].into_iter().chain(results).any(|name| matches(pattern, name))
         };
         let within = |node: &&'a Node| node.results().chain(node.subgraphs().flat_map(Graph::definitions));
         let results: Vec<_> = nodes.iter().filter(is_named).flat_map(within).collect();

@@ -5,7 +5,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use super::choose::{Masking, Plan, shares_the_type, takes_any_type};
 use super::masks::HalvedMask;
 use crate::analysis::Analysis;
-use crate::graph::{DType, Graph, Model, Node, ValueId, Values};
+use crate::graph::{DType, Graph, Model, Node, Op, ValueId, Values};
 use crate::operators::{State, states};
 
 struct Retyper<'a> {
@@ -53,14 +53,14 @@ impl Retyper<'_> {
             }
             node.subgraphs_mut().for_each(|subgraph| self.graph(subgraph, twins.clone(), &states));
             // A layer norm's statistics are FLOAT32 whatever its input is.
-            let typed = if node.kind() == "LayerNormalization" { &node.outputs[..1] } else { &node.outputs };
+            let typed = if node.op == Op::LayerNormalization { &node.outputs[..1] } else { &node.outputs };
             for &id in
                 typed.iter().flatten().filter(|&&id| is_halved && self.analysis.fact(id).is(DType::F32))
             {
                 self.halved.insert(id);
                 self.values[id].declared = None;
             }
-            self.sources.extend(first.zip(node.input(0)).filter(|_| node.kind() == "Cast"));
+            self.sources.extend(first.zip(node.input(0)).filter(|_| node.op == Op::Cast));
             graph.nodes.push(node);
         }
         for (index, output) in graph.outputs.iter_mut().enumerate() {

@@ -4,7 +4,7 @@ use rustc_hash::FxHashSet;
 
 use crate::data::Sample;
 use crate::eval::{self, Distance};
-use crate::graph::{DType, Model, Tensor, ValueId};
+use crate::graph::{DType, Kind, Model, Tensor, ValueId};
 use crate::passes::with_plain_operators;
 
 /// Each costs one run of the model.
@@ -55,9 +55,5 @@ pub fn too_sensitive(
 
 /// Where values are ranked or filtered, the least rounding may reorder an output, and harm nothing.
 pub fn is_measurable(model: &Model) -> bool {
-    !model
-        .graph
-        .all_nodes()
-        .iter()
-        .any(|node| matches!(node.kind(), "Compress" | "NonMaxSuppression" | "NonZero" | "TopK"))
+    !model.graph.all_nodes().iter().any(|node| node.op.is(Kind::Selects))
 }

@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 
-use crate::graph::{DType, Model, Node, ValueId};
+use crate::graph::{DType, Model, Node, Op, ValueId};
 
 #[derive(Default)]
 pub struct Run {
@@ -39,18 +39,18 @@ impl Run {
     /// Also holds the node to ONNX's type constraints.
     fn dtype(&self, node: &Node) -> DType {
         let types: Vec<_> = node.operands().map(|id| self.types[&id]).collect();
-        let (alike, int64s) = match node.kind() {
-            "Where" => (&types[1..], &[][..]),
-            "CumSum" | "Gather" | "Slice" => (&types[..1], &[][..]),
-            "Expand" | "Squeeze" => types.split_at(1),
+        let (alike, int64s) = match node.op {
+            Op::Where => (&types[1..], &[][..]),
+            Op::CumSum | Op::Gather | Op::Slice => (&types[..1], &[][..]),
+            Op::Expand | Op::Squeeze => types.split_at(1),
             _ => (&types[..], &[][..]),
         };
         assert!(alike.iter().all(|dtype| *dtype == alike[0]), "{} mixes {types:?}", node.op);
         assert!(int64s.iter().all(|dtype| *dtype == DType::I64), "{} is given {types:?}", node.op);
-        match node.kind() {
-            "ArgMax" | "Shape" | "Size" => DType::I64,
-            "Equal" | "Less" => DType::Bool,
-            "Cast" => DType::from_code(node.int("to").unwrap()).unwrap(),
+        match node.op {
+            Op::ArgMax | Op::Shape | Op::Size => DType::I64,
+            Op::Equal | Op::Less => DType::Bool,
+            Op::Cast => DType::from_code(node.int("to").unwrap()).unwrap(),
             _ => alike[0],
         }
     }
@@ -63,32 +63,32 @@ impl Run {
         let at = |index, position: usize| operand(index)[position % operand(index).len()];
         let zip =
             |f: &dyn Fn(i128, i128) -> Option<i128>| (0..length).map(|i| f(at(0, i), at(1, i))).collect();
-        Some(match node.kind() {
-            "Add" => return zip(&|a, b| Some(a + b)),
-            "Sub" => return zip(&|a, b| Some(a - b)),
-            "Mul" => return zip(&|a, b| Some(a * b)),
-            "Div" => return zip(&i128::checked_div),
-            "Mod" if node.flag("fmod") => return zip(&i128::checked_rem),
-            "Mod" => return zip(&|a, b| Some((a.checked_rem(b)? + b) % b)),
-            "Min" => return zip(&|a, b| Some(a.min(b))),
-            "Max" => return zip(&|a, b| Some(a.max(b))),
-            "Less" => return zip(&|a, b| Some((a < b).into())),
-            "Equal" => return zip(&|a, b| Some((a == b).into())),
-            "Where" => (0..length).map(|i| at(if at(0, i) == 1 { 1 } else { 2 }, i)).collect(),
-            "Neg" => x.iter().map(|value| -value).collect(),
-            "Abs" => x.iter().map(|value| value.abs()).collect(),
-            "Clip" => x.iter().map(|&value| value.min(scalar(2).unwrap_or(value))).collect(),
-            "Cast" | "Identity" | "Squeeze" => x.clone(),
-            "CumSum" => (0..x.len()).map(|end| x[..=end].iter().sum()).collect(),
-            "ReduceSum" => vec![x.iter().sum()],
-            "ReduceMax" => vec![*x.iter().max()?],
-            "ArgMax" => vec![x.iter().position(|value| Some(value) == x.iter().max())? as i128],
-            "Shape" | "Size" => vec![x.len() as i128],
-            "Gather" => vec![x[scalar(1)?.rem_euclid(x.len() as i128) as usize]],
-            "Expand" => (0..x.len().max(scalar(1)? as usize)).map(|i| at(0, i)).collect(),
-            "Range" => (x[0]..scalar(1)?).step_by(scalar(2)? as usize).collect(),
-            "Concat" => node.operands().flat_map(|id| self.values[&id].clone()).collect(),
-            "Slice" => {
+        Some(match node.op {
+            Op::Add => return zip(&|a, b| Some(a + b)),
+            Op::Sub => return zip(&|a, b| Some(a - b)),
+            Op::Mul => return zip(&|a, b| Some(a * b)),
+            Op::Div => return zip(&i128::checked_div),
+            Op::Mod if node.flag("fmod") => return zip(&i128::checked_rem),
+            Op::Mod => return zip(&|a, b| Some((a.checked_rem(b)? + b) % b)),
+            Op::Min => return zip(&|a, b| Some(a.min(b))),
+            Op::Max => return zip(&|a, b| Some(a.max(b))),
+            Op::Less => return zip(&|a, b| Some((a < b).into())),
+            Op::Equal => return zip(&|a, b| Some((a == b).into())),
+            Op::Where => (0..length).map(|i| at(if at(0, i) == 1 { 1 } else { 2 }, i)).collect(),
+            Op::Neg => x.iter().map(|value| -value).collect(),
+            Op::Abs => x.iter().map(|value| value.abs()).collect(),
+            Op::Clip => x.iter().map(|&value| value.min(scalar(2).unwrap_or(value))).collect(),
+            Op::Cast | Op::Identity | Op::Squeeze => x.clone(),
+            Op::CumSum => (0..x.len()).map(|end| x[..=end].iter().sum()).collect(),
+            Op::ReduceSum => vec![x.iter().sum()],
+            Op::ReduceMax => vec![*x.iter().max()?],
+            Op::ArgMax => vec![x.iter().position(|value| Some(value) == x.iter().max())? as i128],
+            Op::Shape | Op::Size => vec![x.len() as i128],
+            Op::Gather => vec![x[scalar(1)?.rem_euclid(x.len() as i128) as usize]],
+            Op::Expand => (0..x.len().max(scalar(1)? as usize)).map(|i| at(0, i)).collect(),
+            Op::Range => (x[0]..scalar(1)?).step_by(scalar(2)? as usize).collect(),
+            Op::Concat => node.operands().flat_map(|id| self.values[&id].clone()).collect(),
+            Op::Slice => {
                 let [start, end] =
                     [scalar(1)?, scalar(2)?].map(|i| if i < 0 { i + x.len() as i128 } else { i });
                 let indexed = (0..x.len()).map(|i| (i as i128, x[i]));

@@ -3,15 +3,14 @@
 use rustc_hash::FxHashSet;
 
 use crate::analysis::SMALL;
-use crate::graph::{DType, Extent, Graph, Model, Tensor, Type};
-use crate::operators::{Operand, signature};
+use crate::graph::{DType, Extent, Graph, Model, Op, Operand, Tensor, Type};
 
 pub fn anonymize(model: &mut Model) {
     let mut settings = FxHashSet::default();
     model.graph.for_each_node(&mut |node| {
         let is_setting = |index| {
-            node.kind() == "Resize" && index > 0
-                || signature(node).is_some_and(|kinds| kinds.operand(index) == Operand::Size)
+            node.op == Op::Resize && index > 0
+                || node.op.signature().is_some_and(|kinds| kinds.operand(index) == Operand::Size)
         };
         settings.extend(
             (0..node.inputs.len()).filter(|&index| is_setting(index)).filter_map(|index| node.input(index)),

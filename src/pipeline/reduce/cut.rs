@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use super::anonymize::anonymize;
 use crate::analysis::{Analysis, Dim};
 use crate::diagnostic::{Error, Result, join};
-use crate::graph::{DType, Extent, Graph, Model, Names, Node, Output, Type, ValueId};
+use crate::graph::{DType, Extent, Graph, Kind, Model, Names, Node, Output, Type, ValueId};
 use crate::pipeline::source::Source;
 use crate::profile::{self, Point, Shapes};
 use crate::{data, onnx};
@@ -118,7 +118,7 @@ fn with_what_cannot_be_cut(
     let nodes = &model.graph.nodes;
     let mut variable: FxHashSet<_> = model.graph.inputs.iter().copied().collect();
     for node in nodes {
-        if !matches!(node.kind(), "Shape" | "Size") && uses(node).iter().any(|id| variable.contains(id)) {
+        if !node.op.is(Kind::ReadsShapeOnly) && uses(node).iter().any(|id| variable.contains(id)) {
             variable.extend(node.results());
         }
     }

@@ -4,6 +4,7 @@
 //! they lack by themselves, so for them it lists only what kiln can lower.
 
 use super::{Flavor, Release};
+use crate::graph::Op;
 use crate::passes::{Abilities, Precision};
 
 const MISSING_BEFORE_8_6: &str = "IsInf LayerNormalization";
@@ -58,7 +59,10 @@ impl Release {
             } else {
                 &[Precision::Fp32, Precision::Fp16]
             },
-            missing_operators: missing.flat_map(|(_, list)| list.split_whitespace()).collect(),
+            missing_operators: missing
+                .flat_map(|(_, list)| list.split_whitespace())
+                .filter_map(Op::standard)
+                .collect(),
         }
     }
 }

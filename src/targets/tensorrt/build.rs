@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 use super::ffi::{self, Builder, Network, Setting, Severity};
 use super::{BuilderOptions, Release, Timings, Toolchain, precision};
 use crate::diagnostic::{Error, Result, Warning, name_list, shell_word};
-use crate::graph::{DType, Model};
+use crate::graph::{DType, Model, Op};
 use crate::profile::{InputProfile, Profiles, Triple};
 use crate::worker::Channel;
 
@@ -89,8 +89,7 @@ impl Toolchain {
         let config = builder.config();
         request.options.apply(&config, self.release, warnings)?;
 
-        let is_quantized =
-            request.model.graph.all_nodes().iter().any(|node| node.kind() == "DequantizeLinear");
+        let is_quantized = request.model.graph.all_nodes().iter().any(|node| node.op == Op::DequantizeLinear);
         Channel::phase("parsing the model");
         let is_strongly_typed = self.release.is_strongly_typed(request.options);
         if is_quantized && !is_strongly_typed {
@@ -168,9 +167,9 @@ impl Toolchain {
             return error;
         }
         // Older parsers stop at the first, and each further one would cost the user another try.
-        let is_named = |op: &String| faults.iter().filter_map(node).any(|node| node.op == *op);
-        let custom = model.graph.all_nodes().into_iter().filter(|node| !node.domain.is_empty());
-        let others: BTreeSet<_> = custom.map(|node| &node.op).filter(|op| !is_named(op)).collect();
+        let is_named = |op: &str| faults.iter().filter_map(node).any(|node| node.op.name() == op);
+        let custom = model.graph.all_nodes().into_iter().filter(|node| !node.op.domain().is_empty());
+        let others: BTreeSet<_> = custom.map(|node| node.op.name()).filter(|op| !is_named(op)).collect();
         error
             .details(
                 (!others.is_empty())

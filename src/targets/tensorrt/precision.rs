@@ -8,7 +8,7 @@ use super::machine::dotted;
 use super::{BuilderOptions, Identity, Release, Request};
 use crate::analysis::Analysis;
 use crate::diagnostic::{Error, Result, Warning, name_list};
-use crate::graph::{DType, Names, Node};
+use crate::graph::{DType, Names, Node, Op};
 use crate::passes::Precision;
 use crate::profile::Envelope;
 
@@ -103,9 +103,9 @@ pub fn follow_types(
         )));
     }
     // A Cast states its own type, and pinning a quantized layer would take it out of INT8.
-    let is_quantized = |id| producers.get(&id).is_some_and(|node| node.kind() == "DequantizeLinear");
+    let is_quantized = |id| producers.get(&id).is_some_and(|node| node.op == Op::DequantizeLinear);
     let is_pinned = |(&id, node): (_, &&Node)| {
-        let is_free = node.kind() == "Cast" || is_quantized(id) || node.operands().any(is_quantized);
+        let is_free = node.op == Op::Cast || is_quantized(id) || node.operands().any(is_quantized);
         (names.get(id), analysis.fact(id).is(DType::F32) && !is_free)
     };
     pin_layers(network, &producers.iter().map(is_pinned).collect());

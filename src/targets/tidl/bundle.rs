@@ -8,7 +8,7 @@ use serde_json::json;
 use super::{TidlOptions, params};
 use crate::data::{self, Dataset, Sample, Slot};
 use crate::diagnostic::{Error, Result, Warning};
-use crate::graph::Model;
+use crate::graph::{Model, Op};
 use crate::mapped::MappedFile;
 use crate::onnx;
 use crate::profile::{Point, Profiles};
@@ -78,7 +78,7 @@ fn is_quantized(model: &Model) -> bool {
         .graph
         .nodes
         .iter()
-        .any(|node| node.kind() == "QuantizeLinear" && node.input(0).is_some_and(is_activation))
+        .any(|node| node.op == Op::QuantizeLinear && node.input(0).is_some_and(is_activation))
 }
 
 fn frames(

@@ -2,14 +2,20 @@
 
 use super::chips::Chip;
 use crate::analysis::Analysis;
-use crate::graph::{DType, Model, Node, ValueId};
+use crate::graph::{DType, Model, Node, Op, ValueId};
 use crate::operators::axis_index;
 
 const MOST_RANK: usize = 6;
-const LOOKED_UP: &str =
-    "Acos Asin Asinh Atan Cos Cosh Elu Exp HardSigmoid HardSwish Log Mish Sigmoid Sin Sinh Sqrt Tan Tanh";
-const TAKE_INTEGERS: &str = "
-    ArgMax ArgMin Cast Concat Flatten Gather Reshape ScatterElements ScatterND Slice Split Squeeze TopK Transpose Unsqueeze";
+#[rustfmt::skip]
+const LOOKED_UP: &[Op] = &[
+    Op::Acos, Op::Asin, Op::Asinh, Op::Atan, Op::Cos, Op::Cosh, Op::Elu, Op::Exp, Op::HardSigmoid,
+    Op::HardSwish, Op::Log, Op::Mish, Op::Sigmoid, Op::Sin, Op::Sinh, Op::Sqrt, Op::Tan, Op::Tanh,
+];
+#[rustfmt::skip]
+const TAKE_INTEGERS: &[Op] = &[
+    Op::ArgMax, Op::ArgMin, Op::Cast, Op::Concat, Op::Flatten, Op::Gather, Op::Reshape, Op::ScatterElements,
+    Op::ScatterND, Op::Slice, Op::Split, Op::Squeeze, Op::TopK, Op::Transpose, Op::Unsqueeze,
+];
 
 /// The reason why a node is left to Arm.
 pub type Verdict = Result<(), &'static str>;
@@ -30,10 +36,6 @@ fn need(holds: bool, otherwise: &'static str) -> Verdict {
     if holds { Ok(()) } else { Err(otherwise) }
 }
 
-fn is_among(list: &str, op: &str) -> bool {
-    list.split_whitespace().any(|listed| listed == op)
-}
-
 impl Site<'_> {
     pub fn verdict(&self) -> Verdict {
         let tensors =
@@ -47,7 +49,7 @@ impl Site<'_> {
             )?;
             let is_wide = fact.dtype.is_some_and(|dtype| dtype.is_integer() && dtype.bits() >= 32);
             need(
-                !is_wide || (self.is_fixed)(id) || is_among(TAKE_INTEGERS, self.node.kind()),
+                !is_wide || (self.is_fixed)(id) || TAKE_INTEGERS.contains(&self.node.op),
                 "it computes with integers",
             )?;
         }
@@ -56,52 +58,52 @@ impl Site<'_> {
 
     fn of_operator(&self) -> Verdict {
         let (node, x) = (self.node, self.shape(0));
-        match node.kind() {
-            "Abs"
-            | "BatchNormalization"
-            | "DequantizeLinear"
-            | "Flatten"
-            | "Floor"
-            | "InstanceNormalization"
-            | "LeakyRelu"
-            | "Neg"
-            | "QuantizeLinear"
-            | "Relu"
-            | "Squeeze"
-            | "Unsqueeze" => Ok(()),
-            op if is_among(LOOKED_UP, op) => {
+        match node.op {
+            Op::Abs
+            | Op::BatchNormalization
+            | Op::DequantizeLinear
+            | Op::Flatten
+            | Op::Floor
+            | Op::InstanceNormalization
+            | Op::LeakyRelu
+            | Op::Neg
+            | Op::QuantizeLinear
+            | Op::Relu
+            | Op::Squeeze
+            | Op::Unsqueeze => Ok(()),
+            op if LOOKED_UP.contains(&op) => {
                 need(self.chip.has_lookup_tables, "this chip has no lookup tables")
             }
-            "Conv" => self.is_4d().and(self.convolution()),
-            "ConvTranspose" => self.is_4d().and(self.transposed_convolution()),
-            "AveragePool" | "MaxPool" => self.is_4d().and(self.pool()),
-            "GlobalAveragePool" => {
+            Op::Conv => self.is_4d().and(self.convolution()),
+            Op::ConvTranspose => self.is_4d().and(self.transposed_convolution()),
+            Op::AveragePool | Op::MaxPool => self.is_4d().and(self.pool()),
+            Op::GlobalAveragePool => {
                 need(x.iter().skip(2).product::<usize>() <= 1024, "its plane has over 1024 elements")
             }
-            "Gemm" => self.gemm(),
-            "MatMul" => self.is_4d().and(need(self.shape(1).len() >= 2, "its second operand is a vector")),
-            "Add" | "Div" | "Max" | "Mul" | "Sub" | "Sum" => self.elementwise(),
-            "Min" if self.is_recent => self.elementwise(),
-            "PRelu" => need(self.is_constant(1), "its slope is not constant"),
-            "Pow" => need(self.scalar(1).is_some(), "its exponent is not a constant scalar"),
-            "Clip" => {
+            Op::Gemm => self.gemm(),
+            Op::MatMul => self.is_4d().and(need(self.shape(1).len() >= 2, "its second operand is a vector")),
+            Op::Add | Op::Div | Op::Max | Op::Mul | Op::Sub | Op::Sum => self.elementwise(),
+            Op::Min if self.is_recent => self.elementwise(),
+            Op::PRelu => need(self.is_constant(1), "its slope is not constant"),
+            Op::Pow => need(self.scalar(1).is_some(), "its exponent is not a constant scalar"),
+            Op::Clip => {
                 let bound = |index, name| self.scalar(index).or(node.float(name).map(f64::from));
                 need(
                     bound(1, "min").zip(bound(2, "max")).is_some_and(|(lo, hi)| lo <= 0.0 && hi > 0.0),
                     "it needs min <= 0 < max",
                 )
             }
-            "Softmax" => need(
+            Op::Softmax => need(
                 self.axis_from_end(if self.model.opset() < 13 { 1 } else { -1 }) <= 2,
                 "its axis is not H or W",
             ),
-            "LayerNormalization" => need(self.axis_from_end(-1) == 1, "it is over more than the last axis"),
-            "Concat" => need(self.axis_from_end(0) <= 3, "its axis is not C, H or W"),
-            "Slice" | "Split" => self.slice(),
-            "Reshape" => {
+            Op::LayerNormalization => need(self.axis_from_end(-1) == 1, "it is over more than the last axis"),
+            Op::Concat => need(self.axis_from_end(0) <= 3, "its axis is not C, H or W"),
+            Op::Slice | Op::Split => self.slice(),
+            Op::Reshape => {
                 need(self.is_constant(1) && !node.flag("allowzero"), "its shape is not a plain constant")
             }
-            "Transpose" => {
+            Op::Transpose => {
                 let moves_width =
                     |perm: &[i64]| perm.len() > 4 && perm[..2].contains(&(perm.len() as i64 - 1));
                 need(
@@ -109,16 +111,16 @@ impl Site<'_> {
                     "it moves W to the front",
                 )
             }
-            "Resize" | "Upsample" => self.resize(),
-            "Pad" => self.pad(),
-            op @ ("ArgMax" | "ArgMin") if op == "ArgMax" || self.is_recent => {
+            Op::Resize | Op::Upsample => self.resize(),
+            Op::Pad => self.pad(),
+            op @ (Op::ArgMax | Op::ArgMin) if op == Op::ArgMax || self.is_recent => {
                 let is_plain = node.int("keepdims") != Some(0) && !node.flag("select_last_index");
                 self.is_4d().and(need(
                     is_plain && self.axis_from_end(0) == 3,
                     "it must be over C, and keep that axis",
                 ))
             }
-            "ReduceMax" | "ReduceMin" => {
+            Op::ReduceMax | Op::ReduceMin => {
                 let is_height =
                     |axes: &[i64]| matches!(axes, &[axis] if axis == -2 || axis + 2 == x.len() as i64);
                 need(
@@ -126,8 +128,8 @@ impl Site<'_> {
                     "it must be over H, and keep that axis",
                 )
             }
-            "ReduceMean" | "ReduceSum" if self.is_recent => Ok(()),
-            "Gather" => {
+            Op::ReduceMean | Op::ReduceSum if self.is_recent => Ok(()),
+            Op::Gather => {
                 let leading = &x[..x.len().saturating_sub(self.axis_from_end(0))];
                 need(!self.is_constant(0) && x.len() > 1, "its data is constant, or a vector")?;
                 need(
@@ -135,11 +137,11 @@ impl Site<'_> {
                     "it needs a list of indices, on the first axis in use",
                 )
             }
-            "ScatterElements" | "ScatterND" => {
+            Op::ScatterElements | Op::ScatterND => {
                 let is_zeros = self.constant(0).is_some_and(|data| data.data().iter().all(|&byte| byte == 0));
                 self.is_4d().and(need(is_zeros, "it only scatters into constant zeros"))
             }
-            "TopK" => {
+            Op::TopK => {
                 let axis = self.axis_from_end(-1);
                 need(
                     self.is_constant(1)
@@ -148,14 +150,14 @@ impl Site<'_> {
                     "it must sort, along H",
                 )
             }
-            "DepthToSpace" | "SpaceToDepth" => need(x.len() == 4, "its input is no batch of images"),
-            "GridSample" => {
+            Op::DepthToSpace | Op::SpaceToDepth => need(x.len() == 4, "its input is no batch of images"),
+            Op::GridSample => {
                 let is_plain = node.string("padding_mode").is_none_or(|mode| mode == "zeros")
                     && node.string("mode") != Some("bicubic");
                 need(x.len() == 4 && is_plain, "it must be nearest or bilinear, with zeros around")
             }
-            "Expand" if self.is_recent => need(self.is_constant(1), "its shape is not constant"),
-            "Cast" => {
+            Op::Expand if self.is_recent => need(self.is_constant(1), "its shape is not constant"),
+            Op::Cast => {
                 let graph = &self.model.graph;
                 let is_last = graph.outputs.iter().any(|output| Some(output.value) == node.output(0));
                 need(
@@ -242,7 +244,7 @@ impl Site<'_> {
             "it broadcasts over the batch",
         )?;
         need(
-            self.is_recent || self.node.op != "Sub" || is_vector(0) || is_vector(1),
+            self.is_recent || self.node.op != Op::Sub || is_vector(0) || is_vector(1),
             "Sub needs a constant scalar or vector",
         )
     }

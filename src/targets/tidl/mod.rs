@@ -20,6 +20,7 @@ pub use options::{TidlOptions, TidlTask};
 pub use partition::{Fallback, Partition};
 pub use tools::Tools;
 
+use crate::graph::Op;
 use crate::passes::{Abilities, Precision};
 
 /// What opset 17 lacks. Kiln lowers those that it has a formula for.
@@ -39,7 +40,7 @@ pub fn abilities() -> Abilities {
         has_opsets_above_17: false,
         is_fixed_function: true,
         precisions: &[Precision::Fp32],
-        missing_operators: MISSING.split_whitespace().collect(),
+        missing_operators: MISSING.split_whitespace().filter_map(Op::standard).collect(),
         ..Abilities::onnx()
     }
 }

@@ -11,8 +11,8 @@ use super::limits::{Site, Verdict};
 use super::{OffloadCounts, TidlOptions};
 use crate::analysis::Analysis;
 use crate::diagnostic::{Error, Result, name_list};
-use crate::graph::{Model, Node, ValueId};
-use crate::operators::{keeps_element_order, layer_norm_members};
+use crate::graph::{Kind, Model, Node, Op, ValueId};
+use crate::operators::layer_norm_members;
 use crate::profile::Envelope;
 
 const MOST_SUBGRAPHS: usize = 16;
@@ -81,7 +81,7 @@ impl Partition {
         }
         let fallback = |(node, verdict): (&Node, &Verdict)| {
             let reason = verdict.err()?.into();
-            Some(Fallback { node: node.label(&model.values).into(), operator: node.op.clone(), reason })
+            Some(Fallback { node: node.label(&model.values).into(), operator: node.op.name().into(), reason })
         };
         let fallbacks: Vec<_> = nodes.iter().zip(&verdicts).filter_map(fallback).collect();
         let offloaded_work = work.iter().zip(&verdicts).filter(|(_, verdict)| verdict.is_ok());
@@ -116,7 +116,7 @@ impl Partition {
 /// Constants, and what quantizing makes of them.
 fn fixed_values(model: &Model) -> FxHashSet<ValueId> {
     let mut fixed: FxHashSet<_> = model.constants().into_iter().map(|(id, _)| id).collect();
-    for node in model.graph.nodes.iter().filter(|node| node.kind().ends_with("uantizeLinear")) {
+    for node in model.graph.nodes.iter().filter(|node| node.op.is(Kind::Quantizes)) {
         if node.operands().all(|id| fixed.contains(&id)) {
             fixed.extend(node.results());
         }
@@ -142,13 +142,13 @@ fn verdicts(
     }
     let (in_layer_norm, producers) = (layer_norm_members(&model.graph, values), model.graph.producers());
     let is_fused = |node: &Node| {
-        let is_scaled = |id| producers.get(&id).is_some_and(|node| matches!(node.kind(), "Div" | "Mul"));
-        let is_in_gelu = node.kind() == "Erf" && chip.has_lookup_tables && node.operands().all(is_scaled);
+        let is_scaled = |id| producers.get(&id).is_some_and(|node| matches!(node.op, Op::Div | Op::Mul));
+        let is_in_gelu = node.op == Op::Erf && chip.has_lookup_tables && node.operands().all(is_scaled);
         is_in_gelu || node.results().any(|id| in_layer_norm.contains(&id))
     };
     let (is_fixed, is_16_bit) = (&|id| fixed.contains(&id), options.tensor_bits == Some(16));
     let verdict = |node: &Node| match () {
-        () if options.deny_operators.contains(&node.op) => Err("--deny-op"),
+        () if options.deny_operators.iter().any(|name| name == node.op.name()) => Err("--deny-op"),
         () if options.deny_nodes.iter().any(|name| name == node.label(values)) => Err("--deny-node"),
         () if is_fused(node) => Ok(()),
         () => Site { node, model, analysis, chip, is_recent, is_16_bit, is_fixed }.verdict(),
@@ -192,7 +192,7 @@ fn leader(leaders: &mut [usize], mut index: usize) -> usize {
 }
 
 fn only_moves(node: &Node) -> bool {
-    keeps_element_order(node) || matches!(node.kind(), "Cast" | "DequantizeLinear" | "QuantizeLinear")
+    node.op.is(Kind::Reshapes) || node.op == Op::Cast || node.op.is(Kind::Quantizes)
 }
 
 /// The number of a group's inputs or of its outputs, whichever is greater.
@@ -209,11 +209,11 @@ fn multiply_accumulates(node: &Node, analysis: &Analysis) -> Option<u64> {
     let shape = |id: Option<ValueId>| analysis.fact(id?).static_shape();
     let (x, weights, y) = (shape(node.input(0))?, shape(node.input(1))?, shape(node.output(0))?);
     let count = |sizes: &[usize]| sizes.iter().map(|&size| size as u64).product::<u64>();
-    match node.kind() {
-        "Conv" => count(&y).checked_mul(count(weights.get(1..)?)),
-        "ConvTranspose" => count(&x).checked_mul(count(weights.get(1..)?)),
-        "Gemm" => count(&x).checked_mul(*y.last()? as u64),
-        "MatMul" => count(&y).checked_mul(*x.last()? as u64),
+    match node.op {
+        Op::Conv => count(&y).checked_mul(count(weights.get(1..)?)),
+        Op::ConvTranspose => count(&x).checked_mul(count(weights.get(1..)?)),
+        Op::Gemm => count(&x).checked_mul(*y.last()? as u64),
+        Op::MatMul => count(&y).checked_mul(*x.last()? as u64),
         _ => None,
     }
 }

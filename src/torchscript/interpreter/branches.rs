@@ -4,7 +4,7 @@
 
 use super::trial::Trial;
 use super::{Interpreter, Locals};
-use crate::graph::{Attribute, DType, Node, ValueId};
+use crate::graph::{Attribute, DType, Node, Op, ValueId};
 use crate::torchscript::machine::{
     Cell, Halt, Handle, Heap, Layout, Machine, Memory, Object, Outcome, Value, unsupported,
 };
@@ -86,15 +86,18 @@ fn join(
         // TensorRT takes no size from an If.
         sides.into_iter().for_each(|side| m.extend(side.nodes));
         for (result, [yes, no]) in &results {
-            m.push(Node::new("Identity", [m.choose(condition, m.in_graph(yes)?, m.in_graph(no)?)], *result));
+            m.push(Node::new(
+                Op::Identity,
+                [m.choose(condition, m.in_graph(yes)?, m.in_graph(no)?)],
+                *result,
+            ));
         }
         return Ok(());
     }
     let mut node = Node {
-        op: "If".into(),
         inputs: vec![Some(condition)],
         outputs: results.iter().map(|(id, _)| Some(*id)).collect(),
-        ..Node::default()
+        ..Node::bare(Op::If)
     };
     for (index, (side, name)) in sides.into_iter().zip(["then_branch", "else_branch"]).enumerate() {
         let outputs = || results.iter().map(|(_, values)| m.in_graph(&values[index])).collect();
@@ -110,7 +113,7 @@ fn cannot_fail(m: &Machine, node: &Node) -> bool {
         node.results().all(|id| m.fact(id).count().is_some_and(|count| count <= crate::analysis::SMALL));
     is_small
         && node.subgraphs().next().is_none()
-        && (!matches!(node.kind(), "Div" | "Gather" | "Mod") || is_constant(1))
+        && (!matches!(node.op, Op::Div | Op::Gather | Op::Mod) || is_constant(1))
 }
 
 impl Joiner<'_, '_> {
@@ -188,8 +191,9 @@ impl Joiner<'_, '_> {
                 let like = self.m.peek(*handle);
                 let sizes = (0..self.m.rank(like)?)
                     .map(|axis| self.m.int(self.m.known_size(like, axis).unwrap_or(1)));
-                let zeros =
-                    self.m.op("Expand", [self.m.like(like, 0.0), self.m.vector(&sizes.collect::<Vec<_>>())]);
+                let zeros = self
+                    .m
+                    .op(Op::Expand, [self.m.like(like, 0.0), self.m.vector(&sizes.collect::<Vec<_>>())]);
                 self.m.tensor(zeros, Layout::Contiguous)
             }
             Value::List(_) | Value::Dict(_) | Value::Object(_) | Value::Complex(_) => {

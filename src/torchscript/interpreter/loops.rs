@@ -6,7 +6,7 @@
 use super::trial::Trial;
 use super::{Interpreter, Locals};
 use crate::analysis::{Causes, Dim, Range};
-use crate::graph::{Attribute, DType, Node, ValueId};
+use crate::graph::{Attribute, DType, Node, Op, ValueId};
 use crate::torchscript::machine::{
     Cell, Handle, Heap, Layout, Machine, Memory, Outcome, Value, require, unsupported,
 };
@@ -57,7 +57,7 @@ impl Interpreter<'_, '_> {
         match self.operator("int", vec![count], vec![])? {
             Value::Int(count) => (0..count).try_for_each(|number| turn(self, Value::Int(number))),
             Value::Number(count) => {
-                self.emit_loop(Head::For(counter, self.m.with("Max", count, 0.0)), body, locals)
+                self.emit_loop(Head::For(counter, self.m.with(Op::Max, count, 0.0)), body, locals)
             }
             failed => turn(self, failed),
         }
@@ -116,12 +116,8 @@ impl Interpreter<'_, '_> {
         let body = trial.into_graph(m, turn.inputs.clone(), outputs)?;
         let results: Vec<_> = (1..body.outputs.len()).map(|_| m.value("Loop")).collect();
         if !results.is_empty() {
-            let node = Node {
-                op: "Loop".into(),
-                inputs,
-                outputs: results.iter().copied().map(Some).collect(),
-                ..Node::default()
-            };
+            let node =
+                Node { inputs, outputs: results.iter().copied().map(Some).collect(), ..Node::bare(Op::Loop) };
             m.push(node.with("body", Attribute::Graph(body)));
         }
         changes.install(m, locals, &results, &[&initial, &last]);

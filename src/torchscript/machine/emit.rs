@@ -1,7 +1,7 @@
 //! Small pieces of graph that many operators need. A size is an INT64 scalar.
 
 use super::{Machine, Outcome};
-use crate::graph::{Attribute, DType, Node, Tensor, ValueId};
+use crate::graph::{Attribute, DType, Node, Op, Tensor, ValueId};
 
 impl Machine<'_> {
     pub fn type_of(&self, x: ValueId) -> Outcome<DType> {
@@ -66,37 +66,40 @@ impl Machine<'_> {
     }
 
     pub fn add(&self, a: ValueId, b: ValueId) -> ValueId {
-        self.op("Add", [a, b])
+        self.op(Op::Add, [a, b])
     }
 
     pub fn sub(&self, a: ValueId, b: ValueId) -> ValueId {
-        self.op("Sub", [a, b])
+        self.op(Op::Sub, [a, b])
     }
 
     pub fn mul(&self, a: ValueId, b: ValueId) -> ValueId {
-        self.op("Mul", [a, b])
+        self.op(Op::Mul, [a, b])
     }
 
     pub fn div(&self, a: ValueId, b: ValueId) -> ValueId {
-        self.op("Div", [a, b])
+        self.op(Op::Div, [a, b])
     }
 
     /// An operator with `x` on the left, and a number of its type on the right.
-    pub fn with(&self, op: &str, x: ValueId, value: f64) -> ValueId {
+    pub fn with(&self, op: Op, x: ValueId, value: f64) -> ValueId {
         self.op(op, [x, self.like(x, value)])
     }
 
     /// For a size that is not negative, and a positive divisor.
     pub fn ceil_div(&self, size: ValueId, divisor: ValueId) -> ValueId {
-        self.div(self.with("Sub", self.add(size, divisor), 1.0), divisor)
+        self.div(self.with(Op::Sub, self.add(size, divisor), 1.0), divisor)
     }
 
     /// Where, which runtimes lack for booleans.
     pub fn choose(&self, condition: ValueId, yes: ValueId, no: ValueId) -> ValueId {
         if self.dtype(yes) != Some(DType::Bool) {
-            return self.op("Where", [condition, yes, no]);
+            return self.op(Op::Where, [condition, yes, no]);
         }
-        self.op("Or", [self.op("And", [condition, yes]), self.op("And", [self.op("Not", [condition]), no])])
+        self.op(
+            Op::Or,
+            [self.op(Op::And, [condition, yes]), self.op(Op::And, [self.op(Op::Not, [condition]), no])],
+        )
     }
 
     /// Here a size of 0 is 0, and one may be -1.
@@ -104,7 +107,7 @@ impl Machine<'_> {
         let may_be_empty = sizes.iter().any(|&size| self.fact(size).range.contains(0));
         let has_rest = sizes.iter().any(|&size| self.known(size) == Some(-1));
         self.op_with(
-            "Reshape",
+            Op::Reshape,
             [x, self.vector(sizes)],
             (may_be_empty && !has_rest).then(|| ("allowzero", 1.into())),
         )
@@ -112,11 +115,11 @@ impl Machine<'_> {
 
     /// Broadcasts `x` with `other`.
     pub fn expand_as(&self, x: ValueId, other: ValueId) -> ValueId {
-        self.op("Expand", [x, self.op("Shape", [other])])
+        self.op(Op::Expand, [x, self.op(Op::Shape, [other])])
     }
 
     pub fn squeeze(&self, x: ValueId, axes: &[i64]) -> ValueId {
-        if axes.is_empty() { x } else { self.op("Squeeze", [x, self.ints(axes)]) }
+        if axes.is_empty() { x } else { self.op(Op::Squeeze, [x, self.ints(axes)]) }
     }
 
     /// Appends axes of size 1.
@@ -125,11 +128,11 @@ impl Machine<'_> {
     }
 
     pub fn between(&self, x: ValueId, axis: i64, start: ValueId, end: ValueId) -> ValueId {
-        self.op("Slice", [x, self.vector(&[start]), self.vector(&[end]), self.ints(&[axis])])
+        self.op(Op::Slice, [x, self.vector(&[start]), self.vector(&[end]), self.ints(&[axis])])
     }
 
     pub fn gather(&self, x: ValueId, axis: i64, indices: ValueId) -> ValueId {
-        self.op_with("Gather", [x, indices], [("axis", axis.into())])
+        self.op_with(Op::Gather, [x, indices], [("axis", axis.into())])
     }
 
     pub fn iota(&self, count: ValueId) -> ValueId {
@@ -155,18 +158,14 @@ impl Machine<'_> {
     /// An operator with operands that may be left out, and `N` results.
     pub fn node<'n, const N: usize>(
         &self,
-        op: &str,
+        op: Op,
         inputs: &[Option<ValueId>],
         attributes: impl IntoIterator<Item = (&'n str, Attribute)>,
     ) -> [ValueId; N] {
-        let results = [(); N].map(|()| self.value(op));
+        let results = [(); N].map(|()| self.value(op.name()));
         let given = inputs.iter().rposition(Option::is_some).map_or(0, |last| last + 1);
-        let node = Node {
-            op: op.into(),
-            inputs: inputs[..given].into(),
-            outputs: results.map(Some).into(),
-            ..Node::default()
-        };
+        let node =
+            Node { inputs: inputs[..given].into(), outputs: results.map(Some).into(), ..Node::bare(op) };
         self.push(attributes.into_iter().fold(node, |node, (name, attribute)| node.with(name, attribute)));
         results
     }

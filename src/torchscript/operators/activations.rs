@@ -1,19 +1,19 @@
 //! Activations, and dropout, which does nothing in inference.
 
 use super::Arguments;
-use super::arithmetic::capitalized;
-use crate::graph::ValueId;
+use super::arithmetic::namesake;
+use crate::graph::{Op, ValueId};
 use crate::torchscript::machine::{Handle, Machine, Outcome, require};
 
 operators! {
-    "relu" "self" => |m, a| a.this().and_then(|x| Ok(if m.type_of(x)?.is_float() { m.op("Relu", [x]) } else { m.with("Max", x, 0.0) })),
-    "sigmoid tanh mish selu" "self" => |m, a| Ok(m.op(&capitalized(a.name), [a.this_as_float()?])),
-    "relu6" "self" => |m, a| a.this().map(|x| m.op("Clip", [x, m.like(x, 0.0), m.like(x, 6.0)])),
-    "hardtanh" "self min_val=-1 max_val=1" => |m, a| a.this().and_then(|x| Ok(m.op("Clip", [x, a.like("min_val", x)?, a.like("max_val", x)?]))),
+    "relu" "self" => |m, a| a.this().and_then(|x| Ok(if m.type_of(x)?.is_float() { m.op(Op::Relu, [x]) } else { m.with(Op::Max, x, 0.0) })),
+    "sigmoid tanh mish selu" "self" => |m, a| Ok(m.op(namesake(a.name), [a.this_as_float()?])),
+    "relu6" "self" => |m, a| a.this().map(|x| m.op(Op::Clip, [x, m.like(x, 0.0), m.like(x, 6.0)])),
+    "hardtanh" "self min_val=-1 max_val=1" => |m, a| a.this().and_then(|x| Ok(m.op(Op::Clip, [x, a.like("min_val", x)?, a.like("max_val", x)?]))),
     "hardsigmoid" "self" => |m, a| a.this().map(|x| hard_sigmoid(m, x)),
     "hardswish" "self" => |m, a| a.this().map(|x| m.mul(x, hard_sigmoid(m, x))),
-    "silu" "self" => |m, a| a.this().map(|x| m.mul(x, m.op("Sigmoid", [x]))),
-    "gelu" "self * approximate=none" => |m, a| Ok(m.op_with("Gelu", [a.this()?], [("approximate", a.text("approximate").into())])),
+    "silu" "self" => |m, a| a.this().map(|x| m.mul(x, m.op(Op::Sigmoid, [x]))),
+    "gelu" "self * approximate=none" => |m, a| Ok(m.op_with(Op::Gelu, [a.this()?], [("approximate", a.text("approximate").into())])),
     "leaky_relu" "self negative_slope=0.01" => |m, a| Ok(leaky(m, a.this()?, a.float("negative_slope")?)),
     "rrelu" "self lower=0.125 upper=0.3333333333333333 train=False generator=None" =>
         |m, a| in_inference(a).and_then(|_| Ok(leaky(m, a.this()?, a.float("lower")?.midpoint(a.float("upper")?)))),
@@ -21,7 +21,7 @@ operators! {
     "elu" "self alpha=1 scale=1 input_scale=1" => |m, a| elu(m, a.this()?, a.float("alpha")?, a.float("scale")?, a.float("input_scale")?),
     "celu" "self alpha=1" => |m, a| elu(m, a.this()?, a.float("alpha")?, 1.0, a.float("alpha")?.recip()),
     "softplus" "self beta=1 threshold=20" => softplus,
-    "log_sigmoid" "self" => |m, a| Ok(m.op("Neg", [m.op("Softplus", [m.op("Neg", [a.this()?])])])),
+    "log_sigmoid" "self" => |m, a| Ok(m.op(Op::Neg, [m.op(Op::Softplus, [m.op(Op::Neg, [a.this()?])])])),
     "threshold" "self threshold value" => threshold,
     "hardshrink softshrink" "self lambd=0.5" => shrink,
     "glu" "self dim=-1" => glu,
@@ -38,64 +38,64 @@ fn in_inference(a: &Arguments) -> Outcome<Handle> {
 }
 
 fn hard_sigmoid(m: &Machine, x: ValueId) -> ValueId {
-    m.op_with("HardSigmoid", [x], [("alpha", (1.0 / 6.0).into()), ("beta", 0.5.into())])
+    m.op_with(Op::HardSigmoid, [x], [("alpha", (1.0 / 6.0).into()), ("beta", 0.5.into())])
 }
 
 fn leaky(m: &Machine, x: ValueId, slope: f64) -> ValueId {
-    m.op_with("LeakyRelu", [x], [("alpha", slope.into())])
+    m.op_with(Op::LeakyRelu, [x], [("alpha", slope.into())])
 }
 
 fn prelu(m: &Machine, a: &Arguments) -> Outcome<ValueId> {
     let x = a.this()?;
-    Ok(m.op("PRelu", [x, m.with_trailing_axes(m.reshape(a.tensor("weight")?, &[-1]), m.rank_of(x)? - 2)]))
+    Ok(m.op(Op::PRelu, [x, m.with_trailing_axes(m.reshape(a.tensor("weight")?, &[-1]), m.rank_of(x)? - 2)]))
 }
 
 fn elu(m: &Machine, x: ValueId, alpha: f64, scale: f64, input_scale: f64) -> Outcome<ValueId> {
-    let curve = |x| m.op_with("Elu", [x], [("alpha", alpha.into())]);
+    let curve = |x| m.op_with(Op::Elu, [x], [("alpha", alpha.into())]);
     require(input_scale > 0.0, "a scale that is not positive")?;
     let y = if input_scale == 1.0 {
         curve(x)
     } else {
-        m.choose(m.with("Greater", x, 0.0), x, curve(m.with("Mul", x, input_scale)))
+        m.choose(m.with(Op::Greater, x, 0.0), x, curve(m.with(Op::Mul, x, input_scale)))
     };
-    Ok(m.with("Mul", y, scale))
+    Ok(m.with(Op::Mul, y, scale))
 }
 
 fn softplus(m: &Machine, a: &Arguments) -> Outcome<ValueId> {
     let (x, beta) = (a.this()?, a.float("beta")?);
-    let scaled = m.with("Mul", x, beta);
+    let scaled = m.with(Op::Mul, x, beta);
     Ok(m.choose(
-        m.with("Greater", scaled, a.float("threshold")?),
+        m.with(Op::Greater, scaled, a.float("threshold")?),
         x,
-        m.with("Div", m.op("Softplus", [scaled]), beta),
+        m.with(Op::Div, m.op(Op::Softplus, [scaled]), beta),
     ))
 }
 
 fn threshold(m: &Machine, a: &Arguments) -> Outcome<ValueId> {
     let x = a.this()?;
-    Ok(m.choose(m.op("LessOrEqual", [x, a.like("threshold", x)?]), a.like("value", x)?, x))
+    Ok(m.choose(m.op(Op::LessOrEqual, [x, a.like("threshold", x)?]), a.like("value", x)?, x))
 }
 
 fn shrink(m: &Machine, a: &Arguments) -> Outcome<ValueId> {
     let (x, limit) = (a.this()?, a.float("lambd")?);
     Ok(match a.name {
-        "hardshrink" => m.choose(m.with("LessOrEqual", m.op("Abs", [x]), limit), m.like(x, 0.0), x),
-        _ => m.sub(x, m.op("Clip", [x, m.like(x, -limit), m.like(x, limit)])),
+        "hardshrink" => m.choose(m.with(Op::LessOrEqual, m.op(Op::Abs, [x]), limit), m.like(x, 0.0), x),
+        _ => m.sub(x, m.op(Op::Clip, [x, m.like(x, -limit), m.like(x, limit)])),
     })
 }
 
 fn glu(m: &Machine, a: &Arguments) -> Outcome<ValueId> {
     let x = a.this()?;
     let [values, gates] =
-        m.node("Split", &[Some(x)], [("axis", a.axis("dim", x)?.into()), ("num_outputs", 2.into())]);
-    Ok(m.mul(values, m.op("Sigmoid", [gates])))
+        m.node(Op::Split, &[Some(x)], [("axis", a.axis("dim", x)?.into()), ("num_outputs", 2.into())]);
+    Ok(m.mul(values, m.op(Op::Sigmoid, [gates])))
 }
 
 fn softmax(m: &Machine, a: &Arguments) -> Outcome<ValueId> {
     let x = a.this()?;
     let x = a.dtype()?.map_or(x, |dtype| m.cast(x, dtype));
     Ok(m.op_with(
-        if a.name == "softmax" { "Softmax" } else { "LogSoftmax" },
+        if a.name == "softmax" { Op::Softmax } else { Op::LogSoftmax },
         [x],
         [("axis", a.axis("dim", x)?.into())],
     ))

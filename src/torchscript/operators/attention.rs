@@ -3,7 +3,7 @@
 use super::comparisons::diagonals;
 use super::products::linear;
 use super::{Arguments, norms};
-use crate::graph::{DType, ValueId};
+use crate::graph::{DType, Op, ValueId};
 use crate::torchscript::machine::{Layout, Machine, Outcome, Value, require};
 
 operators! {
@@ -27,7 +27,7 @@ fn scaled_dot_product(m: &Machine, a: &Arguments) -> Outcome<ValueId> {
     }
     let mask = match a.optional("attn_mask")? {
         _ if a.flag("is_causal")? => {
-            Some(m.with("LessOrEqual", diagonals(m, m.extent(query, -2), m.extent(key, -2)), 0.0))
+            Some(m.with(Op::LessOrEqual, diagonals(m, m.extent(query, -2), m.extent(key, -2)), 0.0))
         }
         mask => mask,
     };
@@ -35,11 +35,11 @@ fn scaled_dot_product(m: &Machine, a: &Arguments) -> Outcome<ValueId> {
     let weights = weights(m, query, key, scale, mask)?;
     // A query that may see no key gives zeros.
     let weights = if a.has("attn_mask") {
-        m.choose(m.op("IsNaN", [weights]), m.like(weights, 0.0), weights)
+        m.choose(m.op(Op::IsNaN, [weights]), m.like(weights, 0.0), weights)
     } else {
         weights
     };
-    Ok(m.op("MatMul", [weights, value]))
+    Ok(m.op(Op::MatMul, [weights, value]))
 }
 
 /// A boolean `mask` says which keys a query may see, and any other is added to the scores.
@@ -52,13 +52,13 @@ fn weights(
 ) -> Outcome<ValueId> {
     let dtype = m.type_of(query)?;
     let scale =
-        scale.unwrap_or_else(|| m.op("Reciprocal", [m.op("Sqrt", [m.cast(m.extent(query, -1), dtype)])]));
-    let scores = m.op("MatMul", [m.mul(query, scale), m.swap_axes(key, -2, -1)?]);
+        scale.unwrap_or_else(|| m.op(Op::Reciprocal, [m.op(Op::Sqrt, [m.cast(m.extent(query, -1), dtype)])]));
+    let scores = m.op(Op::MatMul, [m.mul(query, scale), m.swap_axes(key, -2, -1)?]);
     let bias = |mask| match m.dtype(mask) {
         Some(DType::Bool) => m.choose(mask, m.like(query, 0.0), m.like(query, f64::NEG_INFINITY)),
         _ => m.cast(mask, dtype),
     };
-    Ok(m.op("Softmax", [mask.map_or(scores, |mask| m.add(scores, bias(mask)))]))
+    Ok(m.op(Op::Softmax, [mask.map_or(scores, |mask| m.add(scores, bias(mask)))]))
 }
 
 /// The result and the weights, for inputs of `[batch, position, feature]`.
@@ -74,18 +74,21 @@ fn projected_attention(m: &Machine, a: &Arguments, inputs: [ValueId; 3]) -> Outc
         ))
     };
     let is_key_padding = a.has("mask_type") && a.int("mask_type")? == KEY_PADDING;
-    let visible = a.optional("mask")?.map(|hidden| m.op("Not", [m.cast(hidden, DType::Bool)]));
+    let visible = a.optional("mask")?.map(|hidden| m.op(Op::Not, [m.cast(hidden, DType::Bool)]));
     let visible = visible.map(|mask| if is_key_padding { m.unsqueeze(mask, &[1, 2]) } else { mask });
     let weights = weights(m, by_head(0)?, by_head(1)?, None, visible)?;
     let joined =
-        m.reshape(m.transpose(m.op("MatMul", [weights, by_head(2)?]), &[0, 2, 1, 3]), &[0, 0, width]);
+        m.reshape(m.transpose(m.op(Op::MatMul, [weights, by_head(2)?]), &[0, 2, 1, 3]), &[0, 0, width]);
     Ok((linear(m, joined, a.tensor("proj_weight")?, a.optional("proj_bias")?)?, weights))
 }
 
 fn multi_head(m: &Machine, a: &Arguments) -> Outcome<Value> {
     let (y, weights) = projected_attention(m, a, a.promoted(["query", "key", "value"])?)?;
-    let weights =
-        if a.flag("average_attn_weights")? { m.reduce("ReduceMean", weights, &[1], false) } else { weights };
+    let weights = if a.flag("average_attn_weights")? {
+        m.reduce(Op::ReduceMean, weights, &[1], false)
+    } else {
+        weights
+    };
     let weights = if a.flag("need_weights")? { m.tensor(weights, Layout::Unknown) } else { Value::None };
     Ok(Value::tuple([super::contiguous(m, y), weights]))
 }
@@ -106,7 +109,7 @@ fn encoder_layer(m: &Machine, a: &Arguments) -> Outcome<ValueId> {
         };
         let inner = |x| match block {
             1 => Ok(projected_attention(m, a, [x; 3])?.0),
-            _ => affine(m.op(if a.flag("use_gelu")? { "Gelu" } else { "Relu" }, [affine(x, 1)?]), 2),
+            _ => affine(m.op(if a.flag("use_gelu")? { Op::Gelu } else { Op::Relu }, [affine(x, 1)?]), 2),
         };
         if a.flag("norm_first")? { Ok(m.add(x, inner(norm(x)?)?)) } else { norm(m.add(x, inner(x)?)) }
     };

@@ -1,14 +1,14 @@
 //! Comparisons, logic, and choices by a mask.
 
 use super::Arguments;
-use crate::graph::{DType, ValueId};
+use crate::graph::{DType, Op, ValueId};
 use crate::torchscript::machine::{Machine, Outcome, Value, require};
 
 operators! {
     "eq ne lt le gt ge" "self:any other" => |m, a| a.promoted(["self", "other"]).map(|[x, y]| compare(m, a.name, x, y)),
     "isclose" "self other rtol=1e-5 atol=1e-8" => is_close,
     "isnan isinf isfinite isposinf isneginf" "self" => classify,
-    "logical_not" "self" => |m, a| Ok(m.op("Not", a.all_as(["self"], DType::Bool)?)),
+    "logical_not" "self" => |m, a| Ok(m.op(Op::Not, a.all_as(["self"], DType::Bool)?)),
     "logical_and logical_or logical_xor" "self other" => |m, a| a.all_as(["self", "other"], DType::Bool).and_then(|[x, y]| bitwise(m, a.name, x, y)),
     "bitwise_not" "self" => not,
     "bitwise_and bitwise_or bitwise_xor __and__ __or__ __xor__" "self:any other" =>
@@ -22,25 +22,29 @@ operators! {
 pub fn compare(m: &Machine, name: &str, x: ValueId, y: ValueId) -> ValueId {
     let operands = [x, y].map(|x| if m.dtype(x) == Some(DType::Bool) { m.cast(x, DType::I32) } else { x });
     match name {
-        "eq" => m.op("Equal", operands),
-        "ne" => m.op("Not", [m.op("Equal", operands)]),
-        "lt" => m.op("Less", operands),
-        "le" => m.op("LessOrEqual", operands),
-        "gt" => m.op("Greater", operands),
-        _ => m.op("GreaterOrEqual", operands),
+        "eq" => m.op(Op::Equal, operands),
+        "ne" => m.op(Op::Not, [m.op(Op::Equal, operands)]),
+        "lt" => m.op(Op::Less, operands),
+        "le" => m.op(Op::LessOrEqual, operands),
+        "gt" => m.op(Op::Greater, operands),
+        _ => m.op(Op::GreaterOrEqual, operands),
     }
 }
 
 /// `name` ends in `and`, `or` or `xor`, underscores aside.
 pub fn bitwise(m: &Machine, name: &str, x: ValueId, y: ValueId) -> Outcome<ValueId> {
-    let op = super::arithmetic::capitalized(name.trim_end_matches('_').rsplit('_').next().unwrap_or(name));
-    Ok(m.op(&if m.type_of(x)? == DType::Bool { op } else { format!("Bitwise{op}") }, [x, y]))
+    let (logical, bitwise) = match name.trim_end_matches('_').rsplit('_').next() {
+        Some("and") => (Op::And, Op::BitwiseAnd),
+        Some("or") => (Op::Or, Op::BitwiseOr),
+        _ => (Op::Xor, Op::BitwiseXor),
+    };
+    Ok(m.op(if m.type_of(x)? == DType::Bool { logical } else { bitwise }, [x, y]))
 }
 
 fn not(m: &Machine, a: &Arguments) -> Outcome<ValueId> {
     let x = a.this()?;
     Ok(match m.type_of(x)? {
-        DType::Bool => m.op("Not", [x]),
+        DType::Bool => m.op(Op::Not, [x]),
         dtype => m.sub(m.like(x, if dtype == DType::U8 { 255.0 } else { -1.0 }), x),
     })
 }
@@ -60,20 +64,22 @@ fn shift(m: &Machine, a: &Arguments) -> Outcome<super::Returned> {
 
 fn is_close(m: &Machine, a: &Arguments) -> Outcome<ValueId> {
     let [x, y] = a.promoted_to_float(["self", "other"])?;
-    let (gap, slack) =
-        (m.op("Abs", [m.sub(x, y)]), m.add(a.like("atol", x)?, m.mul(a.like("rtol", x)?, m.op("Abs", [y]))));
-    let is_near = m.op("And", [m.op("LessOrEqual", [gap, slack]), m.with("Less", gap, f64::INFINITY)]);
-    Ok(m.op("Or", [m.op("Equal", [x, y]), is_near]))
+    let (gap, slack) = (
+        m.op(Op::Abs, [m.sub(x, y)]),
+        m.add(a.like("atol", x)?, m.mul(a.like("rtol", x)?, m.op(Op::Abs, [y]))),
+    );
+    let is_near = m.op(Op::And, [m.op(Op::LessOrEqual, [gap, slack]), m.with(Op::Less, gap, f64::INFINITY)]);
+    Ok(m.op(Op::Or, [m.op(Op::Equal, [x, y]), is_near]))
 }
 
 fn classify(m: &Machine, a: &Arguments) -> Outcome<ValueId> {
     let x = a.this_as_float()?;
     Ok(match a.name {
-        "isnan" => m.op("IsNaN", [x]),
-        "isinf" => m.with("Equal", m.op("Abs", [x]), f64::INFINITY),
-        "isfinite" => m.with("Less", m.op("Abs", [x]), f64::INFINITY),
-        "isposinf" => m.with("Equal", x, f64::INFINITY),
-        _ => m.with("Equal", x, f64::NEG_INFINITY),
+        "isnan" => m.op(Op::IsNaN, [x]),
+        "isinf" => m.with(Op::Equal, m.op(Op::Abs, [x]), f64::INFINITY),
+        "isfinite" => m.with(Op::Less, m.op(Op::Abs, [x]), f64::INFINITY),
+        "isposinf" => m.with(Op::Equal, x, f64::INFINITY),
+        _ => m.with(Op::Equal, x, f64::NEG_INFINITY),
     })
 }
 

@@ -2,7 +2,7 @@
 
 use super::Arguments;
 use super::arguments::DTYPES;
-use crate::graph::{DType, ValueId};
+use crate::graph::{DType, Op, ValueId};
 use crate::torchscript::machine::{Layout, Machine, Outcome, Value, require};
 
 const CONTIGUOUS_FORMAT: Value = Value::Int(0);
@@ -85,5 +85,5 @@ fn fake_quantize(m: &Machine, a: &Arguments) -> Outcome<ValueId> {
     let [scale, zero] =
         operands.map(|operand| if axis.is_some() { operand } else { m.reshape(operand, &[]) });
     let step = |op, x| m.op_with(op, [x, scale, zero], axis.map(|axis| ("axis", axis.into())));
-    Ok(step("DequantizeLinear", step("QuantizeLinear", x)))
+    Ok(step(Op::DequantizeLinear, step(Op::QuantizeLinear, x)))
 }

@@ -1,7 +1,7 @@
 //! Convolutions, and the unfolding of patches.
 
 use super::Arguments;
-use crate::graph::ValueId;
+use crate::graph::{Op, ValueId};
 use crate::torchscript::machine::{Machine, Outcome, require};
 
 operators! {
@@ -48,7 +48,7 @@ fn convolve(m: &Machine, a: &Arguments, is_transposed: bool) -> Outcome<ValueId>
     if is_transposed {
         attributes.push(("output_padding", a.per_axis("output_padding", count)?.into()));
     }
-    let op = if is_transposed { "ConvTranspose" } else { "Conv" };
+    let op = if is_transposed { Op::ConvTranspose } else { Op::Conv };
     batched(m, a.this()?, count as i64 + 2, |x| {
         Ok(m.op_with(op, [x, weight].into_iter().chain(bias), attributes))
     })
@@ -59,12 +59,12 @@ fn unfold(m: &Machine, a: &Arguments) -> Outcome<ValueId> {
         ["kernel_size", "dilation", "padding", "stride"].map(|name| a.per_axis(name, 2));
     let (kernel, dilation, padding, stride) = (kernel?, dilation?, padding?, stride?);
     batched(m, a.this()?, 4, |x| {
-        let padded = m.op("Pad", [x, m.ints(&[0, 0, padding[0], padding[1]].repeat(2))]);
+        let padded = m.op(Op::Pad, [x, m.ints(&[0, 0, padding[0], padding[1]].repeat(2))]);
         // The positions that each tap of the kernel visits along one axis.
         let taps = |axis: usize| {
             let end = m.sub(m.extent(padded, axis as i64 + 2), m.int((kernel[axis] - 1) * dilation[axis]));
             let offsets = m.mul(m.iota(m.int(kernel[axis])), m.int(dilation[axis]));
-            m.add(m.unsqueeze(offsets, &[1]), m.op("Range", [m.int(0), end, m.int(stride[axis])]))
+            m.add(m.unsqueeze(offsets, &[1]), m.op(Op::Range, [m.int(0), end, m.int(stride[axis])]))
         };
         let patches = m.transpose(m.gather(m.gather(padded, 3, taps(1)), 2, taps(0)), &[0, 1, 2, 4, 3, 5]);
         let sizes = m.extents(patches)?;
@@ -84,11 +84,11 @@ fn fold(m: &Machine, a: &Arguments) -> Outcome<ValueId> {
         let blocks = |axis: usize| {
             let slack =
                 m.add(sizes[axis], m.int(2 * padding[axis] - dilation[axis] * (kernel[axis] - 1) - 1));
-            m.with("Add", m.div(slack, m.int(stride[axis])), 1.0)
+            m.with(Op::Add, m.div(slack, m.int(stride[axis])), 1.0)
         };
         let channels = m.div(depth, taps);
         let grid = m.reshape_to(x, &[m.mul(m.extent(x, 0), channels), taps, blocks(0), blocks(1)]);
-        let is_own_tap = m.with("Equal", super::comparisons::diagonals(m, taps, taps), 0.0);
+        let is_own_tap = m.with(Op::Equal, super::comparisons::diagonals(m, taps, taps), 0.0);
         let weight = m.reshape(m.cast(is_own_tap, m.type_of(x)?), &[-1, 1, kernel[0], kernel[1]]);
         let attributes = [
             ("kernel_shape", kernel.clone().into()),
@@ -96,9 +96,9 @@ fn fold(m: &Machine, a: &Arguments) -> Outcome<ValueId> {
             ("dilations", dilation.clone().into()),
         ];
         let spread = m.op(
-            "Pad",
+            Op::Pad,
             [
-                m.op_with("ConvTranspose", [grid, weight], attributes),
+                m.op_with(Op::ConvTranspose, [grid, weight], attributes),
                 m.ints(&[0, 0, 0, 0, 0, 0, stride[0], stride[1]]),
             ],
         );

@@ -5,7 +5,7 @@ use std::f64::consts::TAU;
 use super::comparisons::diagonals;
 use super::indexing::fit;
 use super::{Arguments, contiguous};
-use crate::graph::{DType, ValueId};
+use crate::graph::{DType, Op, ValueId};
 use crate::torchscript::machine::{Machine, Outcome, Value, require};
 
 operators! {
@@ -31,7 +31,7 @@ operators! {
 fn filled(m: &Machine, a: &Arguments, sizes: Vec<ValueId>, default_type: DType) -> Outcome<ValueId> {
     let value =
         if a.has("value") { a.value("value").clone() } else { Value::Int(a.name.contains("ones").into()) };
-    Ok(m.op("Expand", [m.as_type(&value, a.dtype()?.unwrap_or(default_type))?, m.vector(&sizes)]))
+    Ok(m.op(Op::Expand, [m.as_type(&value, a.dtype()?.unwrap_or(default_type))?, m.vector(&sizes)]))
 }
 
 fn filled_like(m: &Machine, a: &Arguments) -> Outcome<ValueId> {
@@ -62,7 +62,7 @@ fn from_data(m: &Machine, a: &Arguments) -> Outcome<Value> {
     let elements: Vec<_> =
         level.iter().map(|item| Ok(m.unsqueeze(m.as_type(item, dtype)?, &[0]))).collect::<Outcome<_>>()?;
     let tensor = if elements.is_empty() {
-        m.op("Expand", [m.number(dtype, 0.0), m.vector(&shape)])
+        m.op(Op::Expand, [m.number(dtype, 0.0), m.vector(&shape)])
     } else {
         m.reshape_to(m.concat(elements, 0), &shape)
     };
@@ -77,12 +77,12 @@ fn range(m: &Machine, a: &Arguments) -> Outcome<ValueId> {
     if !natural.is_float() {
         let operands =
             bounds.iter().map(|bound| m.as_type(bound, DType::I64)).collect::<Outcome<Vec<_>>>()?;
-        return Ok(m.cast(m.op("Range", operands), dtype));
+        return Ok(m.cast(m.op(Op::Range, operands), dtype));
     }
     // PyTorch counts in FLOAT64, where a Range of FLOAT32 might give one element more or less.
     let [first, last, stride] =
         [m.as_type(start, DType::F64)?, m.as_type(end, DType::F64)?, m.as_type(step, DType::F64)?];
-    let count = m.number_in(m.cast(m.op("Ceil", [m.div(m.sub(last, first), stride)]), DType::I64))?;
+    let count = m.number_in(m.cast(m.op(Op::Ceil, [m.div(m.sub(last, first), stride)]), DType::I64))?;
     let computed = if dtype == DType::F64 { dtype } else { DType::F32 };
     let steps = m.cast(m.iota(m.in_graph(&count)?), computed);
     Ok(m.cast(m.add(m.as_type(start, computed)?, m.mul(steps, m.as_type(step, computed)?)), dtype))
@@ -93,23 +93,29 @@ fn spaced(m: &Machine, a: &Arguments) -> Outcome<ValueId> {
     let dtype = a.dtype()?.unwrap_or(DType::F32);
     let count = if a.has("steps") { a.size("steps")? } else { m.int(OLD_DEFAULT_STEPS) };
     let computed = if dtype == DType::F64 { dtype } else { DType::F32 };
-    let ([start, end], positions, last) =
-        (a.all_as(["start", "end"], computed)?, m.iota(count), m.with("Max", m.with("Sub", count, 1.0), 1.0));
+    let ([start, end], positions, last) = (
+        a.all_as(["start", "end"], computed)?,
+        m.iota(count),
+        m.with(Op::Max, m.with(Op::Sub, count, 1.0), 1.0),
+    );
     let step = m.div(m.sub(end, start), m.cast(last, computed));
     // Each half counts from its own end, so that both ends are exact.
     let [rising, falling] = [(start, positions), (end, m.sub(positions, last))]
         .map(|(from, by)| m.add(from, m.mul(step, m.cast(by, computed))));
-    let values =
-        m.choose(m.op("Less", [positions, m.with("Max", m.with("Div", count, 2.0), 1.0)]), rising, falling);
+    let values = m.choose(
+        m.op(Op::Less, [positions, m.with(Op::Max, m.with(Op::Div, count, 2.0), 1.0)]),
+        rising,
+        falling,
+    );
     Ok(m.cast(
-        if a.name == "logspace" { m.op("Pow", [a.like("base", values)?, values]) } else { values },
+        if a.name == "logspace" { m.op(Op::Pow, [a.like("base", values)?, values]) } else { values },
         dtype,
     ))
 }
 
 fn identity(m: &Machine, a: &Arguments) -> Outcome<ValueId> {
     let distances = diagonals(m, a.size("n")?, a.size(if a.has("m") { "m" } else { "n" })?);
-    Ok(m.cast(m.with("Equal", distances, 0.0), a.dtype()?.unwrap_or(DType::F32)))
+    Ok(m.cast(m.with(Op::Equal, distances, 0.0), a.dtype()?.unwrap_or(DType::F32)))
 }
 
 fn window(m: &Machine, a: &Arguments) -> Outcome<ValueId> {
@@ -117,10 +123,13 @@ fn window(m: &Machine, a: &Arguments) -> Outcome<ValueId> {
     require(length > 1, "fewer than two points")?;
     let period = if a.flag("periodic")? { length } else { length - 1 };
     let cosines =
-        m.op("Cos", [m.with("Mul", m.cast(m.iota(m.int(length)), DType::F32), TAU / period as f64)]);
-    Ok(m.cast(m.with("Add", m.with("Mul", cosines, level - 1.0), level), a.dtype()?.unwrap_or(DType::F32)))
+        m.op(Op::Cos, [m.with(Op::Mul, m.cast(m.iota(m.int(length)), DType::F32), TAU / period as f64)]);
+    Ok(m.cast(
+        m.with(Op::Add, m.with(Op::Mul, cosines, level - 1.0), level),
+        a.dtype()?.unwrap_or(DType::F32),
+    ))
 }
 
 fn random(m: &Machine, a: &Arguments, like: ValueId) -> Outcome<ValueId> {
-    Ok(m.op(if a.name.starts_with("randn") { "RandomNormalLike" } else { "RandomUniformLike" }, [like]))
+    Ok(m.op(if a.name.starts_with("randn") { Op::RandomNormalLike } else { Op::RandomUniformLike }, [like]))
 }

@@ -1,7 +1,7 @@
 //! Reading and writing elements by tensors of indices or by masks.
 
 use super::{Arguments, contiguous};
-use crate::graph::{DType, ValueId};
+use crate::graph::{DType, Op, ValueId};
 use crate::torchscript::machine::{Machine, Outcome, Value, require, unsupported};
 
 operators! {
@@ -31,7 +31,7 @@ operators! {
 
 /// One row for each axis.
 fn true_positions(m: &Machine, x: ValueId) -> ValueId {
-    m.op("NonZero", [m.cast(x, DType::Bool)])
+    m.op(Op::NonZero, [m.cast(x, DType::Bool)])
 }
 
 fn coordinates(m: &Machine, mask: ValueId) -> Outcome<Vec<ValueId>> {
@@ -80,14 +80,14 @@ impl Selection {
     }
 
     fn read(&self, m: &Machine, x: ValueId) -> ValueId {
-        m.transpose(m.op("GatherND", [m.transpose(x, &self.order), self.positions]), &self.result_order)
+        m.transpose(m.op(Op::GatherND, [m.transpose(x, &self.order), self.positions]), &self.result_order)
     }
 
     fn write(&self, m: &Machine, x: ValueId, values: ValueId, accumulates: bool) -> Outcome<ValueId> {
         let updates = m.untranspose(fit(m, values, self.read(m, x))?, &self.result_order);
         let reduction = accumulates.then(|| ("reduction", "add".into()));
         Ok(m.untranspose(
-            m.op_with("ScatterND", [m.transpose(x, &self.order), self.positions, updates], reduction),
+            m.op_with(Op::ScatterND, [m.transpose(x, &self.order), self.positions, updates], reduction),
             &self.order,
         ))
     }
@@ -96,7 +96,7 @@ impl Selection {
 /// Broadcasts `values` to the shape of `target`. They may have further leading axes of size 1.
 pub fn fit(m: &Machine, values: ValueId, target: ValueId) -> Outcome<ValueId> {
     let surplus: Vec<_> = (0..m.rank_of(values)? - m.rank_of(target)?).collect();
-    Ok(m.op("Expand", [m.squeeze(values, &surplus), m.vector(&m.extents(target)?)]))
+    Ok(m.op(Op::Expand, [m.squeeze(values, &surplus), m.vector(&m.extents(target)?)]))
 }
 
 /// Each axis that is indexed, with its indices. A mask indexes as many axes as it has.
@@ -150,7 +150,7 @@ fn put_along(m: &Machine, a: &Arguments, accumulates: bool) -> Outcome<ValueId> 
 }
 
 fn gather_elements(m: &Machine, a: &Arguments, x: ValueId, indices: ValueId) -> Outcome<ValueId> {
-    Ok(m.op_with("GatherElements", [x, indices], [("axis", a.axis("dim", x)?.into())]))
+    Ok(m.op_with(Op::GatherElements, [x, indices], [("axis", a.axis("dim", x)?.into())]))
 }
 
 fn take_along(m: &Machine, a: &Arguments) -> Outcome<ValueId> {
@@ -159,7 +159,7 @@ fn take_along(m: &Machine, a: &Arguments) -> Outcome<ValueId> {
     let broadcast = |x, other| {
         let mut sizes = m.extents(other)?;
         sizes[axis as usize] = m.int(1);
-        Outcome::Ok(m.op("Expand", [x, m.vector(&sizes)]))
+        Outcome::Ok(m.op(Op::Expand, [x, m.vector(&sizes)]))
     };
     gather_elements(m, a, broadcast(x, indices)?, broadcast(indices, x)?)
 }
@@ -175,18 +175,18 @@ fn scatter(m: &Machine, a: &Arguments, indices: ValueId, how: &str) -> Outcome<V
     let x = a.this()?;
     // The source may be larger than the indices.
     let (source, sizes) = (a.like("src", x)?, m.extents(indices)?);
-    let cut = |source| m.op("Slice", [source, m.ints(&vec![0; sizes.len()]), m.vector(&sizes)]);
+    let cut = |source| m.op(Op::Slice, [source, m.ints(&vec![0; sizes.len()]), m.vector(&sizes)]);
     let updates = if m.rank_of(source)? == 0 { fit(m, source, indices)? } else { cut(source) };
     let attributes = [("axis", a.axis("dim", x)?.into())]
         .into_iter()
         .chain(reduction.map(|how| ("reduction", how.into())));
-    Ok(m.op_with("ScatterElements", [x, indices, updates], attributes))
+    Ok(m.op_with(Op::ScatterElements, [x, indices, updates], attributes))
 }
 
 fn masked_select(m: &Machine, a: &Arguments) -> Outcome<ValueId> {
     let (x, mask) = (a.this()?, a.tensor("mask")?);
     Ok(m.op(
-        "GatherND",
+        Op::GatherND,
         [m.expand_as(x, mask), m.transpose(true_positions(m, m.expand_as(mask, x)), &[1, 0])],
     ))
 }
@@ -195,7 +195,7 @@ fn masked_scatter(m: &Machine, a: &Arguments) -> Outcome<ValueId> {
     let x = a.this()?;
     let positions = m.transpose(true_positions(m, m.expand_as(a.tensor("mask")?, x)), &[1, 0]);
     Ok(m.op(
-        "ScatterND",
+        Op::ScatterND,
         [x, positions, m.between(m.reshape(a.tensor("source")?, &[-1]), 0, m.int(0), m.extent(positions, 0))],
     ))
 }
@@ -203,20 +203,22 @@ fn masked_scatter(m: &Machine, a: &Arguments) -> Outcome<ValueId> {
 fn one_hot(m: &Machine, a: &Arguments) -> Outcome<ValueId> {
     let (x, given) = (a.this()?, a.size("num_classes")?);
     let count = if m.known(given) == Some(-1) {
-        m.with("Add", m.reduce("ReduceMax", m.reshape(x, &[-1]), &[0], false), 1.0)
+        m.with(Op::Add, m.reduce(Op::ReduceMax, m.reshape(x, &[-1]), &[0], false), 1.0)
     } else {
         given
     };
-    Ok(m.cast(m.op("Equal", [m.unsqueeze(x, &[-1]), m.iota(count)]), DType::I64))
+    Ok(m.cast(m.op(Op::Equal, [m.unsqueeze(x, &[-1]), m.iota(count)]), DType::I64))
 }
 
 fn bucketize(m: &Machine, a: &Arguments) -> Outcome<ValueId> {
     let [x, boundaries] = a.promoted(["self", "boundaries"])?;
     let boundaries = if m.rank_of(boundaries)? > 1 { m.unsqueeze(boundaries, &[-2]) } else { boundaries };
-    let is_past = m
-        .op(if a.flag("right")? { "GreaterOrEqual" } else { "Greater" }, [m.unsqueeze(x, &[-1]), boundaries]);
+    let is_past = m.op(
+        if a.flag("right")? { Op::GreaterOrEqual } else { Op::Greater },
+        [m.unsqueeze(x, &[-1]), boundaries],
+    );
     Ok(m.reduce(
-        "ReduceSum",
+        Op::ReduceSum,
         m.cast(is_past, if a.flag("out_int32")? { DType::I32 } else { DType::I64 }),
         &[-1],
         false,
@@ -230,7 +232,7 @@ fn flip(m: &Machine, a: &Arguments) -> Outcome<ValueId> {
     Ok(if axes.is_empty() {
         x
     } else {
-        m.op("Slice", [x, each(-1), each(i64::MIN), m.ints(&axes), each(-1)])
+        m.op(Op::Slice, [x, each(-1), each(i64::MIN), m.ints(&axes), each(-1)])
     })
 }
 
@@ -238,7 +240,7 @@ fn roll(m: &Machine, a: &Arguments) -> Outcome<ValueId> {
     let (x, shifts) = (a.this()?, a.sizes("shifts")?);
     let along = |x, (axis, &shift): (i64, &ValueId)| {
         let length = m.extent(x, axis);
-        let cut = m.op("Mod", [m.op("Neg", [shift]), length]);
+        let cut = m.op(Op::Mod, [m.op(Op::Neg, [shift]), length]);
         if m.known(cut) == Some(0) {
             x
         } else {

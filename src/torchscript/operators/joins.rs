@@ -2,7 +2,7 @@
 
 use super::arguments::resolve_axis;
 use super::{Arguments, views};
-use crate::graph::{DType, ValueId};
+use crate::graph::{DType, Op, ValueId};
 use crate::torchscript::machine::{Machine, Outcome, Value, require, unsupported};
 
 operators! {
@@ -68,7 +68,7 @@ fn repeat(m: &Machine, a: &Arguments) -> Outcome<Value> {
     let counts = a.sizes("repeats")?;
     let x = with_rank_of_at_least(m, a.this()?, counts.len() as i64)?;
     let counts = [vec![m.int(1); m.rank_of(x)? as usize - counts.len()], counts].concat();
-    Ok(super::contiguous(m, if counts.is_empty() { x } else { m.op("Tile", [x, m.vector(&counts)]) }))
+    Ok(super::contiguous(m, if counts.is_empty() { x } else { m.op(Op::Tile, [x, m.vector(&counts)]) }))
 }
 
 fn repeat_each(m: &Machine, a: &Arguments) -> Outcome<ValueId> {
@@ -80,12 +80,12 @@ fn repeat_each(m: &Machine, a: &Arguments) -> Outcome<ValueId> {
         return Ok(m.gather(
             x,
             axis,
-            m.div(m.iota(m.mul(m.extent(x, axis), count)), m.with("Max", count, 1.0)),
+            m.div(m.iota(m.mul(m.extent(x, axis), count)), m.with(Op::Max, count, 1.0)),
         ));
     }
-    let positions = m.unsqueeze(m.iota(m.reduce("ReduceSum", counts, &[0], false)), &[1]);
-    let is_past = m.op("GreaterOrEqual", [positions, m.op("CumSum", [counts, m.int(0)])]);
-    Ok(m.gather(x, axis, m.reduce("ReduceSum", m.cast(is_past, DType::I64), &[1], false)))
+    let positions = m.unsqueeze(m.iota(m.reduce(Op::ReduceSum, counts, &[0], false)), &[1]);
+    let is_past = m.op(Op::GreaterOrEqual, [positions, m.op(Op::CumSum, [counts, m.int(0)])]);
+    Ok(m.gather(x, axis, m.reduce(Op::ReduceSum, m.cast(is_past, DType::I64), &[1], false)))
 }
 
 fn mesh_grid(m: &Machine, a: &Arguments) -> Outcome<Value> {

@@ -2,7 +2,7 @@
 
 use super::Arguments;
 use super::reductions::vector_norm;
-use crate::graph::{DType, ValueId};
+use crate::graph::{DType, Op, ValueId};
 use crate::torchscript::machine::{Machine, Outcome, require};
 
 operators! {
@@ -22,7 +22,7 @@ fn per_channel(m: &Machine, a: &Arguments, name: &str, x: ValueId, default: f64)
 }
 
 fn filled(m: &Machine, like: ValueId, value: f64, sizes: &[ValueId]) -> ValueId {
-    m.op("Expand", [m.like(like, value), m.vector(sizes)])
+    m.op(Op::Expand, [m.like(like, value), m.vector(sizes)])
 }
 
 fn with_saved_statistics(m: &Machine, a: &Arguments) -> Outcome<ValueId> {
@@ -34,7 +34,7 @@ fn with_saved_statistics(m: &Machine, a: &Arguments) -> Outcome<ValueId> {
         a.like("running_mean", x)?,
         a.like("running_var", x)?,
     ];
-    Ok(m.op_with("BatchNormalization", operands, [("epsilon", a.float("eps")?.into())]))
+    Ok(m.op_with(Op::BatchNormalization, operands, [("epsilon", a.float("eps")?.into())]))
 }
 
 fn batch(m: &Machine, a: &Arguments) -> Outcome<ValueId> {
@@ -44,7 +44,7 @@ fn batch(m: &Machine, a: &Arguments) -> Outcome<ValueId> {
     require(!a.has("running_mean"), "training on; call eval() before saving the model")?;
     let x = a.this()?;
     let axes: Vec<_> = (0..m.rank_of(x)?).filter(|&axis| axis != 1).collect();
-    let centred = m.sub(x, m.reduce("ReduceMean", x, &axes, true));
+    let centred = m.sub(x, m.reduce(Op::ReduceMean, x, &axes, true));
     affine(m, a, unit_power(m, centred, &axes, a.float("eps")?))
 }
 
@@ -54,7 +54,7 @@ fn instance(m: &Machine, a: &Arguments) -> Outcome<ValueId> {
     }
     let x = a.this()?;
     let operands = [x, per_channel(m, a, "weight", x, 1.0)?, per_channel(m, a, "bias", x, 0.0)?];
-    Ok(m.op_with("InstanceNormalization", operands, [("epsilon", a.float("eps")?.into())]))
+    Ok(m.op_with(Op::InstanceNormalization, operands, [("epsilon", a.float("eps")?.into())]))
 }
 
 /// The spatial axes stay apart, since TensorRT 8 cannot merge dynamic ones.
@@ -64,19 +64,19 @@ fn group(m: &Machine, a: &Arguments) -> Outcome<ValueId> {
     let [batch, channels, spatial @ ..] = &sizes[..] else { return Err("fewer than two dimensions".into()) };
     let grouped = m.reshape_to(x, &[&[*batch, groups, m.div(*channels, groups)], spatial].concat());
     let axes: Vec<_> = (2..=sizes.len() as i64).collect();
-    let centred = m.sub(grouped, m.reduce("ReduceMean", grouped, &axes, true));
+    let centred = m.sub(grouped, m.reduce(Op::ReduceMean, grouped, &axes, true));
     affine(m, a, m.reshape_to(unit_power(m, centred, &axes, a.float("eps")?), &sizes))
 }
 
 fn unit_power(m: &Machine, x: ValueId, axes: &[i64], epsilon: f64) -> ValueId {
     let dtype = m.dtype(x).unwrap_or(DType::F32);
     let wide = if dtype == DType::F64 { x } else { m.cast(x, DType::F32) };
-    let power = m.reduce("ReduceMean", m.mul(wide, wide), axes, true);
-    m.cast(m.div(wide, m.op("Sqrt", [m.with("Add", power, epsilon)])), dtype)
+    let power = m.reduce(Op::ReduceMean, m.mul(wide, wide), axes, true);
+    m.cast(m.div(wide, m.op(Op::Sqrt, [m.with(Op::Add, power, epsilon)])), dtype)
 }
 
 fn affine(m: &Machine, a: &Arguments, x: ValueId) -> Outcome<ValueId> {
-    let mut steps = [("Mul", "weight"), ("Add", "bias")].into_iter().filter(|(_, name)| a.has(name));
+    let mut steps = [(Op::Mul, "weight"), (Op::Add, "bias")].into_iter().filter(|(_, name)| a.has(name));
     steps.try_fold(x, |x, (op, name)| {
         Ok(m.op(op, [x, m.with_trailing_axes(a.like(name, x)?, m.rank_of(x)? - 2)]))
     })
@@ -95,7 +95,7 @@ pub fn layer(
         given.map_or_else(|| filled(m, x, default, &sizes), |given| m.cast(given, dtype))
     });
     Ok(m.op_with(
-        "LayerNormalization",
+        Op::LayerNormalization,
         [x, weight, bias],
         [("axis", (-count).into()), ("epsilon", epsilon.into())],
     ))
@@ -120,6 +120,6 @@ fn cosine_similarity(m: &Machine, a: &Arguments) -> Outcome<ValueId> {
     let [x, y] = a.promoted(["self", "other"])?;
     let (x, y) = (m.expand_as(x, y), m.expand_as(y, x));
     let (axes, least) = (a.axes("dim", x)?, a.float("eps")?);
-    let unit = |x| m.div(x, m.with("Max", vector_norm(m, x, 2.0, &axes, true), least));
-    Ok(m.reduce("ReduceSum", m.mul(unit(x), unit(y)), &axes, false))
+    let unit = |x| m.div(x, m.with(Op::Max, vector_norm(m, x, 2.0, &axes, true), least));
+    Ok(m.reduce(Op::ReduceSum, m.mul(unit(x), unit(y)), &axes, false))
 }

@@ -3,7 +3,7 @@
 use std::f64::consts::LN_2;
 
 use super::{Arguments, arithmetic, comparisons};
-use crate::graph::DType;
+use crate::graph::{DType, Op};
 use crate::operators::Binary;
 use crate::torchscript::machine::{Halt, Machine, Outcome, Value, unsupported};
 
@@ -73,7 +73,7 @@ pub fn apply(m: &Machine, name: &str, left: &Value, right: &Value) -> Outcome<Va
     m.number_in(match name {
         "floordiv" => arithmetic::floor_divide(m, x, y)?,
         "remainder" => arithmetic::remainder(m, x, y)?,
-        "add" | "sub" | "mul" | "div" | "pow" | "min" | "max" => m.op(&arithmetic::capitalized(name), [x, y]),
+        "add" | "sub" | "mul" | "div" | "pow" | "min" | "max" => m.op(arithmetic::namesake(name), [x, y]),
         _ if name.starts_with("__") => comparisons::bitwise(m, name, x, y)?,
         _ => comparisons::compare(m, name, x, y),
     })
@@ -97,25 +97,25 @@ fn unary(m: &Machine, a: &Arguments) -> Outcome<Value> {
         (a.value("self"), |op, dtype| m.number_in(m.op(op, [m.as_type(a.value("self"), dtype)?])));
     let (dtype, known) = (m.natural_type(value)?, m.known_float(value).ok());
     Ok(match (a.name, known) {
-        ("__not__", _) => in_graph("Not", DType::Bool)?,
-        ("neg", _) => in_graph("Neg", dtype)?,
-        ("abs", _) => in_graph("Abs", dtype)?,
+        ("__not__", _) => in_graph(Op::Not, DType::Bool)?,
+        ("neg", _) => in_graph(Op::Neg, dtype)?,
+        ("abs", _) => in_graph(Op::Abs, dtype)?,
         ("floor" | "ceil", _) if dtype != DType::F64 => value.clone(),
         ("floor" | "ceil", _) => {
-            convert(m, &in_graph(&arithmetic::capitalized(a.name), DType::F64)?, DType::I64)?
+            convert(m, &in_graph(arithmetic::namesake(a.name), DType::F64)?, DType::I64)?
         }
         ("exp", Some(x)) => Value::Float(x.exp()),
         ("log", Some(x)) => Value::Float(x.ln()),
         ("log2", Some(x)) => Value::Float(x.log2()),
         ("log10", Some(x)) => Value::Float(x.log10()),
-        ("log2", None) => apply(m, "div", &in_graph("Log", DType::F64)?, &Value::Float(LN_2))?,
+        ("log2", None) => apply(m, "div", &in_graph(Op::Log, DType::F64)?, &Value::Float(LN_2))?,
         ("log10", None) => return unsupported("a number that varies"),
-        (name, _) => in_graph(&arithmetic::capitalized(name), DType::F64)?,
+        (name, _) => in_graph(arithmetic::namesake(name), DType::F64)?,
     })
 }
 
 fn range_length(m: &Machine, a: &Arguments) -> Outcome<Value> {
     let (start, end, step) = (a.size("start")?, a.size("end")?, a.int("step")?);
     let distance = if step < 0 { m.sub(start, end) } else { m.sub(end, start) };
-    m.number_in(m.ceil_div(m.with("Max", distance, 0.0), m.int(step.saturating_abs())))
+    m.number_in(m.ceil_div(m.with(Op::Max, distance, 0.0), m.int(step.saturating_abs())))
 }

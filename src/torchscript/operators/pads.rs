@@ -1,7 +1,7 @@
 //! Padding. Its sizes come in pairs, from the last axis on.
 
 use super::Arguments;
-use crate::graph::ValueId;
+use crate::graph::{Op, ValueId};
 use crate::torchscript::machine::{Machine, Outcome, require, unsupported};
 
 operators! {
@@ -27,13 +27,13 @@ fn pad(m: &Machine, a: &Arguments, mode: &str) -> Outcome<ValueId> {
     let mut pads = vec![m.int(0); 2 * rank as usize];
     for &(axis, pair) in &pairs {
         (pads[axis as usize], pads[(axis + rank) as usize]) =
-            (m.with("Max", pair[0], 0.0), m.with("Max", pair[1], 0.0));
+            (m.with(Op::Max, pair[0], 0.0), m.with(Op::Max, pair[1], 0.0));
     }
     let filler = a.has("value").then(|| a.like("value", x)).transpose()?;
-    let padded = m.op_with("Pad", [x, m.vector(&pads)].into_iter().chain(filler), [("mode", mode.into())]);
+    let padded = m.op_with(Op::Pad, [x, m.vector(&pads)].into_iter().chain(filler), [("mode", mode.into())]);
     let crop = |y, (axis, pair): (i64, &[ValueId])| {
-        let [start, end] = [0, 1].map(|side| m.with("Min", pair[side], 0.0));
-        m.between(y, axis, m.op("Neg", [start]), m.add(m.extent(y, axis), end))
+        let [start, end] = [0, 1].map(|side| m.with(Op::Min, pair[side], 0.0));
+        m.between(y, axis, m.op(Op::Neg, [start]), m.add(m.extent(y, axis), end))
     };
     Ok(pairs
         .into_iter()
@@ -43,6 +43,7 @@ fn pad(m: &Machine, a: &Arguments, mode: &str) -> Outcome<ValueId> {
 
 fn wrap_around(m: &Machine, x: ValueId, axis: i64, pair: &[ValueId]) -> ValueId {
     let length = m.extent(x, axis);
-    let positions = m.op("Range", [m.sub(length, pair[0]), m.add(m.add(length, length), pair[1]), m.int(1)]);
-    m.gather(x, axis, m.op("Mod", [positions, length]))
+    let positions =
+        m.op(Op::Range, [m.sub(length, pair[0]), m.add(m.add(length, length), pair[1]), m.int(1)]);
+    m.gather(x, axis, m.op(Op::Mod, [positions, length]))
 }

@@ -2,12 +2,12 @@
 
 use super::convolutions::batched;
 use super::{Arguments, Returned};
-use crate::graph::{Attribute, DType, ValueId};
+use crate::graph::{Attribute, DType, Op, ValueId};
 use crate::torchscript::machine::{Layout, Machine, Outcome, Value, require};
 
 operators! {
     "max_pool1d max_pool2d max_pool3d" "self kernel_size stride=None padding=0 dilation=1 ceil_mode=False" =>
-        |m, a| batched(m, a.this()?, spatial_axes(a) + 2, |x| Ok(m.op_with("MaxPool", [x], Window::of(a)?.attributes()))),
+        |m, a| batched(m, a.this()?, spatial_axes(a) + 2, |x| Ok(m.op_with(Op::MaxPool, [x], Window::of(a)?.attributes()))),
     "max_pool1d_with_indices max_pool2d_with_indices max_pool3d_with_indices" "self kernel_size stride=None padding=0 dilation=1 ceil_mode=False" =>
         max_with_indices,
     "max_unpool2d" "self indices output_size" => unpool,
@@ -57,17 +57,17 @@ impl Window {
 fn max_with_indices(m: &Machine, a: &Arguments) -> Outcome<Vec<ValueId>> {
     let x = a.this()?;
     require(m.rank_of(x)? == spatial_axes(a) + 2, "no batch axis")?;
-    let [values, positions] = m.node("MaxPool", &[Some(x)], Window::of(a)?.attributes());
-    Ok(vec![values, m.op("Mod", [positions, m.product(&m.extents(x)?[2..])])])
+    let [values, positions] = m.node(Op::MaxPool, &[Some(x)], Window::of(a)?.attributes());
+    Ok(vec![values, m.op(Op::Mod, [positions, m.product(&m.extents(x)?[2..])])])
 }
 
 fn unpool(m: &Machine, a: &Arguments) -> Outcome<ValueId> {
     let (x, sizes) = (a.this()?, a.sizes("output_size")?);
     let outer = m.extents(x)?.split_last_chunk::<2>().ok_or("fewer than two dimensions")?.0.to_vec();
     let flat = |x| m.reshape_to(x, &[&outer[..], &[m.int(-1)]].concat());
-    let zeros = m.op("Expand", [m.like(x, 0.0), m.vector(&[&outer[..], &[m.product(&sizes)]].concat())]);
+    let zeros = m.op(Op::Expand, [m.like(x, 0.0), m.vector(&[&outer[..], &[m.product(&sizes)]].concat())]);
     let placed =
-        m.op_with("ScatterElements", [zeros, flat(a.tensor("indices")?), flat(x)], [("axis", (-1).into())]);
+        m.op_with(Op::ScatterElements, [zeros, flat(a.tensor("indices")?), flat(x)], [("axis", (-1).into())]);
     Ok(m.reshape_to(placed, &[outer, sizes].concat()))
 }
 
@@ -79,9 +79,9 @@ fn average(m: &Machine, a: &Arguments, x: ValueId) -> Outcome<ValueId> {
         let factor =
             window.kernel.iter().map(|&size| size as f64).product::<f64>() / a.float("divisor_override")?;
         return Ok(m.with(
-            "Mul",
+            Op::Mul,
             m.op_with(
-                "AveragePool",
+                Op::AveragePool,
                 [x],
                 window.attributes().into_iter().chain([("count_include_pad", 1.into())]),
             ),
@@ -90,13 +90,13 @@ fn average(m: &Machine, a: &Arguments, x: ValueId) -> Outcome<ValueId> {
     }
     if !(counts_padding && window.rounds_up) {
         return Ok(m.op_with(
-            "AveragePool",
+            Op::AveragePool,
             [x],
             window.attributes().into_iter().chain([("count_include_pad", i64::from(counts_padding).into())]),
         ));
     }
     // Runtimes differ on what a window divides by that reaches past the padding, but not past the data.
-    let padded = m.op("Pad", [x, m.ints(&[&[0, 0], &window.padding[..]].concat().repeat(2))]);
+    let padded = m.op(Op::Pad, [x, m.ints(&[&[0, 0], &window.padding[..]].concat().repeat(2))]);
     let ends: Vec<_> = (2..)
         .zip(window.padding.iter().zip(&window.strides))
         .map(|(axis, (&before, &stride))| {
@@ -104,7 +104,7 @@ fn average(m: &Machine, a: &Arguments, x: ValueId) -> Outcome<ValueId> {
         })
         .collect();
     let pooled = m.op_with(
-        "AveragePool",
+        Op::AveragePool,
         [padded],
         Window { padding: vec![0; window.kernel.len()], ..window }.attributes(),
     );
@@ -120,9 +120,10 @@ fn adaptive(m: &Machine, a: &Arguments) -> Outcome<Returned> {
             let (from, to) = (m.known_size(x, axis)?, m.known(size)?);
             from.checked_div(to).filter(|kernel| kernel * to == from)
         };
-        let kind = if is_max { "MaxPool" } else { "AveragePool" };
+        let (kind, global) =
+            if is_max { (Op::MaxPool, Op::GlobalMaxPool) } else { (Op::AveragePool, Op::GlobalAveragePool) };
         Ok(match (2..).zip(&sizes).map(kernel).collect::<Option<Vec<_>>>() {
-            _ if sizes.iter().all(|&size| m.known(size) == Some(1)) => m.op(&format!("Global{kind}"), [x]),
+            _ if sizes.iter().all(|&size| m.known(size) == Some(1)) => m.op(global, [x]),
             Some(kernel) => {
                 m.op_with(kind, [x], [("kernel_shape", kernel.clone().into()), ("strides", kernel.into())])
             }
@@ -140,17 +141,17 @@ fn uneven_windows(m: &Machine, x: ValueId, axis: i64, count: ValueId, is_max: bo
     let (scaled, positions) = (m.mul(m.iota(count), length), m.unsqueeze(m.iota(length), &[1]));
     let (starts, ends) = (m.div(scaled, count), m.ceil_div(m.add(scaled, length), count));
     let is_inside =
-        m.op("And", [m.op("GreaterOrEqual", [positions, starts]), m.op("Less", [positions, ends])]);
+        m.op(Op::And, [m.op(Op::GreaterOrEqual, [positions, starts]), m.op(Op::Less, [positions, ends])]);
     let (rows, dtype) = (m.swap_axes(x, axis, -1)?, m.type_of(x)?);
     let pooled = match is_max {
         true => m.reduce(
-            "ReduceMax",
+            Op::ReduceMax,
             m.choose(is_inside, m.unsqueeze(rows, &[-1]), m.like(x, f64::NEG_INFINITY)),
             &[-2],
             false,
         ),
         false => m.op(
-            "MatMul",
+            Op::MatMul,
             [
                 rows,
                 m.cast(m.div(m.cast(is_inside, DType::F32), m.cast(m.sub(ends, starts), DType::F32)), dtype),

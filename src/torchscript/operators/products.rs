@@ -2,16 +2,16 @@
 
 use super::reductions::vector_norm;
 use super::{Arguments, contiguous};
-use crate::graph::ValueId;
+use crate::graph::{Op, ValueId};
 use crate::torchscript::machine::{Machine, Outcome, Value, require};
 
 operators! {
     "linear" "self weight bias=None" => |m, a| linear(m, a.this()?, a.tensor("weight")?, a.optional("bias")?).map(|y| contiguous(m, y)),
-    "matmul mm bmm mv dot" "self other" => |m, a| Ok(m.op("MatMul", a.promoted(["self", "other"])?)),
+    "matmul mm bmm mv dot" "self other" => |m, a| Ok(m.op(Op::MatMul, a.promoted(["self", "other"])?)),
     "addmm baddbmm addmv" "self first second * beta=1 alpha=1" => add_product,
     "outer ger" "self other" => |m, a| a.promoted(["self", "other"]).map(|[x, y]| m.mul(m.unsqueeze(x, &[1]), y)),
     "bilinear" "self other weight bias=None" => bilinear,
-    "einsum" "equation tensors * path=None" => |m, a| Ok(m.op_with("Einsum", a.tensors("tensors")?, [("equation", a.text("equation").replace(' ', "").as_str().into())])),
+    "einsum" "equation tensors * path=None" => |m, a| Ok(m.op_with(Op::Einsum, a.tensors("tensors")?, [("equation", a.text("equation").replace(' ', "").as_str().into())])),
     "tensordot" "self other dims_self dims_other" => tensor_dot,
     "linalg_cross" "self other * dim=-1" => cross,
     "cross" "self other dim" => cross,
@@ -21,15 +21,15 @@ operators! {
 
 pub fn linear(m: &Machine, x: ValueId, weight: ValueId, bias: Option<ValueId>) -> Outcome<ValueId> {
     if m.rank_of(x)? == 2 && m.rank_of(weight)? == 2 && m.type_of(x)?.is_float() {
-        return Ok(m.op_with("Gemm", [x, weight].into_iter().chain(bias), [("transB", 1.into())]));
+        return Ok(m.op_with(Op::Gemm, [x, weight].into_iter().chain(bias), [("transB", 1.into())]));
     }
-    let product = m.op("MatMul", [x, m.swap_axes(weight, 0, -1)?]);
+    let product = m.op(Op::MatMul, [x, m.swap_axes(weight, 0, -1)?]);
     Ok(bias.map_or(product, |bias| m.add(product, bias)))
 }
 
 fn add_product(m: &Machine, a: &Arguments) -> Outcome<ValueId> {
     let [x, first, second] = a.promoted(["self", "first", "second"])?;
-    let product = m.mul(m.op("MatMul", [first, second]), a.like("alpha", x)?);
+    let product = m.mul(m.op(Op::MatMul, [first, second]), a.like("alpha", x)?);
     // With a beta of zero, even a NaN is ignored.
     Ok(if a.float("beta").is_ok_and(|beta| beta == 0.0) {
         product
@@ -40,8 +40,8 @@ fn add_product(m: &Machine, a: &Arguments) -> Outcome<ValueId> {
 
 fn bilinear(m: &Machine, a: &Arguments) -> Outcome<ValueId> {
     let rows = m.unsqueeze(a.this()?, &[-3, -2]);
-    let halfway = m.squeeze(m.op("MatMul", [rows, a.tensor("weight")?]), &[-2]);
-    let y = m.reduce("ReduceSum", m.mul(halfway, m.unsqueeze(a.tensor("other")?, &[-2])), &[-1], false);
+    let halfway = m.squeeze(m.op(Op::MatMul, [rows, a.tensor("weight")?]), &[-2]);
+    let y = m.reduce(Op::ReduceSum, m.mul(halfway, m.unsqueeze(a.tensor("other")?, &[-2])), &[-1], false);
     Ok(a.optional("bias")?.map_or(y, |bias| m.add(y, bias)))
 }
 
@@ -52,7 +52,7 @@ fn tensor_dot(m: &Machine, a: &Arguments) -> Outcome<Value> {
         let free: Vec<_> = (0..m.rank_of(x)?).filter(|axis| !summed.contains(axis)).collect();
         let sizes: Vec<_> = free.iter().map(|&axis| m.extent(x, axis)).collect();
         let flat = m.op_with(
-            "Flatten",
+            Op::Flatten,
             [m.transpose(x, &[&free[..], &summed].concat())],
             [("axis", (free.len() as i64).into())],
         );
@@ -62,7 +62,7 @@ fn tensor_dot(m: &Machine, a: &Arguments) -> Outcome<Value> {
         (matrix(x, a.axes("dims_self", x)?)?, matrix(y, a.axes("dims_other", y)?)?);
     Ok(contiguous(
         m,
-        m.reshape_to(m.op("MatMul", [left, m.transpose(right, &[1, 0])]), &[rows, columns].concat()),
+        m.reshape_to(m.op(Op::MatMul, [left, m.transpose(right, &[1, 0])]), &[rows, columns].concat()),
     ))
 }
 
@@ -81,5 +81,11 @@ fn distances(m: &Machine, a: &Arguments) -> Outcome<ValueId> {
 
 fn pairwise_distance(m: &Machine, a: &Arguments) -> Outcome<ValueId> {
     let [x, y] = a.promoted(["self", "other"])?;
-    Ok(vector_norm(m, m.with("Add", m.sub(x, y), a.float("eps")?), a.float("p")?, &[-1], a.flag("keepdim")?))
+    Ok(vector_norm(
+        m,
+        m.with(Op::Add, m.sub(x, y), a.float("eps")?),
+        a.float("p")?,
+        &[-1],
+        a.flag("keepdim")?,
+    ))
 }

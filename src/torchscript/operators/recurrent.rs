@@ -1,7 +1,7 @@
 //! Recurrent layers and their cells.
 
 use super::{Arguments, Returned};
-use crate::graph::{Attribute, ValueId};
+use crate::graph::{Attribute, Op, ValueId};
 use crate::torchscript::machine::{Machine, Outcome, require};
 
 operators! {
@@ -52,12 +52,12 @@ fn run(
 ) -> Outcome<(ValueId, Vec<ValueId>)> {
     // For each of ONNX's gates, which of PyTorch's it is.
     let (op, gates): (_, &[i64]) = match name.trim_end_matches("_cell") {
-        "lstm" => ("LSTM", &[0, 3, 1, 2]),
-        "gru" => ("GRU", &[1, 0, 2]),
-        _ => ("RNN", &[0]),
+        "lstm" => (Op::LSTM, &[0, 3, 1, 2]),
+        "gru" => (Op::GRU, &[1, 0, 2]),
+        _ => (Op::RNN, &[0]),
     };
     require(
-        initial.len() == 1 + usize::from(op == "LSTM") && directions[0].len().is_multiple_of(2),
+        initial.len() == 1 + usize::from(op == Op::LSTM) && directions[0].len().is_multiple_of(2),
         "these kinds of arguments",
     )?;
     let hidden = m.fixed_extent(directions[0][1], 1)?;
@@ -78,12 +78,12 @@ fn run(
         ("hidden_size", hidden.into()),
         ("direction", if directions.len() == 2 { "bidirectional" } else { "forward" }.into()),
     ];
-    attributes.extend((op == "GRU").then(|| ("linear_before_reset", 1.into())));
+    attributes.extend((op == Op::GRU).then(|| ("linear_before_reset", 1.into())));
     attributes.extend(
         name.contains("relu")
             .then(|| ("activations", Attribute::Strings(vec!["Relu".into(); directions.len()]))),
     );
-    let results: Vec<_> = if op == "LSTM" {
+    let results: Vec<_> = if op == Op::LSTM {
         m.node::<3>(op, &inputs, attributes).into()
     } else {
         m.node::<2>(op, &inputs, attributes).into()

@@ -2,7 +2,7 @@
 
 use super::Arguments;
 use crate::analysis::Dim;
-use crate::graph::{Attribute, DType, Tensor, ValueId};
+use crate::graph::{Attribute, DType, Op, Tensor, ValueId};
 use crate::torchscript::machine::{Machine, Outcome, Value, require, unsupported};
 
 operators! {
@@ -52,8 +52,8 @@ fn scaled_size(m: &Machine, size: ValueId, scale: f64) -> ValueId {
         (0..=DENOMINATOR.log2() as i32).map(|bits| 2f64.powi(bits)).find(|by| (scale * by).fract() == 0.0),
     ) {
         (Some(size), _) => m.int((size as f64 * scale) as i64),
-        (_, Some(by)) => m.with("Div", m.with("Mul", size, scale * by), by),
-        _ => m.cast(m.with("Mul", m.cast(size, DType::F64), scale), DType::I64),
+        (_, Some(by)) => m.with(Op::Div, m.with(Op::Mul, size, scale * by), by),
+        _ => m.cast(m.with(Op::Mul, m.cast(size, DType::F64), scale), DType::I64),
     }
 }
 
@@ -71,7 +71,7 @@ fn resize_by(m: &Machine, x: ValueId, scales: Vec<f64>, attributes: Vec<(&str, A
         vec![scales.len() + 2],
         [1.0, 1.0].into_iter().chain(scales),
     ));
-    m.node::<1>("Resize", &[Some(x), None, Some(scales)], attributes)[0]
+    m.node::<1>(Op::Resize, &[Some(x), None, Some(scales)], attributes)[0]
 }
 
 /// Resize rounds other than PyTorch where a sample falls on a border, so uneven factors are gathered.
@@ -88,9 +88,9 @@ fn nearest(m: &Machine, x: ValueId, stretches: &[Stretch], is_centred: bool) -> 
         let (length, float) = (m.extent(x, axis), |x| m.cast(x, DType::F32));
         let step = scale
             .map_or_else(|| m.div(float(length), float(size)), |scale| m.number(DType::F32, scale.recip()));
-        let centres = m.with("Add", float(m.iota(size)), if is_centred { 0.5 } else { 0.0 });
-        let sources = m.op("Min", [m.cast(m.mul(centres, step), DType::I64), m.with("Sub", length, 1.0)]);
-        m.gather(y, axis, m.with("Max", sources, 0.0))
+        let centres = m.with(Op::Add, float(m.iota(size)), if is_centred { 0.5 } else { 0.0 });
+        let sources = m.op(Op::Min, [m.cast(m.mul(centres, step), DType::I64), m.with(Op::Sub, length, 1.0)]);
+        m.gather(y, axis, m.with(Op::Max, sources, 0.0))
     })
 }
 
@@ -124,7 +124,7 @@ fn interpolate(
             .into_iter()
             .chain(stretches.iter().map(|stretch| stretch.size))
             .collect();
-        return Ok(m.node::<1>("Resize", &[Some(x), None, None, Some(m.vector(&sizes))], attributes)[0]);
+        return Ok(m.node::<1>(Op::Resize, &[Some(x), None, None, Some(m.vector(&sizes))], attributes)[0]);
     }
     match stretches
         .iter()
@@ -157,7 +157,7 @@ fn grid_sample(m: &Machine, a: &Arguments) -> Outcome<ValueId> {
         ("padding_mode", word("padding_mode", ["zeros", "border", "reflection"])?.into()),
         ("align_corners", a.int("align_corners")?.into()),
     ];
-    Ok(m.op_with("GridSample", [a.this()?, a.tensor("grid")?], attributes))
+    Ok(m.op_with(Op::GridSample, [a.this()?, a.tensor("grid")?], attributes))
 }
 
 fn affine_grid(m: &Machine, a: &Arguments) -> Outcome<ValueId> {
@@ -165,10 +165,10 @@ fn affine_grid(m: &Machine, a: &Arguments) -> Outcome<ValueId> {
     let [_, _, height, width] = sizes[..] else { return unsupported("a volume") };
     let dtype = m.type_of(theta)?;
     let coordinates = |size| {
-        let doubled = m.sub(m.with("Mul", m.iota(size), 2.0), m.with("Sub", size, 1.0));
+        let doubled = m.sub(m.with(Op::Mul, m.iota(size), 2.0), m.with(Op::Sub, size, 1.0));
         m.div(
             m.cast(doubled, dtype),
-            m.cast(if is_aligned { m.with("Max", m.with("Sub", size, 1.0), 1.0) } else { size }, dtype),
+            m.cast(if is_aligned { m.with(Op::Max, m.with(Op::Sub, size, 1.0), 1.0) } else { size }, dtype),
         )
     };
     let column = |index| m.unsqueeze(m.gather(theta, 2, m.int(index)), &[1, 2]);
@@ -181,7 +181,7 @@ fn pixel_shuffle(m: &Machine, a: &Arguments) -> Outcome<ValueId> {
     let attributes = [("blocksize", a.int("factor")?.into()), ("mode", "CRD".into())];
     super::convolutions::batched(m, a.this()?, 4, |x| {
         require(m.rank_of(x)? == 4, "more than one batch axis")
-            .map(|()| m.op_with("DepthToSpace", [x], attributes))
+            .map(|()| m.op_with(Op::DepthToSpace, [x], attributes))
     })
 }
 

@@ -1,7 +1,7 @@
 //! Views that show a part of a tensor.
 
 use super::{Arguments, views};
-use crate::graph::ValueId;
+use crate::graph::{Op, ValueId};
 use crate::torchscript::machine::{
     Cell, Handle, Layout, Lens, Machine, Outcome, Value, require, unsupported,
 };
@@ -26,7 +26,7 @@ operators! {
 fn part(m: &Machine, x: Handle, axis: i64, [start, end]: [ValueId; 2], step: i64) -> Outcome<Handle> {
     let whole = m.read(x)?;
     let read = move |m: &Machine, x| {
-        m.op("Slice", [x, m.vector(&[start]), m.vector(&[end]), m.ints(&[axis]), m.ints(&[step])])
+        m.op(Op::Slice, [x, m.vector(&[start]), m.vector(&[end]), m.ints(&[axis]), m.ints(&[step])])
     };
     if step == 1 && m.known(start) == Some(0) && m.known(end) == Some(i64::MAX) {
         return m.view(x, m.layout(x), Lens::new(|_, x| Ok(x), |_, _, new| Ok(new)));
@@ -35,11 +35,13 @@ fn part(m: &Machine, x: Handle, axis: i64, [start, end]: [ValueId; 2], step: i64
         let length = m.extent(old, axis);
         if step != 1 {
             let sources = m.op(
-                "Slice",
+                Op::Slice,
                 [m.iota(length), m.vector(&[start]), m.vector(&[end]), m.ints(&[0]), m.ints(&[step])],
             );
-            let order = m
-                .op("ScatterElements", [m.iota(length), sources, m.add(m.iota(m.extent(new, axis)), length)]);
+            let order = m.op(
+                Op::ScatterElements,
+                [m.iota(length), sources, m.add(m.iota(m.extent(new, axis)), length)],
+            );
             return Ok(m.gather(m.concat([old, new], axis), axis, order));
         }
         let before = m.between(old, axis, m.int(0), start);
@@ -76,7 +78,7 @@ fn from_start(m: &Machine, index: ValueId, length: ValueId) -> ValueId {
     if m.is_at_least(index, 0) {
         index
     } else {
-        m.choose(m.with("Less", index, 0.0), m.add(index, length), index)
+        m.choose(m.with(Op::Less, index, 0.0), m.add(index, length), index)
     }
 }
 
@@ -89,7 +91,7 @@ fn narrow(m: &Machine, a: &Arguments) -> Outcome<Handle> {
 pub fn select(m: &Machine, x: Handle, axis: i64, index: ValueId) -> Outcome<Handle> {
     let write = move |m: &Machine, old, new| {
         let length = m.extent(old, axis);
-        let is_selected = m.op("Equal", [m.iota(length), from_start(m, index, length)]);
+        let is_selected = m.op(Op::Equal, [m.iota(length), from_start(m, index, length)]);
         let chosen = m.choose(
             m.with_trailing_axes(is_selected, m.rank_of(old)? - axis - 1),
             m.unsqueeze(new, &[axis]),
@@ -126,7 +128,7 @@ fn split_at(m: &Machine, a: &Arguments) -> Outcome<Value> {
 /// `usual_count` serves where the count depends on a dynamic size, and only small ones give fewer.
 fn parts(m: &Machine, a: &Arguments, each: ValueId, usual_count: Option<i64>) -> Outcome<Value> {
     let length = m.extent(a.this()?, a.axis("dim", a.this()?)?);
-    let exact = m.known(m.div(length, each)).filter(|_| m.known(m.op("Mod", [length, each])) == Some(0));
+    let exact = m.known(m.div(length, each)).filter(|_| m.known(m.op(Op::Mod, [length, each])) == Some(0));
     let Some(count) = exact
         .or_else(|| m.known(m.ceil_div(length, each)))
         .or(usual_count)
@@ -168,7 +170,7 @@ fn rearranged(
     let write = move |m: &Machine, old, new| {
         let (sizes, flat) = (m.extents(old)?, |x| m.reshape(x, &[-1]));
         let positions = positions_of(m, m.reshape_to(m.iota(m.product(&sizes)), &sizes))?;
-        Ok(m.reshape_to(m.op("ScatterElements", [flat(old), flat(positions), flat(new)]), &sizes))
+        Ok(m.reshape_to(m.op(Op::ScatterElements, [flat(old), flat(positions), flat(new)]), &sizes))
     };
     m.view(x, Layout::Unknown, Lens::new(read, write))
 }
@@ -176,7 +178,7 @@ fn rearranged(
 fn unfold(m: &Machine, a: &Arguments) -> Outcome<Handle> {
     let (axis, size, step) = (a.axis("dim", a.this()?)?, a.size("size")?, a.size("step")?);
     rearranged(m, a.handle("self")?, move |m, x| {
-        let starts = m.op("Range", [m.int(0), m.with("Add", m.sub(m.extent(x, axis), size), 1.0), step]);
+        let starts = m.op(Op::Range, [m.int(0), m.with(Op::Add, m.sub(m.extent(x, axis), size), 1.0), step]);
         let order: Vec<_> =
             (0..=m.rank_of(x)?).filter(|&other| other != axis + 1).chain([axis + 1]).collect();
         Ok(m.transpose(m.gather(x, axis, m.add(m.unsqueeze(starts, &[1]), m.iota(size))), &order))
@@ -188,13 +190,13 @@ fn diagonal(m: &Machine, a: &Arguments) -> Outcome<Handle> {
     rearranged(m, a.handle("self")?, move |m, x| {
         let (first, rank) = ([offset.saturating_neg().max(0), offset.max(0)], m.rank_of(x)?);
         let left = [0, 1].map(|side| m.sub(m.extent(x, [rows, columns][side]), m.int(first[side])));
-        let positions = m.add(m.unsqueeze(m.iota(m.op("Min", left)), &[1]), m.ints(&first));
+        let positions = m.add(m.unsqueeze(m.iota(m.op(Op::Min, left)), &[1]), m.ints(&first));
         let order: Vec<_> = [rows, columns]
             .into_iter()
             .chain((0..rank).filter(|axis| ![rows, columns].contains(axis)))
             .collect();
         Ok(m.transpose(
-            m.op("GatherND", [m.transpose(x, &order), positions]),
+            m.op(Op::GatherND, [m.transpose(x, &order), positions]),
             &(1..rank - 1).chain([0]).collect::<Vec<_>>(),
         ))
     })

@@ -3,7 +3,7 @@
 use std::f64::consts::TAU;
 
 use super::{Arguments, Returned, arithmetic};
-use crate::graph::{Tensor, ValueId};
+use crate::graph::{Op, Tensor, ValueId};
 use crate::torchscript::machine::{Cell, Handle, Layout, Machine, Memory, Outcome, Value, require};
 
 /// The kernel takes the square of this in memory.
@@ -13,7 +13,7 @@ operators! {
     "stft" "self n_fft hop_length=None win_length=None window=None normalized=False onesided=None return_complex=None align_to_window=None" => transform,
     "view_as_real" "self:complex" => |m, a| frozen(m, pairs(a)),
     "real imag" "self:complex" => |m, a| frozen(m, m.gather(pairs(a), -1, m.int((a.name == "imag").into()))),
-    "abs" "self:complex" => |m, a| Ok(m.reduce("ReduceL2", pairs(a), &[-1], false)),
+    "abs" "self:complex" => |m, a| Ok(m.reduce(Op::ReduceL2, pairs(a), &[-1], false)),
     "angle" "self:complex" => |m, a| Ok(arithmetic::angle(m, m.gather(pairs(a), -1, m.int(1)), m.gather(pairs(a), -1, m.int(0)))),
     "size" "self:complex dim" => |m, a| m.number_in(m.extent(m.gather(pairs(a), -1, m.int(0)), a.int("dim")?)),
     "reshape view" "self:complex shape:list" => |m, a| Ok(Value::Complex(m.reshape_to(pairs(a), &[a.sizes("shape")?, vec![m.int(2)]].concat()))),
@@ -62,13 +62,13 @@ fn transform(m: &Machine, a: &Arguments) -> Outcome<Returned> {
     let window = if a.has("window") {
         a.like("window", x)?
     } else {
-        m.op("Expand", [m.like(x, 1.0), m.ints(&[length])])
+        m.op(Op::Expand, [m.like(x, 1.0), m.ints(&[length])])
     };
     let before = (points - length) / 2;
-    let kernel = m.mul(waves, m.op("Pad", [window, m.ints(&[before, points - length - before])]));
+    let kernel = m.mul(waves, m.op(Op::Pad, [window, m.ints(&[before, points - length - before])]));
     let spectrum = super::convolutions::batched(m, x, 2, |x| {
         let rows = m.op_with(
-            "Conv",
+            Op::Conv,
             [m.unsqueeze(x, &[1]), kernel],
             [("kernel_shape", vec![points].into()), ("strides", vec![hop].into())],
         );
@@ -86,7 +86,7 @@ fn complex(m: &Machine, parts: [ValueId; 2]) -> Value {
 
 fn polar(m: &Machine, a: &Arguments) -> Outcome<Value> {
     let [radius, angle] = a.promoted(["self", "angle"])?;
-    Ok(complex(m, ["Cos", "Sin"].map(|op| m.mul(radius, m.op(op, [angle])))))
+    Ok(complex(m, [Op::Cos, Op::Sin].map(|op| m.mul(radius, m.op(op, [angle])))))
 }
 
 fn multiply(m: &Machine, a: &Arguments) -> Outcome<Value> {

@@ -2,7 +2,7 @@
 
 use super::Arguments;
 use super::arguments::resolve_axis;
-use crate::graph::ValueId;
+use crate::graph::{Op, ValueId};
 use crate::torchscript::machine::{
     Halt, Handle, Layout, Lens, Machine, Outcome, Value, require, unsupported,
 };
@@ -13,7 +13,7 @@ operators! {
     "len" "self" => |m, a| m.number_in(m.extent(a.this()?, 0)),
     "dim" "self" => |m, a| Ok(Value::Int(m.rank_of(m.peek(a.handle("self")?))?)),
     "numel" "self" => |m, a| m.number_in(m.product(&m.extents(a.this()?)?)),
-    "_shape_as_tensor" "self" => |m, a| Ok(m.op("Shape", [a.this()?])),
+    "_shape_as_tensor" "self" => |m, a| Ok(m.op(Op::Shape, [a.this()?])),
     "view _unsafe_view" "self size:list" => |m, a| reshape(m, a.handle("self")?, a.sizes("size")?),
     "view_as" "self other" => |m, a| reshape(m, a.handle("self")?, m.extents(a.tensor("other")?)?),
     "reshape" "self shape" => |m, a| reshape_or_copy(m, a, a.sizes("shape")?),
@@ -160,5 +160,5 @@ pub fn expand(m: &Machine, x: Handle, sizes: Vec<ValueId>) -> Outcome<Handle> {
         require(count(old) == count(new), "a write to an expanded tensor")?;
         Ok(m.reshape_to(new, &m.extents(old)?))
     };
-    m.view(x, Layout::Unknown, Lens::new(move |m, x| Ok(m.op("Expand", [x, shape])), write))
+    m.view(x, Layout::Unknown, Lens::new(move |m, x| Ok(m.op(Op::Expand, [x, shape])), write))
 }

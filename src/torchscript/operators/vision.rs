@@ -1,7 +1,7 @@
 //! The operators of torchvision's own library.
 
 use super::Arguments;
-use crate::graph::{DType, ValueId};
+use crate::graph::{DType, Op, ValueId};
 use crate::torchscript::machine::{Machine, Outcome};
 
 operators! {
@@ -19,7 +19,7 @@ fn suppress(m: &Machine, a: &Arguments) -> Outcome<ValueId> {
         m.ints(&[most_boxes(m, boxes)]),
         m.unsqueeze(overlap, &[0]),
     ];
-    Ok(m.gather(m.op("NonMaxSuppression", operands), 1, m.int(2)))
+    Ok(m.gather(m.op(Op::NonMaxSuppression, operands), 1, m.int(2)))
 }
 
 fn most_boxes(m: &Machine, boxes: ValueId) -> i64 {
@@ -40,7 +40,7 @@ fn align_regions(m: &Machine, a: &Arguments) -> Outcome<ValueId> {
         ),
     ];
     Ok(m.op_with(
-        "RoiAlign",
+        Op::RoiAlign,
         [a.this()?, m.slice(regions, 1, 1..5), m.cast(m.gather(regions, 1, m.int(0)), DType::I64)],
         attributes,
     ))
@@ -58,7 +58,7 @@ fn deform(m: &Machine, a: &Arguments) -> Outcome<ValueId> {
     let mask = a.flag("use_mask")?.then(|| a.tensor("mask")).transpose()?;
     let x = a.this()?;
     Ok(m.op_with(
-        "DeformConv",
+        Op::DeformConv,
         [x, a.tensor("weight")?, a.tensor("offset")?, a.tensor("bias")?].into_iter().chain(mask),
         attributes,
     ))

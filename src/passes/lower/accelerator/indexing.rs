@@ -2,13 +2,13 @@
 
 use super::{Lowered, as_result, shape};
 use crate::analysis::Builder;
-use crate::graph::{Attribute, Node};
+use crate::graph::{Attribute, Node, Op};
 use crate::operators::axis_index;
 use crate::passes::Abilities;
 
 /// For constant indices that count up by one.
 pub fn gather_as_slice(b: &Builder, node: &Node, _: &Abilities) -> Option<Lowered> {
-    let x = node.input(0).filter(|_| node.kind() == "Gather")?;
+    let x = node.input(0).filter(|_| node.op == Op::Gather)?;
     let (sizes, indices) = (shape(b, x)?, b.fact(node.input(1)?).ints()?);
     let axis = axis_index(node.int("axis").unwrap_or(0), sizes.len())?;
     let position = |&index: &i64| Some(axis_index(index, sizes[axis] as usize)? as i64);
@@ -21,14 +21,14 @@ pub fn gather_as_slice(b: &Builder, node: &Node, _: &Abilities) -> Option<Lowere
         10.. => b.slice(x, axis as i64, range),
         _ => {
             let bounds = [("axes", axis as i64), ("starts", range.start), ("ends", range.end)];
-            b.op_with("Slice", [x], bounds.map(|(name, value)| (name, vec![value].into())))
+            b.op_with(Op::Slice, [x], bounds.map(|(name, value)| (name, vec![value].into())))
         }
     };
     as_result(b, node, slice)
 }
 
 pub fn one_axis_per_slice(b: &Builder, node: &Node, _: &Abilities) -> Option<Lowered> {
-    let x = node.input(0).filter(|_| node.kind() == "Slice")?;
+    let x = node.input(0).filter(|_| node.op == Op::Slice)?;
     let list = |index, name| match node.input(index) {
         Some(id) => b.fact(id).ints().map(Some),
         None => Some(node.ints(name).map(Vec::from)),
@@ -37,10 +37,12 @@ pub fn one_axis_per_slice(b: &Builder, node: &Node, _: &Abilities) -> Option<Low
     let axes = list(3, "axes")?.unwrap_or_else(|| (0..starts.len() as i64).collect());
     let steps = list(4, "steps")?.unwrap_or_else(|| vec![1; starts.len()]);
     let slice = |x, (((&start, end), axis), step)| match b.opset {
-        10.. => b.op("Slice", [x].into_iter().chain([start, end, axis, step].map(|value| b.ints(&[value])))),
+        10.. => {
+            b.op(Op::Slice, [x].into_iter().chain([start, end, axis, step].map(|value| b.ints(&[value]))))
+        }
         _ => {
             let bounds = [("starts", start), ("ends", end), ("axes", axis)];
-            b.op_with("Slice", [x], bounds.map(|(name, value)| (name, Attribute::Ints(vec![value]))))
+            b.op_with(Op::Slice, [x], bounds.map(|(name, value)| (name, Attribute::Ints(vec![value]))))
         }
     };
     Some(starts.iter().zip(ends).zip(axes).zip(steps).fold(x, slice).into())
@@ -48,19 +50,21 @@ pub fn one_axis_per_slice(b: &Builder, node: &Node, _: &Abilities) -> Option<Low
 
 /// Slice and Split take four dimensions at most, and a batch of 1.
 pub fn cut_in_four_dimensions(b: &Builder, node: &Node, _: &Abilities) -> Option<Lowered> {
-    let axis = match node.kind() {
-        "Split" => node.int("axis").unwrap_or(0),
-        "Slice" => *b.fact(node.input(3)?).ints().filter(|axes| axes.len() == 1)?.first()?,
+    let axis = match node.op {
+        Op::Split => node.int("axis").unwrap_or(0),
+        Op::Slice => *b.fact(node.input(3)?).ints().filter(|axes| axes.len() == 1)?.first()?,
         _ => return None,
     };
     let x = node.input(0)?;
     let sizes = shape(b, x).filter(|sizes| sizes.len() > 4 || sizes.len() == 4 && sizes[0] > 1)?;
     let axis = axis_index(axis, sizes.len())?;
-    let mut cut =
-        Node { outputs: node.outputs.iter().map(|_| Some(b.value(&node.op))).collect(), ..node.clone() };
+    let mut cut = Node {
+        outputs: node.outputs.iter().map(|_| Some(b.value(node.op.name()))).collect(),
+        ..node.clone()
+    };
     cut.inputs[0] = Some(b.reshape(x, &[1, sizes[..axis].iter().product(), sizes[axis], -1]));
-    match node.kind() {
-        "Split" => cut = cut.with("axis", 2.into()),
+    match node.op {
+        Op::Split => cut = cut.with("axis", 2.into()),
         _ => cut.inputs[3] = Some(b.cast(b.ints(&[2]), b.dtype(node.input(3)?)?)),
     }
     let parts: Vec<_> = cut.results().collect();

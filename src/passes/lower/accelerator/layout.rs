@@ -2,21 +2,21 @@
 
 use super::{Lowered, as_result, shape};
 use crate::analysis::Builder;
-use crate::graph::{Attribute, DType, Node, Tensor, ValueId};
+use crate::graph::{Attribute, DType, Node, Op, Tensor, ValueId};
 use crate::operators::axis_index;
 use crate::passes::Abilities;
 
 const MOST_RANK: usize = 6;
 
 pub fn softmax_on_last_axis(b: &Builder, node: &Node, _: &Abilities) -> Option<Lowered> {
-    let x = node.input(0).filter(|_| node.kind() == "Softmax")?;
+    let x = node.input(0).filter(|_| node.op == Op::Softmax)?;
     // Before opset 13, all axes from the given one on counted as one.
     let (sizes, flattens) = (shape(b, x)?, b.opset < 13);
     let (axis, last) = (
         axis_index(node.int("axis").unwrap_or(if flattens { 1 } else { -1 }), sizes.len())?,
         sizes.len() - 1,
     );
-    let softmax = |x, axis: usize| b.op_with("Softmax", [x], [("axis", Attribute::Int(axis as i64))]);
+    let softmax = |x, axis: usize| b.op_with(Op::Softmax, [x], [("axis", Attribute::Int(axis as i64))]);
     if flattens && axis < last {
         return as_result(b, node, softmax(b.reshape(x, &[&sizes[..axis], &[-1]].concat()), axis));
     }
@@ -26,15 +26,15 @@ pub fn softmax_on_last_axis(b: &Builder, node: &Node, _: &Abilities) -> Option<L
 }
 
 pub fn arg_max_keeps_its_axis(b: &Builder, node: &Node, _: &Abilities) -> Option<Lowered> {
-    let drops_it = matches!(node.kind(), "ArgMax" | "ArgMin") && node.int("keepdims") == Some(0);
-    let kept = drops_it.then(|| b.value(&node.op))?;
+    let drops_it = matches!(node.op, Op::ArgMax | Op::ArgMin) && node.int("keepdims") == Some(0);
+    let kept = drops_it.then(|| b.value(node.op.name()))?;
     b.push(Node { outputs: vec![Some(kept)], ..node.clone() }.with("keepdims", 1.into()));
     as_result(b, node, kept)
 }
 
 /// Concat only works on the last three axes, and not with one tensor many times over.
 pub fn expand_as_concat(b: &Builder, node: &Node, _: &Abilities) -> Option<Lowered> {
-    let x = node.input(0).filter(|&x| node.kind() == "Expand" && b.values().constant(x).is_none())?;
+    let x = node.input(0).filter(|&x| node.op == Op::Expand && b.values().constant(x).is_none())?;
     let (from, to) = (shape(b, x)?, shape(b, node.output(0)?)?);
     let from = [vec![1; to.len() - from.len()], from].concat();
     let grown: Vec<_> = (0..to.len()).filter(|&axis| from[axis] != to[axis]).collect();
@@ -57,7 +57,7 @@ fn repeated(b: &Builder, x: ValueId, axis: i64, times: i64) -> ValueId {
 /// Drops the axes of size 1, and merges those that stay neighbours. The clean-up then joins the new
 /// Reshapes with the ones around them, and no tensor of the high rank is left.
 pub fn transpose_of_lower_rank(b: &Builder, node: &Node, _: &Abilities) -> Option<Lowered> {
-    let perm = node.ints("perm").filter(|perm| node.kind() == "Transpose" && perm.len() > MOST_RANK)?;
+    let perm = node.ints("perm").filter(|perm| node.op == Op::Transpose && perm.len() > MOST_RANK)?;
     let sizes = shape(b, node.input(0)?)?;
     let mut runs: Vec<(usize, usize)> = vec![];
     for axis in perm.iter().map(|&axis| axis as usize).filter(|&axis| sizes[axis] > 1) {
@@ -84,6 +84,6 @@ pub fn difference_as_sum(b: &Builder, node: &Node, _: &Abilities) -> Option<Lowe
     let is_vector = |tensor: &Tensor| tensor.shape().iter().filter(|&&size| size > 1).count() <= 1;
     let is_at_odds =
         |id: &ValueId| b.fact(*id).is(DType::F32) && !b.values().constant(*id).is_some_and(is_vector);
-    let [x, y] = [0, 1].map(|index| node.input(index).filter(|id| node.kind() == "Sub" && is_at_odds(id)));
-    Some(b.op("Add", [x?, b.op("Mul", [y?, b.number(DType::F32, -1.0)])]).into())
+    let [x, y] = [0, 1].map(|index| node.input(index).filter(|id| node.op == Op::Sub && is_at_odds(id)));
+    Some(b.op(Op::Add, [x?, b.op(Op::Mul, [y?, b.number(DType::F32, -1.0)])]).into())
 }

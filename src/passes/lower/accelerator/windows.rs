@@ -2,7 +2,7 @@
 
 use super::{Lowered, as_result, shape};
 use crate::analysis::Builder;
-use crate::graph::{DType, Node, Tensor};
+use crate::graph::{DType, Node, Op, Tensor};
 use crate::operators::axis_index;
 use crate::passes::Abilities;
 
@@ -11,7 +11,7 @@ const MOST_POOLED: i64 = 1024;
 
 /// Each 3x3 pool widens the window by 2. Those that pad come first, and the last one strides.
 pub fn large_max_pool(b: &Builder, node: &Node, _: &Abilities) -> Option<Lowered> {
-    let &[side @ (5..), width] = node.ints("kernel_shape").filter(|_| node.kind() == "MaxPool")? else {
+    let &[side @ (5..), width] = node.ints("kernel_shape").filter(|_| node.op == Op::MaxPool)? else {
         return None;
     };
     let (steps, pads) = (side / 2, node.ints("pads").unwrap_or(&[0; 4]));
@@ -26,7 +26,7 @@ pub fn large_max_pool(b: &Builder, node: &Node, _: &Abilities) -> Option<Lowered
         let pads: Vec<_> = pads.iter().map(|&pad| i64::from(step < pad)).collect();
         let strides = node.ints("strides").filter(|_| step == steps - 1).unwrap_or(&[1, 1]);
         b.op_with(
-            "MaxPool",
+            Op::MaxPool,
             [x],
             [("kernel_shape", vec![3, 3].into()), ("pads", pads.into()), ("strides", strides.into())],
         )
@@ -37,9 +37,9 @@ pub fn large_max_pool(b: &Builder, node: &Node, _: &Abilities) -> Option<Lowered
 /// A mean over a small plane is a pool. Any other over neighbouring axes is a product with a vector.
 pub fn mean_or_sum(b: &Builder, node: &Node, _: &Abilities) -> Option<Lowered> {
     let x = node.input(0).filter(|&x| b.fact(x).is(DType::F32))?;
-    let given = match node.kind() {
-        "GlobalAveragePool" => (2..b.rank(x)?).collect(),
-        "ReduceMean" | "ReduceSum" => {
+    let given = match node.op {
+        Op::GlobalAveragePool => (2..b.rank(x)?).collect(),
+        Op::ReduceMean | Op::ReduceSum => {
             node.ints("axes").map(Vec::from).or_else(|| b.fact(node.input(1)?).ints())?
         }
         _ => return None,
@@ -52,11 +52,11 @@ pub fn mean_or_sum(b: &Builder, node: &Node, _: &Abilities) -> Option<Lowered> {
     let [outer, count, inner] =
         [0..first, first..end, end..sizes.len()].map(|part| sizes[part].iter().product::<i64>());
     let is_small_plane = sizes.len() == 4 && axes == [2, 3] && count <= MOST_POOLED;
-    let weight = match node.kind() {
+    let weight = match node.op {
         _ if axes.len() != end - first => return None,
-        "GlobalAveragePool" if is_small_plane => return None,
-        "ReduceMean" if is_small_plane => return as_result(b, node, b.op("GlobalAveragePool", [x])),
-        "ReduceSum" => 1.0,
+        Op::GlobalAveragePool if is_small_plane => return None,
+        Op::ReduceMean if is_small_plane => return as_result(b, node, b.op(Op::GlobalAveragePool, [x])),
+        Op::ReduceSum => 1.0,
         _ => 1.0 / count as f64,
     };
     let rows = match inner {
@@ -64,12 +64,12 @@ pub fn mean_or_sum(b: &Builder, node: &Node, _: &Abilities) -> Option<Lowered> {
         _ => b.transpose(b.reshape(x, &[outer, count, inner]), &[0, 2, 1]),
     };
     let column = Tensor::from_floats(DType::F32, vec![count as usize, 1], (0..count).map(|_| weight));
-    as_result(b, node, b.op("MatMul", [rows, b.constant(column)]))
+    as_result(b, node, b.op(Op::MatMul, [rows, b.constant(column)]))
 }
 
 /// Only for whole factors, where no runtime can round the size or a coordinate another way.
 pub fn resize_by_scales(b: &Builder, node: &Node, _: &Abilities) -> Option<Lowered> {
-    let is_plain = node.kind() == "Resize"
+    let is_plain = node.op == Op::Resize
         && node.input(3).is_some()
         && !["axes", "keep_aspect_ratio_policy"].iter().any(|name| node.attributes.contains_key(*name))
         && node.string("coordinate_transformation_mode") != Some("tf_crop_and_resize");
@@ -85,7 +85,7 @@ pub fn resize_by_scales(b: &Builder, node: &Node, _: &Abilities) -> Option<Lower
 /// A convolution whose windows tile the image, as at the start of a vision transformer, has too long
 /// a stride. It is a product with each patch.
 pub fn patches_as_product(b: &Builder, node: &Node, _: &Abilities) -> Option<Lowered> {
-    let (x, weights) = node.input(0).zip(node.input(1)).filter(|_| node.kind() == "Conv")?;
+    let (x, weights) = node.input(0).zip(node.input(1)).filter(|_| node.op == Op::Conv)?;
     let is_constant = b.values().constant(weights).is_some();
     let (&[n, c, h, w], &[filters, depth, side @ (4..), width]) =
         (&shape(b, x)?[..], &shape(b, weights)?[..])
@@ -99,7 +99,7 @@ pub fn patches_as_product(b: &Builder, node: &Node, _: &Abilities) -> Option<Low
     }
     let patches = b.transpose(b.reshape(x, &[n, c, h / side, side, w / side, side]), &[0, 2, 4, 1, 3, 5]);
     let matrix = b.transpose(b.reshape(weights, &[filters, -1]), &[1, 0]);
-    let product = b.op("MatMul", [b.reshape(patches, &[n, -1, c * side * side]), matrix]);
-    let sum = node.input(2).map_or(product, |bias| b.op("Add", [product, bias]));
+    let product = b.op(Op::MatMul, [b.reshape(patches, &[n, -1, c * side * side]), matrix]);
+    let sum = node.input(2).map_or(product, |bias| b.op(Op::Add, [product, bias]));
     as_result(b, node, b.transpose(sum, &[0, 2, 1]))
 }
