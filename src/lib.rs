@@ -45,6 +45,7 @@ mod operators;
 mod passes;
 mod pipeline;
 mod profile;
+mod rewrite;
 mod store;
 mod targets;
 mod torchscript;

@@ -1,6 +1,7 @@
 //! Writes new nodes, and knows the facts of their results at once.
 
 use std::cell::{Ref, RefCell};
+use std::rc::Rc;
 
 use super::{Analysis, Dim, Fact};
 use crate::graph::{Attribute, DType, Node, Op, Tensor, ValueId, Values};
@@ -9,13 +10,13 @@ use crate::graph::{Attribute, DType, Node, Op, Tensor, ValueId, Values};
 pub struct Builder<'a> {
     pub opset: i64,
     values: RefCell<&'a mut Values>,
-    analysis: RefCell<Analysis<'a>>,
+    analysis: RefCell<Analysis>,
     nodes: RefCell<Vec<Node>>,
     scope: RefCell<String>,
 }
 
 impl<'a> Builder<'a> {
-    pub fn new(values: &'a mut Values, analysis: Analysis<'a>) -> Self {
+    pub fn new(values: &'a mut Values, analysis: Analysis) -> Self {
         let (opset, nodes, scope) = (analysis.opset, RefCell::default(), RefCell::default());
         Self { opset, values: values.into(), analysis: analysis.into(), nodes, scope }
     }
@@ -44,8 +45,21 @@ impl<'a> Builder<'a> {
         Ref::map(self.values.borrow(), |values| &**values)
     }
 
-    pub fn fact(&self, id: ValueId) -> Fact {
-        self.analysis.borrow().fact(id).clone()
+    pub fn analysis(&self) -> Ref<'_, Analysis> {
+        self.analysis.borrow()
+    }
+
+    pub fn into_analysis(self) -> Analysis {
+        self.analysis.into_inner()
+    }
+
+    pub fn fact(&self, id: ValueId) -> Rc<Fact> {
+        self.analysis.borrow().shared_fact(id).clone()
+    }
+
+    /// The value's tensor, if it is a constant.
+    pub fn tensor(&self, id: ValueId) -> Option<Tensor> {
+        self.values().constant(id).cloned()
     }
 
     pub fn dtype(&self, id: ValueId) -> Option<DType> {
@@ -86,8 +100,18 @@ impl<'a> Builder<'a> {
     }
 
     pub fn push(&self, node: Node) {
-        self.analysis.borrow_mut().infer(&node, &self.values());
+        self.infer(&node);
         self.nodes.borrow_mut().push(node);
+    }
+
+    /// Works out the facts of a node's results, without adding it.
+    pub fn infer(&self, node: &Node) {
+        self.analysis.borrow_mut().infer(node, &self.values());
+    }
+
+    /// Takes note of a constant that no node has read yet.
+    pub fn learn(&self, id: ValueId) {
+        self.analysis.borrow_mut().learn(id, &self.values());
     }
 
     pub fn op(&self, op: Op, inputs: impl IntoIterator<Item = ValueId>) -> ValueId {
@@ -112,8 +136,22 @@ impl<'a> Builder<'a> {
 
     pub fn named_constant(&self, name: &str, tensor: Tensor) -> ValueId {
         let id = self.values.borrow_mut().add_constant(name, tensor);
-        self.analysis.borrow_mut().learn(id, &self.values());
+        self.learn(id);
         id
+    }
+
+    /// A constant that is named after the value that it derives from.
+    pub fn derive_constant(&self, from: ValueId, suffix: &str, tensor: Tensor) -> ValueId {
+        let id = self.values.borrow_mut().derive_constant(from, suffix, tensor);
+        self.learn(id);
+        id
+    }
+
+    /// Turns a node's result into a constant of the same name. The node must then be dropped.
+    pub fn make_constant(&self, id: ValueId, tensor: Tensor) {
+        let value = &mut self.values.borrow_mut()[id];
+        (value.constant, value.declared) = (Some(tensor), None);
+        self.analysis.borrow_mut().forget(id);
     }
 
     /// A scalar of any numeric type.
@@ -162,6 +200,22 @@ impl<'a> Builder<'a> {
 
     pub fn unsqueeze(&self, id: ValueId, axes: &[i64]) -> ValueId {
         self.with_axes(Op::Unsqueeze, id, axes, 13, None)
+    }
+
+    pub fn squeeze(&self, id: ValueId, axes: &[i64]) -> ValueId {
+        if axes.is_empty() { id } else { self.with_axes(Op::Squeeze, id, axes, 13, None) }
+    }
+
+    pub fn split(&self, id: ValueId, axis: i64, sizes: &[i64]) -> Vec<ValueId> {
+        let parts: Vec<_> = sizes.iter().map(|_| self.value("part")).collect();
+        let (inputs, outputs) = (vec![Some(id)], parts.iter().copied().map(Some).collect());
+        let split = Node { inputs, outputs, ..Node::bare(Op::Split) }.with("axis", axis.into());
+        self.push(if self.opset >= 13 {
+            split.with_input(1, self.ints(sizes))
+        } else {
+            split.with("split", sizes.into())
+        });
+        parts
     }
 
     /// One of the Reduce operators.

@@ -12,7 +12,7 @@ use crate::operators::axis_index;
 /// A loop of known length is followed turn by turn if that visits no more nodes than this.
 const MOST_UNROLLED_NODES: i128 = 20_000;
 
-impl Analysis<'_> {
+impl Analysis {
     /// The branch that an If takes on every run.
     pub fn taken_branch(&self, node: &Node) -> Option<&'static str> {
         let condition = self.fact(node.input(0)?).ints()?.pop()?;

@@ -6,12 +6,14 @@ use super::fact::{Fact, Scalar};
 use super::{Analysis, Cause, Dim, Range};
 use crate::graph::{Extent, Model, Type};
 
-impl Analysis<'_> {
+impl Analysis {
     pub(super) fn infer_inputs(&mut self, model: &Model) {
         let range = |(lo, hi): (i64, i64)| Range::new(lo.into(), hi.into());
         let mut named = FxHashMap::<String, Dim>::default();
         for (id, input) in model.inputs() {
-            let (declared, bounds) = (input.declared.as_ref(), self.envelope.inputs.get(&input.name));
+            let (declared, bounds) =
+                (input.declared.as_ref(), self.envelope.inputs.get(&input.name).cloned());
+            let bounds = bounds.as_ref();
             let Some(dtype) = declared.and_then(Type::dtype) else {
                 self.set(id, self.declared_fact(id, &model.values), &model.values);
                 continue;

@@ -23,6 +23,7 @@ mod span;
 mod tests;
 
 use std::cell::RefCell;
+use std::rc::Rc;
 
 pub use builder::Builder;
 pub use cause::{Cause, Causes};
@@ -37,12 +38,12 @@ use crate::profile::Envelope;
 use cause::CauseTable;
 use site::{Site, Stop};
 
-pub struct Analysis<'a> {
-    envelope: &'a Envelope,
+pub struct Analysis {
+    envelope: Envelope,
     pub opset: i64,
-    facts: Vec<Option<Fact>>,
+    facts: Vec<Option<Rc<Fact>>>,
     /// The fact of a value that the walk has not reached.
-    nothing: Fact,
+    nothing: Rc<Fact>,
     causes: RefCell<CauseTable>,
     /// The first node that is certain to fail.
     fault: Option<Fault>,
@@ -52,19 +53,19 @@ pub struct Analysis<'a> {
 /// A result that cannot be computed, and why.
 struct Fault(ValueId, String);
 
-impl<'a> Analysis<'a> {
+impl Analysis {
     /// Analyses a whole model.
-    pub fn of(model: &Model, envelope: &'a Envelope) -> Self {
+    pub fn of(model: &Model, envelope: &Envelope) -> Self {
         let mut analysis = Self::of_inputs(model, envelope);
         analysis.infer_graph(&model.graph, &model.values);
         analysis
     }
 
-    /// Starts an analysis that the caller continues node by node, with [`Self::infer`].
-    pub fn of_inputs(model: &Model, envelope: &'a Envelope) -> Self {
-        let (nothing, causes) = (Fact::of_type(None, None), RefCell::default());
+    /// Starts an analysis that a [`Builder`] continues node by node.
+    pub fn of_inputs(model: &Model, envelope: &Envelope) -> Self {
+        let (nothing, causes) = (Rc::new(Fact::of_type(None, None)), RefCell::default());
         let mut analysis = Self {
-            envelope,
+            envelope: envelope.clone(),
             opset: model.opset(),
             facts: vec![],
             nothing,
@@ -77,6 +78,10 @@ impl<'a> Analysis<'a> {
     }
 
     pub fn fact(&self, id: ValueId) -> &Fact {
+        self.shared_fact(id)
+    }
+
+    fn shared_fact(&self, id: ValueId) -> &Rc<Fact> {
         self.facts.get(id.index()).and_then(Option::as_ref).unwrap_or(&self.nothing)
     }
 
@@ -85,32 +90,34 @@ impl<'a> Analysis<'a> {
     }
 
     /// Takes note of a value's constant, if it has one that is not yet known here.
-    pub fn learn(&mut self, id: ValueId, values: &Values) {
+    fn learn(&mut self, id: ValueId, values: &Values) {
         if let Some(tensor) = values.constant(id).filter(|_| self.slot(id).is_none()) {
-            *self.slot(id) = Some(Fact::of_constant(tensor));
+            *self.slot(id) = Some(Fact::of_constant(tensor).into());
         }
     }
 
     /// Drops what is known of a value that has just become a constant.
-    pub fn forget(&mut self, id: ValueId) {
+    fn forget(&mut self, id: ValueId) {
         *self.slot(id) = None;
     }
 
     /// Gives facts to a node's results, and to every value inside its subgraphs.
-    pub fn infer(&mut self, node: &Node, values: &Values) {
+    fn infer(&mut self, node: &Node, values: &Values) {
         node.operands().for_each(|id| self.learn(id, values));
         let facts = match node.op.signature() {
             Some(signature) => self.apply_rules(node, signature, values),
             None => self.control_flow(node, values).unwrap_or_else(|| {
                 self.opaque_subgraphs(node, values);
                 let declared = |id: &Option<ValueId>| {
-                    id.map_or(self.nothing.clone(), |id| self.declared_fact(id, values))
+                    id.map_or(Fact::of_type(None, None), |id| self.declared_fact(id, values))
                 };
                 node.outputs.iter().map(declared).collect()
             }),
         };
         for (id, fact) in node.outputs.iter().zip(facts) {
-            id.iter().for_each(|&id| self.set(id, fact.clone(), values));
+            if let Some(id) = *id {
+                self.set(id, fact, values);
+            }
         }
     }
 
@@ -183,10 +190,10 @@ impl<'a> Analysis<'a> {
             }
         }
         fact.reconcile();
-        *self.slot(id) = Some(fact);
+        *self.slot(id) = Some(fact.into());
     }
 
-    fn slot(&mut self, id: ValueId) -> &mut Option<Fact> {
+    fn slot(&mut self, id: ValueId) -> &mut Option<Rc<Fact>> {
         if self.facts.len() <= id.index() {
             self.facts.resize(id.index() + 1, None);
         }

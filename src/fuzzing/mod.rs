@@ -87,10 +87,16 @@ fn prepare(mut model: Model, shapes: &Shapes) -> Result<()> {
     check_profiles(&model, &profiles)?;
     let target = targets::abilities_for("tensorrt-8.5")?;
     let narrowing = Narrowing { int64: Int64::Auto, target, io_types: Default::default() };
-    passes::legalize(&mut model, &profiles.envelope(), &narrowing, &mut vec![])?;
+    passes::legalize(
+        &mut model,
+        &profiles.envelope(),
+        &narrowing,
+        &mut crate::rewrite::RewriteLog::default(),
+        &mut vec![],
+    )?;
     let envelope = profiles.envelope().of_inputs_only();
-    passes::fold(&mut model, &envelope);
-    passes::lower(&mut model, &envelope, &narrowing.target)?;
+    passes::fold(&mut model, &envelope, &mut crate::rewrite::RewriteLog::default())?;
+    passes::lower(&mut model, &envelope, &narrowing.target, &mut crate::rewrite::RewriteLog::default())?;
     passes::spell_out_branches(&mut model, &narrowing.target);
     let written = onnx::encode(&model, &mut |_| None).concat();
     onnx::decode(written, &mut |location| Err(Error::refused(location))).expect("kiln reads what it writes");

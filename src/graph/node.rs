@@ -51,6 +51,13 @@ impl Node {
         self
     }
 
+    /// Any operands that are missing before it count as left out.
+    pub fn with_input(mut self, index: usize, value: impl Into<Option<ValueId>>) -> Self {
+        self.inputs.resize(self.inputs.len().max(index + 1), None);
+        self.inputs[index] = value.into();
+        self
+    }
+
     pub fn without(mut self, name: &str) -> Self {
         self.attributes.remove(name);
         self

@@ -73,7 +73,7 @@ pub fn inspect(path: &Path, shapes: &Shapes, with_graph: bool) -> Result<Inspect
         operators,
         weight_bytes: model.constants().iter().map(|(_, tensor)| tensor.data().len()).sum(),
         graph: with_graph.then(|| text::print(&model)),
-        int64: passes::survey(model, &profiles.envelope()),
+        int64: passes::survey(model, &profiles.envelope())?,
         warnings,
     })))
 }
@@ -83,9 +83,15 @@ pub fn predict(path: &Path, shapes: &Shapes, options: &TidlOptions) -> Result<Pa
     let profiles = profile::bind(&model, shapes, false, &mut vec![])?;
     check_profiles(&model, &profiles)?;
     let narrowing = Narrowing { int64: Int64::Auto, target: tidl::abilities(), io_types: BTreeMap::new() };
-    passes::legalize(&mut model, &profiles.envelope(), &narrowing, &mut vec![])?;
+    passes::legalize(
+        &mut model,
+        &profiles.envelope(),
+        &narrowing,
+        &mut crate::rewrite::RewriteLog::default(),
+        &mut vec![],
+    )?;
     let envelope = profiles.envelope().of_inputs_only();
-    passes::fold(&mut model, &envelope);
-    passes::lower(&mut model, &envelope, &narrowing.target)?;
+    passes::fold(&mut model, &envelope, &mut crate::rewrite::RewriteLog::default())?;
+    passes::lower(&mut model, &envelope, &narrowing.target, &mut crate::rewrite::RewriteLog::default())?;
     Partition::of(&model, options, None)
 }

@@ -85,7 +85,8 @@ fn prepare(run: &Run, imported: Prepared, profiles: &Profiles, target: &Abilitie
     let options = &Narrowing { int64: job.int64, target: target.clone(), io_types: job.parsed_io_types()? };
     let key = |graph| Key::Legalize { graph, envelope, options };
     pass(run, Stage::Legalize, key, &mut graphs, |model, warnings| {
-        passes::legalize(model, envelope, options, warnings).map(|()| Kept::default())
+        passes::legalize(model, envelope, options, &mut crate::rewrite::RewriteLog::default(), warnings)
+            .map(|()| Kept::default())
     })?;
 
     let envelope = &envelope.clone().of_inputs_only();
@@ -95,7 +96,7 @@ fn prepare(run: &Run, imported: Prepared, profiles: &Profiles, target: &Abilitie
         |graph| Key::Fold { graph, envelope },
         &mut graphs,
         |model, _| {
-            passes::fold(model, envelope);
+            passes::fold(model, envelope, &mut crate::rewrite::RewriteLog::default())?;
             Ok(Kept::default())
         },
     )?;
@@ -105,7 +106,7 @@ fn prepare(run: &Run, imported: Prepared, profiles: &Profiles, target: &Abilitie
         (job.precision != Precision::Fp32).then(|| (options, profiles, samples::digest(&run.dataset)));
     let key = |graph| Key::Lower { graph, envelope, target, halving };
     pass(run, Stage::Lower, key, &mut graphs, |model, warnings| {
-        passes::lower(model, envelope, target)?;
+        passes::lower(model, envelope, target, &mut crate::rewrite::RewriteLog::default())?;
         let samples = |model: &Model| samples::to_measure(&run.dataset, model, profiles);
         let kept = passes::halve(model, envelope, target, options, samples, warnings)?;
         passes::spell_out_branches(model, target);

@@ -21,6 +21,15 @@ pub struct CustomOp {
 }
 
 impl Op {
+    /// All but the custom ones.
+    pub fn all() -> impl Iterator<Item = Self> + Clone {
+        Self::ALL.iter().copied()
+    }
+
+    pub fn of_kind(kind: Kind) -> impl Iterator<Item = Self> + Clone {
+        Self::all().filter(move |op| op.is(kind))
+    }
+
     /// The operator that a file means by a domain and a name.
     pub fn named(domain: &str, name: &str) -> Self {
         Self::standard(name).filter(|_| domain.is_empty()).unwrap_or_else(|| Self::custom(domain, name))
@@ -28,7 +37,7 @@ impl Op {
 
     pub fn standard(name: &str) -> Option<Self> {
         static BY_NAME: LazyLock<FxHashMap<&str, Op>> =
-            LazyLock::new(|| Op::ALL.iter().map(|&op| (op.name(), op)).collect());
+            LazyLock::new(|| Op::all().map(|op| (op.name(), op)).collect());
         BY_NAME.get(name).copied()
     }
 

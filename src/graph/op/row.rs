@@ -218,8 +218,7 @@ macro_rules! operators {
         }
 
         impl Op {
-            /// All but the custom ones.
-            pub const ALL: &[Self] = &[$(Self::$op),*];
+            pub(super) const ALL: &[Self] = &[$(Self::$op),*];
 
             /// Without a custom operator's domain.
             pub fn name(self) -> &'static str {

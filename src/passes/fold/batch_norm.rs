@@ -1,39 +1,21 @@
 //! Fuses a BatchNormalization into the weights of the Conv before it.
 
-use rustc_hash::FxHashMap;
-
-use crate::graph::{DType, Graph, Model, Node, Op, Tensor, ValueId, Values};
-
-pub fn fuse_into_conv(model: &mut Model) {
-    let uses = model.graph.use_counts();
-    fuse_in(&mut model.graph, &mut model.values, &uses);
-}
-
-fn fuse_in(graph: &mut Graph, values: &mut Values, uses: &FxHashMap<ValueId, usize>) {
-    // A Conv whose result or weights have another use would have to stay beside its fused copy.
-    let is_private = |id: Option<ValueId>| id.is_some_and(|id| uses.get(&id) == Some(&1));
-    let mut convs = FxHashMap::default();
-    for mut node in std::mem::take(&mut graph.nodes) {
-        node.subgraphs_mut().for_each(|subgraph| fuse_in(subgraph, values, uses));
-        if node.op == Op::Conv && is_private(node.output(0)) && is_private(node.input(1)) {
-            convs.insert(node.output(0), graph.nodes.len());
-        }
-        let conv = convs.get(&node.input(0)).filter(|_| node.op == Op::BatchNormalization);
-        if conv.and_then(|&index| absorb(&mut graph.nodes[index], &node, values)).is_none() {
-            graph.nodes.push(node);
-        }
-    }
-}
+use crate::graph::{DType, Node, Op, Tensor};
+use crate::rewrite::{Context, Rewrite};
 
 /// Only in FLOAT32: narrower weights would be rounded a second time, and noticeably.
-fn absorb(conv: &mut Node, norm: &Node, values: &mut Values) -> Option<()> {
+pub fn into_conv(b: &Context, norm: &Node) -> Option<Rewrite> {
+    let conv = b.made_by(norm.input(0)?, Op::Conv)?;
     let is_inference =
         norm.results().count() == 1 && !norm.flag("training_mode") && norm.int("spatial") != Some(0);
-    let weights =
-        values.constant(conv.input(1)?).filter(|w| is_inference && w.dtype() == DType::F32 && w.len() > 0)?;
+    // A Conv whose result or weights have another use would have to stay beside its fused copy.
+    let is_shared = b.use_count(norm.input(0)?) > 1 || b.use_count(conv.input(1)?) > 1;
+    let weights = b.tensor(conv.input(1)?)?;
+    if !is_inference || is_shared || weights.dtype() != DType::F32 || weights.len() == 0 {
+        return None;
+    }
     let filters = *weights.shape().first()?;
-    let vector =
-        |id| Some(values.constant(id?).filter(|t| t.shape() == [filters])?.floats()?.collect::<Vec<_>>());
+    let vector = |id| Some(b.tensor(id?).filter(|t| t.shape() == [filters])?.floats()?.collect::<Vec<_>>());
     let [scale, shift, mean, variance] = [1, 2, 3, 4].map(|index| vector(norm.input(index)));
     let (scale, shift, mean, variance) = (scale?, shift?, mean?, variance?);
     let bias = if conv.input(2).is_some() { vector(conv.input(2))? } else { vec![0.0; filters] };
@@ -56,8 +38,12 @@ fn absorb(conv: &mut Node, norm: &Node, values: &mut Values) -> Option<()> {
         vec![filters],
         (0..filters).map(|f| (bias[f] - mean[f]) * gains[f] + shift[f]),
     );
-    let [weights, bias] = [(conv.input(1)?, weights), (norm.input(2)?, bias)]
-        .map(|(from, tensor)| Some(values.derive_constant(from, "fused", tensor)));
-    (conv.inputs, conv.outputs) = (vec![conv.input(0), weights, bias], vec![norm.output(0)]);
-    Some(())
+    let weights = b.derive_constant(conv.input(1)?, "fused", weights);
+    let bias = b.derive_constant(norm.input(2)?, "fused", bias);
+    Some(
+        Node { outputs: vec![norm.output(0)], ..conv.clone() }
+            .with_input(1, weights)
+            .with_input(2, bias)
+            .into(),
+    )
 }

@@ -5,13 +5,23 @@ use std::hash::{BuildHasher, Hash};
 use rustc_hash::{FxBuildHasher, FxHashMap};
 
 use crate::analysis::{Dim, Fact};
-use crate::graph::{DType, Kind, Node, Tensor, ValueId};
+use crate::graph::{DType, Model, Node, Tensor, ValueId};
+use crate::rewrite::{Context, Rewrite};
 
 /// Constants by content.
 #[derive(Default)]
 pub struct Constants(FxHashMap<u64, Vec<(Tensor, ValueId)>>);
 
 impl Constants {
+    /// Makes equal constants of a model one value.
+    pub fn merge(model: &mut Model) -> Self {
+        let mut constants = Self::default();
+        let merged: FxHashMap<_, _> =
+            model.constants().into_iter().map(|(id, tensor)| (id, constants.intern(id, tensor))).collect();
+        model.graph.replace_uses(&|id| merged.get(&id).copied().unwrap_or(id));
+        constants
+    }
+
     /// The first constant that was interned with this content.
     pub fn intern(&mut self, id: ValueId, tensor: &Tensor) -> ValueId {
         // A sample tells most weights apart without reading them. The odd stride meets every byte lane.
@@ -25,58 +35,54 @@ impl Constants {
     }
 }
 
-/// The values that are visible at some point of a walk, by how they are computed.
+/// The first results of the nodes so far, by a hash of the operator and its operands.
 #[derive(Default)]
-pub struct Available {
-    outer: Vec<Scope>,
-    inner: Scope,
+pub struct SameOperations(FxHashMap<u64, Vec<ValueId>>);
+
+impl SameOperations {
+    /// Remembers the node if no visible one is like it.
+    pub fn find(&mut self, b: &Context, node: &Node) -> Option<Rewrite> {
+        let first = node.results().next()?;
+        let bucket = self.0.entry(FxBuildHasher.hash_one((node.op, &node.inputs))).or_default();
+        let is_same = |known: &&Node| {
+            (known.op, &known.inputs, &known.attributes) == (node.op, &node.inputs, &node.attributes)
+                && known.outputs.iter().map(Option::is_some).eq(node.outputs.iter().map(Option::is_some))
+        };
+        let Some(known) = bucket.iter().filter_map(|&id| b.producer(id)).find(is_same) else {
+            bucket.push(first);
+            return None;
+        };
+        // Both leave out the same results, so what stands for those is never read.
+        Some(Rewrite::Values(known.outputs.iter().map(|id| id.unwrap_or(first)).collect()))
+    }
 }
 
+/// Small integer results by their symbolic elements. So each size is read from a tensor once, however
+/// many later tensors share it.
 #[derive(Default)]
-struct Scope {
-    by_operation: FxHashMap<u64, Vec<Node>>,
-    by_elements: FxHashMap<Elements, ValueId>,
-}
+pub struct SameElements(FxHashMap<Elements, ValueId>);
 
 #[derive(PartialEq, Eq, Hash)]
 struct Elements(DType, Vec<usize>, Vec<Dim>);
 
-impl Available {
-    pub fn enter(&mut self) {
-        self.outer.push(std::mem::take(&mut self.inner));
-    }
-
-    pub fn leave(&mut self) {
-        self.inner = self.outer.pop().unwrap_or_default();
-    }
-
-    /// An earlier node with the same results, or else remembers this one.
-    pub fn same_operation(&mut self, node: &Node) -> Option<Vec<Option<ValueId>>> {
-        // Builders fuse a Quantize or Dequantize into its one consumer, so those are repeated on purpose.
-        if !node.op.is_pure() || node.op.is(Kind::Quantizes) {
-            return None;
+impl SameElements {
+    /// Remembers the node's result if no visible value is like it.
+    pub fn find(&mut self, b: &Context, node: &Node) -> Option<Rewrite> {
+        let [Some(result)] = node.outputs[..] else { return None };
+        let elements = Elements::of(&b.fact(result))?;
+        let input = b.visible_inputs().find(|&id| Elements::of(&b.fact(id)).as_ref() == Some(&elements));
+        let earlier = self.0.get(&elements).copied().filter(|&id| b.producer(id).is_some());
+        if let Some(same) = input.or(earlier) {
+            return Some(same.into());
         }
-        let key = FxBuildHasher.hash_one((&node.op, &node.inputs));
-        let is_same = |known: &&Node| {
-            (&known.op, &known.inputs, &known.attributes) == (&node.op, &node.inputs, &node.attributes)
-                && known.outputs.iter().map(Option::is_some).eq(node.outputs.iter().map(Option::is_some))
-        };
-        let found = self.scopes().find_map(|scope| scope.by_operation.get(&key)?.iter().find(is_same));
-        found.map(|known| known.outputs.clone()).or_else(|| {
-            self.inner.by_operation.entry(key).or_default().push(node.clone());
-            None
-        })
+        self.0.insert(elements, result);
+        None
     }
+}
 
-    /// An earlier value with the same symbolic elements, or else remembers this one.
-    /// So each size is read from a tensor once, however many later tensors share it.
-    pub fn same_elements(&mut self, id: ValueId, fact: &Fact) -> Option<ValueId> {
-        let key = Elements(fact.dtype?, fact.static_shape()?, fact.dims()?);
-        let found = self.scopes().find_map(|scope| scope.by_elements.get(&key).copied());
-        found.or_else(|| self.inner.by_elements.insert(key, id))
-    }
-
-    fn scopes(&self) -> impl Iterator<Item = &Scope> {
-        self.outer.iter().chain([&self.inner])
+impl Elements {
+    fn of(fact: &Fact) -> Option<Self> {
+        let dims = fact.dims()?;
+        Some(Self(fact.dtype?, fact.static_shape()?, dims))
     }
 }

@@ -5,7 +5,7 @@ use crate::profile::testing::model_under;
 
 fn folded_model(text: &str, options: &str) -> Model {
     let (mut model, envelope) = model_under(text, options);
-    fold(&mut model, &envelope);
+    fold(&mut model, &envelope, &mut crate::rewrite::RewriteLog::default()).unwrap();
     model
 }
 

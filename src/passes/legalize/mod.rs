@@ -21,6 +21,7 @@ use crate::analysis::Analysis;
 use crate::diagnostic::{Result, Warning};
 use crate::graph::{DType, Model};
 use crate::profile::Envelope;
+use crate::rewrite::RewriteLog;
 use verdict::{Doubts, Verdict};
 
 /// What becomes of INT64 tensors.
@@ -56,16 +57,17 @@ pub fn legalize(
     model: &mut Model,
     envelope: &Envelope,
     options: &Narrowing,
+    log: &mut RewriteLog,
     warnings: &mut Vec<Warning>,
 ) -> Result<()> {
     io_types::apply(model, envelope, options, warnings)?;
     if options.int64 == Int64::Keep {
         if !options.target.has_int64 {
-            warnings.extend(explain::left_to_the_builder(&survey(model.clone(), envelope)));
+            warnings.extend(explain::left_to_the_builder(&survey(model.clone(), envelope)?));
         }
         return Ok(());
     }
-    let mut doubts = settle(model, envelope, options);
+    let mut doubts = settle(model, envelope, options, log)?;
     let analysis = Analysis::of(model, envelope);
     let verdicts = Verdicts::of(model, &analysis);
     if !options.may_keep_int64() {
@@ -87,21 +89,23 @@ pub fn legalize(
 }
 
 /// The verdicts that legalize would reach.
-pub fn survey(mut model: Model, envelope: &Envelope) -> Int64Survey {
-    settle(
-        &mut model,
-        envelope,
-        &Narrowing { int64: Int64::Strict, target: Abilities::onnx(), io_types: BTreeMap::new() },
-    );
-    Verdicts::of(&model, &Analysis::of(&model, envelope)).survey(&model)
+pub fn survey(mut model: Model, envelope: &Envelope) -> Result<Int64Survey> {
+    let strict = Narrowing { int64: Int64::Strict, target: Abilities::onnx(), io_types: BTreeMap::new() };
+    settle(&mut model, envelope, &strict, &mut RewriteLog::default())?;
+    Ok(Verdicts::of(&model, &Analysis::of(&model, envelope)).survey(&model))
 }
 
 /// Gets rid of the wide constants that are not data: those that cancel, sit in a dead branch, or
 /// only mean "to the end".
-fn settle(model: &mut Model, envelope: &Envelope, options: &Narrowing) -> Doubts {
-    settle_integers(model, envelope);
-    let doubts = sentinels::bound(model, envelope, options);
+fn settle(
+    model: &mut Model,
+    envelope: &Envelope,
+    options: &Narrowing,
+    log: &mut RewriteLog,
+) -> Result<Doubts> {
+    let analysis = settle_integers(model, envelope, log)?;
+    let doubts = sentinels::bound(model, &analysis, options);
     remove_dead(model);
     verify_after("bounding sentinels", model);
-    doubts
+    Ok(doubts)
 }

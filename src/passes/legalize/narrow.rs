@@ -56,7 +56,7 @@ struct Border {
 
 struct Narrower<'a> {
     values: &'a mut Values,
-    analysis: &'a Analysis<'a>,
+    analysis: &'a Analysis,
     opset: i64,
     fits: &'a dyn Fn(ValueId) -> bool,
     twins: FxHashMap<ValueId, ValueId>,

@@ -8,7 +8,6 @@ use super::verdict::{Doubts, Verdict};
 use crate::analysis::{Analysis, Cause, Range};
 use crate::graph::{Attribute, DType, Graph, Kind, Model, Node, Op, Tensor, ValueId, Values};
 use crate::operators::axis_index;
-use crate::profile::Envelope;
 
 /// From here on a bound counts as a sentinel. Exporters also use the limits of INT32, or near them.
 const HUGE: i128 = 1 << 30;
@@ -16,10 +15,9 @@ const HUGE: i128 = 1 << 30;
 const MOST_DEPTH: usize = 8;
 
 /// Returns the Slices whose new bounds are only right if an unbounded dimension fits INT32.
-pub fn bound(model: &mut Model, envelope: &Envelope, options: &Narrowing) -> Doubts {
-    let analysis = Analysis::of(model, envelope);
+pub fn bound(model: &mut Model, analysis: &Analysis, options: &Narrowing) -> Doubts {
     let is_candidate =
-        |(id, node): &(ValueId, &Node)| has_sentinel(&analysis, *id) && node.subgraphs().next().is_none();
+        |(id, node): &(ValueId, &Node)| has_sentinel(analysis, *id) && node.subgraphs().next().is_none();
     let producers = model
         .graph
         .producers()
@@ -27,13 +25,8 @@ pub fn bound(model: &mut Model, envelope: &Envelope, options: &Narrowing) -> Dou
         .filter(is_candidate)
         .map(|(id, node)| (id, node.clone()))
         .collect();
-    let mut bounder = Bounder {
-        analysis: &analysis,
-        options,
-        values: &mut model.values,
-        producers,
-        doubts: Doubts::default(),
-    };
+    let mut bounder =
+        Bounder { analysis, options, values: &mut model.values, producers, doubts: Doubts::default() };
     bounder.graph(&mut model.graph);
     bounder.doubts
 }
@@ -48,7 +41,7 @@ fn has_sentinel(analysis: &Analysis, id: ValueId) -> bool {
 }
 
 struct Bounder<'a> {
-    analysis: &'a Analysis<'a>,
+    analysis: &'a Analysis,
     options: &'a Narrowing,
     values: &'a mut Values,
     producers: FxHashMap<ValueId, Node>,

@@ -23,7 +23,8 @@ const RETYPED: &str =
 /// The graph and the warnings, or the refusal.
 fn run_with(text: &str, options: &str, narrowing: &Narrowing) -> Result<(String, String), String> {
     let ((mut model, envelope), mut warnings) = (model_under(text, options), vec![]);
-    legalize(&mut model, &envelope, narrowing, &mut warnings).map_err(|error| error.to_string())?;
+    legalize(&mut model, &envelope, narrowing, &mut crate::rewrite::RewriteLog::default(), &mut warnings)
+        .map_err(|error| error.to_string())?;
     Ok((lines(&print(&model)), join(warnings, "\n")))
 }
 

@@ -51,7 +51,7 @@ fn ends_a_region(node: &Node) -> bool {
 fn around_linear_layers(graph: &Graph, b: &Builder) -> FxHashSet<ValueId> {
     let (producers, uses) = (graph.producers(), graph.use_counts());
     let source = |node: &Node| producers.get(&node.input(0).filter(|id| uses[id] == 1)?).copied();
-    let shape = |id| b.fact(id?).shape;
+    let shape = |id| b.fact(id?).shape.clone();
     let pair = |split: &Node| {
         let is_linear = |node: &&Node| {
             matches!(node.op, Op::Gemm | Op::MatMul)
@@ -68,7 +68,7 @@ fn around_linear_layers(graph: &Graph, b: &Builder) -> FxHashSet<ValueId> {
 
 pub fn as_gather(b: &Builder, node: &Node) -> Option<Lowered> {
     let x = node.input(0).filter(|_| matches!(node.op, Op::Flatten | Op::Reshape))?;
-    let (from, to) = (b.fact(x).shape?, b.fact(node.output(0)?).shape?);
+    let (from, to) = (b.fact(x).shape.clone()?, b.fact(node.output(0)?).shape.clone()?);
     if !mixes_dynamic_axes(&from, &to) {
         return None;
     }

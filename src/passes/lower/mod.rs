@@ -25,6 +25,7 @@ use crate::diagnostic::{Error, Result};
 use crate::graph::{Graph, Model, Node, Op, ValueId};
 use crate::operators::layer_norm_members;
 use crate::profile::Envelope;
+use crate::rewrite::RewriteLog;
 
 /// Gives `None` if it does not apply. It must not apply again to what it has written.
 type Rule = fn(&Builder, &Node, &Abilities) -> Option<Lowered>;
@@ -58,7 +59,7 @@ impl From<ValueId> for Lowered {
     }
 }
 
-pub fn lower(model: &mut Model, envelope: &Envelope, target: &Abilities) -> Result<()> {
+pub fn lower(model: &mut Model, envelope: &Envelope, target: &Abilities, log: &mut RewriteLog) -> Result<()> {
     remove_dead(model);
     let analysis = Analysis::of(model, envelope);
     if target.is_fixed_function {
@@ -93,7 +94,7 @@ pub fn lower(model: &mut Model, envelope: &Envelope, target: &Abilities) -> Resu
         opset17::declare(model);
     }
     verify_after("lowering", model);
-    clean_up(model, envelope);
+    clean_up(model, envelope, log)?;
     if target.is_fixed_function {
         accelerator::declare_every_shape(model, &Analysis::of(model, envelope));
     }

@@ -8,7 +8,7 @@ use crate::profile::testing::model_under;
 
 fn lowered(text: &str, target: &Abilities) -> Result<Model> {
     let (mut model, envelope) = model_under(text, "");
-    lower(&mut model, &envelope, target).map(|()| model)
+    lower(&mut model, &envelope, target, &mut crate::rewrite::RewriteLog::default()).map(|()| model)
 }
 
 fn with_x(opset: i64, nodes: &str) -> String {
@@ -190,7 +190,7 @@ fn dynamic_axes_are_merged_by_a_gather_only_where_a_reshape_would_be_wrong() {
     let gathers = |nodes: &str, target: &Abilities| {
         let text = format!("input x: float32[n, s, 6]; const w = float32[6, 6] {{2, 3}}; {nodes}; output y");
         let (mut model, envelope) = model_under(&text, "--dim n=1:2:4 --dim s=1:3:9");
-        lower(&mut model, &envelope, target).unwrap();
+        lower(&mut model, &envelope, target, &mut crate::rewrite::RewriteLog::default()).unwrap();
         model.graph.nodes.iter().filter(|node| node.op == Op::GatherND).count()
     };
     let masked = "f = Flatten(x) axis=2; y = IsNaN(f)";

@@ -39,7 +39,7 @@ pub struct Masking {
 
 struct Chooser<'a> {
     model: &'a Model,
-    analysis: &'a Analysis<'a>,
+    analysis: &'a Analysis,
     target: &'a Abilities,
     half: DType,
     measured: &'a Measured,

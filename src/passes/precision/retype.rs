@@ -10,7 +10,7 @@ use crate::operators::{State, states};
 
 struct Retyper<'a> {
     values: &'a mut Values,
-    analysis: &'a Analysis<'a>,
+    analysis: &'a Analysis,
     half: DType,
     plan: &'a Plan,
     halved: FxHashSet<ValueId>,

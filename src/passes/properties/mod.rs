@@ -31,12 +31,14 @@ fn check_passes(case: &Case, target: Abilities) -> Result<(), TestCaseError> {
     let (original, envelope) = model_under(&case.text, &case.options);
     let (mut model, has_int64) = (original.clone(), target.has_int64);
     let options = Narrowing { int64: Int64::Auto, target, io_types: [].into() };
-    if let Err(refusal) = legalize(&mut model, &envelope, &options, &mut vec![]) {
+    if let Err(refusal) =
+        legalize(&mut model, &envelope, &options, &mut crate::rewrite::RewriteLog::default(), &mut vec![])
+    {
         prop_assert!(!has_int64 && refusal.message.contains("does not fit INT32"), "{refusal}");
         return Ok(());
     }
-    fold(&mut model, &envelope);
-    lower(&mut model, &envelope, &options.target).unwrap();
+    fold(&mut model, &envelope, &mut crate::rewrite::RewriteLog::default()).unwrap();
+    lower(&mut model, &envelope, &options.target, &mut crate::rewrite::RewriteLog::default()).unwrap();
     for inputs in &case.inputs {
         let Some(expected) = interpret(&original, inputs, DType::I64) else { continue };
         // Such a target computes in 32 bits even what the graph still calls INT64.
@@ -89,7 +91,16 @@ fn most_cases_run_and_both_verdicts_are_common() {
         runnable +=
             usize::from(case.inputs.iter().any(|inputs| interpret(&model, inputs, DType::I64).is_some()));
         let options = Narrowing { int64: Int64::Auto, target: without_int64(), io_types: [].into() };
-        refused += usize::from(legalize(&mut model, &envelope, &options, &mut vec![]).is_err());
+        refused += usize::from(
+            legalize(
+                &mut model,
+                &envelope,
+                &options,
+                &mut crate::rewrite::RewriteLog::default(),
+                &mut vec![],
+            )
+            .is_err(),
+        );
     }
     assert!(runnable > 150 && (20..150).contains(&refused), "{runnable} run and {refused} are refused");
 }

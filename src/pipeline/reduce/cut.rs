@@ -37,9 +37,9 @@ pub struct Part {
 }
 
 /// What is known of the original's values under its first profile.
-struct Facts<'a> {
-    overall: Analysis<'a>,
-    at: [Analysis<'a>; 3],
+struct Facts {
+    overall: Analysis,
+    at: [Analysis; 3],
 }
 
 impl Cut {
@@ -182,7 +182,7 @@ fn declare_inputs(model: &mut Model, facts: &Facts, part: &mut Part) {
     }
 }
 
-impl Facts<'_> {
+impl Facts {
     fn can_declare(&self, id: ValueId) -> bool {
         let fact = self.overall.fact(id);
         let has_sizes = |shape: &Vec<Dim>| {

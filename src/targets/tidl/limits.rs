@@ -23,7 +23,7 @@ pub type Verdict = Result<(), &'static str>;
 pub struct Site<'a> {
     pub node: &'a Node,
     pub model: &'a Model,
-    pub analysis: &'a Analysis<'a>,
+    pub analysis: &'a Analysis,
     pub chip: &'a Chip,
     /// The tools are 11.2 or later.
     pub is_recent: bool,

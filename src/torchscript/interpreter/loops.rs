@@ -253,7 +253,7 @@ fn add<T: PartialEq>(items: &mut Vec<T>, item: T) {
 
 fn shape_of(m: &Machine, heap: &Heap, value: &Value) -> Outcome<Vec<Dim>> {
     let Value::Tensor(handle) = value else { return Ok(vec![]) };
-    Ok(m.fact(heap.peek(*handle)).shape.ok_or(UNSTEADY)?)
+    Ok(m.fact(heap.peek(*handle)).shape.clone().ok_or(UNSTEADY)?)
 }
 
 /// Replaces the tensors and numbers in a value. A list becomes a tuple, which refuses writes.

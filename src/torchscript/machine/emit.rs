@@ -118,10 +118,6 @@ impl Machine<'_> {
         self.op(Op::Expand, [x, self.op(Op::Shape, [other])])
     }
 
-    pub fn squeeze(&self, x: ValueId, axes: &[i64]) -> ValueId {
-        if axes.is_empty() { x } else { self.op(Op::Squeeze, [x, self.ints(axes)]) }
-    }
-
     /// Appends axes of size 1.
     pub fn with_trailing_axes(&self, x: ValueId, count: i64) -> ValueId {
         if count > 0 { self.unsqueeze(x, &(-count..0).collect::<Vec<_>>()) } else { x }

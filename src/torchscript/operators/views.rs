@@ -79,7 +79,7 @@ fn unflatten(m: &Machine, a: &Arguments) -> Outcome<Handle> {
 /// An axis of another size stays, so the rank must not depend on the profile's sizes.
 fn squeeze(m: &Machine, a: &Arguments) -> Outcome<Handle> {
     let x = a.this()?;
-    let (shape, asked) = (m.fact(x).shape.unwrap_or_default(), a.axes("dim", x)?);
+    let (shape, asked) = (m.fact(x).shape.clone().unwrap_or_default(), a.axes("dim", x)?);
     let mut axes = vec![];
     for (axis, size) in (0..).zip(&shape).filter(|(axis, _)| !a.has("dim") || asked.contains(axis)) {
         match size.known() {
@@ -156,7 +156,7 @@ pub fn expand(m: &Machine, x: Handle, sizes: Vec<ValueId>) -> Outcome<Handle> {
             .collect::<Vec<_>>(),
     );
     let write = |m: &Machine, old, new| {
-        let count = |x| m.fact(x).shape.map(|shape| crate::analysis::Dim::product(&shape));
+        let count = |x| m.fact(x).shape.as_ref().map(crate::analysis::Dim::product);
         require(count(old) == count(new), "a write to an expanded tensor")?;
         Ok(m.reshape_to(new, &m.extents(old)?))
     };

@@ -1,10 +1,20 @@
-//! Brings the declared shapes of inputs and outputs in line with the profile.
+//! Brings the types that a model declares in line with what is inferred.
 
 use crate::analysis::{Analysis, Dim, Fact};
 use crate::graph::{Extent, Model, Type};
 
+pub fn update(model: &mut Model, analysis: &Analysis) {
+    // What can be inferred need not be declared, and so cannot go stale.
+    for node in model.graph.all_nodes().into_iter().filter(|node| node.op.signature().is_some()) {
+        for id in node.results().filter(|&id| analysis.fact(id).dtype.is_some()) {
+            model.values[id].declared = None;
+        }
+    }
+    declare_interface(model, analysis);
+}
+
 /// A dimension that every profile pins has been folded as a constant, so it is declared as one.
-pub fn declare_shapes(model: &mut Model, analysis: &Analysis) {
+fn declare_interface(model: &mut Model, analysis: &Analysis) {
     let mut names = vec![];
     for &id in &model.graph.inputs {
         let (declared, fact) = (&mut model.values[id].declared, analysis.fact(id));
