@@ -51,7 +51,7 @@ mod torchscript;
 mod worker;
 
 pub use data::{ChannelOrder, Layout, Preprocessing, SampleData};
-pub use diagnostic::{Error, ErrorKind, Warning};
+pub use diagnostic::{Code, Error, ErrorKind, Warning};
 pub use eval::Distance;
 pub use graph::Extent;
 pub use passes::{Int64, Int64Survey, Int64Tensor, KeptNode, Precision};

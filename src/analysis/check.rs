@@ -4,7 +4,7 @@
 use rustc_hash::FxHashSet;
 
 use super::{Analysis, Fault};
-use crate::diagnostic::{Error, Result, name_list};
+use crate::diagnostic::{Code, Error, Result, name_list};
 use crate::graph::Model;
 use crate::profile::{InputProfile, Point, Profiles};
 
@@ -40,7 +40,7 @@ fn explain(
 ) -> Error {
     let name = &model.values[*result].name;
     let Some(node) = model.graph.producers().get(result).map(|node| node.describe(&model.values)) else {
-        return Error::refused(format!("`{name}` cannot be as given: {reason}"));
+        return Error::refused(Code::ModelCannotRun, format!("`{name}` cannot be as given: {reason}"));
     };
     let mut ancestors = FxHashSet::from_iter([*result]);
     for node in model.graph.all_nodes().into_iter().rev() {
@@ -56,11 +56,11 @@ fn explain(
         culprits.into_iter().filter_map(|input| Some((&input.name, input.describe(point)?))).collect();
     let cause = format!("{node} cannot give `{name}`: {reason}");
     if culprits.is_empty() {
-        return Error::refused(cause)
+        return Error::refused(Code::ModelCannotRun, cause)
             .hint("the model fails at any input size; check how it was exported or edited");
     }
     let inputs = name_list(culprits.iter().map(|(name, _)| name));
-    Error::refused(format!("the model cannot run with {inputs} at {place}"))
+    Error::refused(Code::ModelCannotRun, format!("the model cannot run with {inputs} at {place}"))
         .details(culprits.iter().map(|(name, sizes)| format!("`{name}` is {sizes}")))
         .details([cause])
         .hint(format!("give {inputs} a {point} that the model takes; an export may have fixed a size that it calls dynamic"))

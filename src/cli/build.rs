@@ -7,7 +7,7 @@ use std::time::Instant;
 
 use clap::{ArgMatches, Args};
 use indicatif::MultiProgress;
-use modelkiln::{Error, ErrorKind, Kiln, Report};
+use modelkiln::{Code, Error, ErrorKind, Kiln, Report};
 use serde_json::{Value, json};
 
 use super::caching::Caching;
@@ -85,7 +85,8 @@ impl Build {
         let mut entries = pipeline_file::read(&self.file, &super::typed_options(&shared, matches))?;
         if let Some(name) = self.names.iter().find(|name| !entries.iter().any(|entry| entry.name == **name)) {
             let mut error =
-                Error::new(ErrorKind::Usage, format!("{} has no model `{name}`", self.file.display()));
+                Error::new(ErrorKind::Usage, format!("{} has no model `{name}`", self.file.display()))
+                    .with_code(Code::UnknownName);
             error.hint = Some(format!(
                 "it has {}",
                 entries.iter().map(|entry| format!("`{}`", entry.name)).collect::<Vec<_>>().join(", ")
@@ -165,8 +166,11 @@ fn failure(entries: &[Entry], outcomes: &[Outcome]) -> Option<Error> {
         .collect();
     let (names, kinds): (Vec<_>, Vec<_>) = failed.into_iter().unzip();
     let signal = kinds.iter().find(|kind| matches!(kind, ErrorKind::Interrupted | ErrorKind::Terminated));
-    Some(Error::new(
-        *signal.or(kinds.first())?,
-        format!("{} of {} models failed: {}", names.len(), entries.len(), names.join(", ")),
-    ))
+    Some(
+        Error::new(
+            *signal.or(kinds.first())?,
+            format!("{} of {} models failed: {}", names.len(), entries.len(), names.join(", ")),
+        )
+        .with_code(Code::ModelsFailed),
+    )
 }

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use clap::{Args, Subcommand};
 use indicatif::HumanBytes;
-use modelkiln::{Cache, CacheUsage, Error, ErrorKind};
+use modelkiln::{Cache, CacheUsage, Code, Error, ErrorKind};
 
 use super::{terminal, values};
 
@@ -78,7 +78,8 @@ impl CacheCommand {
             (Action::Verify, Some(removed)) if removed != CacheUsage::default() => Err(Error::new(
                 ErrorKind::Refused,
                 "the cache had damaged files; they are removed, and will be built again",
-            )),
+            )
+            .with_code(Code::CacheDamaged)),
             _ => Ok(()),
         }
     }

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use clap::Args;
-use modelkiln::{Checkup, Error, ErrorKind, Installation};
+use modelkiln::{Checkup, Code, Error, ErrorKind, Installation};
 
 use super::machine::Machine;
 use super::{terminal, values};
@@ -36,7 +36,8 @@ impl Doctor {
         if checkup.toolchains.iter().any(|toolchain| toolchain.problem.is_none()) {
             return Ok(());
         }
-        let mut error = Error::new(ErrorKind::Toolchain, "no TensorRT here can build an engine");
+        let mut error = Error::new(ErrorKind::Toolchain, "no TensorRT here can build an engine")
+            .with_code(Code::ToolchainMissing);
         error.hint = Some("`kiln setup tensorrt-rtx` installs one that needs no GPU".into());
         Err(error)
     }

@@ -26,7 +26,7 @@ use std::process::ExitCode;
 
 use clap::parser::ValueSource;
 use clap::{ArgMatches, CommandFactory, FromArgMatches, Parser, Subcommand};
-use modelkiln::{Error, ErrorKind, Kiln, Report};
+use modelkiln::{Code, Error, ErrorKind, Kiln, Report};
 use signal_hook::consts::{SIGINT, SIGTERM};
 
 /// Turns ONNX and TorchScript models into TensorRT engines or TI TIDL artifacts, in cached stages.
@@ -113,6 +113,7 @@ fn usage_error(error: &clap::Error) -> Error {
         ErrorKind::Usage,
         error.to_string().trim_start_matches("error: ").split("\n\n").next().unwrap_or_default(),
     )
+    .with_code(Code::InvalidOption)
 }
 
 /// Those of a command's long options that were typed, as they could be typed again.
@@ -134,8 +135,10 @@ fn typed_options(command: &clap::Command, matches: &ArgMatches) -> Vec<OsString>
 fn kiln() -> Result<Kiln, Error> {
     let kiln = Kiln::new()?;
     for signal in [SIGINT, SIGTERM] {
-        signal_hook::flag::register_usize(signal, kiln.stop_flag(), signal as usize)
-            .map_err(|cause| Error::new(ErrorKind::Internal, format!("cannot handle signals: {cause}")))?;
+        signal_hook::flag::register_usize(signal, kiln.stop_flag(), signal as usize).map_err(|cause| {
+            Error::new(ErrorKind::Internal, format!("cannot handle signals: {cause}"))
+                .with_code(Code::Internal)
+        })?;
     }
     Ok(kiln)
 }

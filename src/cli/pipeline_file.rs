@@ -4,7 +4,7 @@ use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 
 use clap::{Arg, ArgAction, ArgMatches, Command, FromArgMatches, ValueHint};
-use modelkiln::{Error, ErrorKind, Job};
+use modelkiln::{Code, Error, ErrorKind, Job};
 use toml::Spanned;
 use toml::de::{DeTable, DeValue};
 
@@ -82,7 +82,7 @@ fn decode(bytes: &[u8]) -> Option<String> {
 }
 
 fn usage(message: String, hint: Option<String>) -> Error {
-    let mut error = Error::new(ErrorKind::Usage, message);
+    let mut error = Error::new(ErrorKind::Usage, message).with_code(Code::InvalidPipelineFile);
     error.hint = hint;
     error
 }

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use clap::{ArgMatches, Args};
-use modelkiln::{Error, ErrorKind, Kiln, Reduced, Reduction, Target};
+use modelkiln::{Code, Error, ErrorKind, Kiln, Reduced, Reduction, Target};
 
 use super::convert::Convert;
 use super::{terminal, values};
@@ -56,7 +56,7 @@ impl Reduce {
         })?;
         let (small, report) = (&reduction.job.output, reduction.job.output.with_added_extension("txt"));
         fs_err::write(&report, self.bug_report(&kiln, &reduction, &reduced, matches)?)
-            .map_err(|cause| Error::new(ErrorKind::Output, cause.to_string()))?;
+            .map_err(|cause| Error::new(ErrorKind::Output, cause.to_string()).with_code(Code::WriteFailed))?;
         let Reduced { nodes, original_nodes, builds, .. } = reduced;
         let end = if reduced.is_minimal { "" } else { ", when the budget ran out" };
         say(format!(

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use clap::{ArgMatches, Args};
-use modelkiln::{Error, ErrorKind, Point, ProfileSpec, Shapes};
+use modelkiln::{Code, Error, ErrorKind, Point, ProfileSpec, Shapes};
 
 #[derive(Args)]
 #[command(next_help_heading = "Shapes and ranges")]
@@ -63,7 +63,8 @@ impl ShapeOptions {
             return Err(Error::new(
                 ErrorKind::Usage,
                 "--profile must number the profiles from 0, each once and with no gaps",
-            ));
+            )
+            .with_code(Code::InvalidOption));
         }
         let mut shapes = Shapes::default();
         shapes.profiles = profiles.into_values().collect();

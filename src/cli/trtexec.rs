@@ -2,7 +2,7 @@
 
 use std::ffi::OsString;
 
-use modelkiln::{Error, ErrorKind};
+use modelkiln::{Code, Error, ErrorKind};
 
 /// Those that `convert` has under another name.
 #[rustfmt::skip]
@@ -102,7 +102,8 @@ fn respelled(name: &str, value: Option<&str>) -> Option<Vec<String>> {
 }
 
 fn unsupported(flag: &str, hint: &str) -> Error {
-    let mut error = Error::new(ErrorKind::Usage, format!("kiln does not support trtexec's --{flag}"));
+    let mut error = Error::new(ErrorKind::Usage, format!("kiln does not support trtexec's --{flag}"))
+        .with_code(Code::InvalidOption);
     error.hint = Some(hint.into());
     error
 }

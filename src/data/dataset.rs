@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 use walkdir::WalkDir;
 
 use super::{Preprocessing, Sample, Slot, convert, numpy};
-use crate::diagnostic::{Error, Result, join, name_list};
+use crate::diagnostic::{Code, Error, Result, join, name_list};
 use crate::graph::Tensor;
 use crate::mapped::MappedFile;
 
@@ -50,7 +50,10 @@ impl Dataset {
         let mut dataset = Self { files: vec![], folders: vec![], images: data.images.clone() };
         for path in &data.paths {
             let unreadable = |cause: &dyn std::fmt::Display| {
-                Error::refused(format!("cannot read the data in `{}`: {cause}", path.display()))
+                Error::refused(
+                    Code::UnreadableFile,
+                    format!("cannot read the data in `{}`: {cause}", path.display()),
+                )
             };
             let is_shown = |entry: &walkdir::DirEntry| {
                 entry.depth() == 0 || !entry.file_name().as_encoded_bytes().starts_with(b".")
@@ -120,10 +123,10 @@ fn label(file: &MappedFile) -> String {
 fn only_input(slots: &[Slot]) -> Result<&Slot> {
     match slots {
         [slot] => Ok(slot),
-        _ => Err(Error::refused(format!(
-            "an image or a .npy file fills one input, but the model has {}",
-            slots.len()
-        ))
+        _ => Err(Error::refused(
+            Code::DataMismatch,
+            format!("an image or a .npy file fills one input, but the model has {}", slots.len()),
+        )
         .hint(format!(
             "give .npz files with arrays named {}",
             name_list(slots.iter().map(|slot| &slot.name))
@@ -144,8 +147,11 @@ fn array_cases(file: &MappedFile, profiles: &[Vec<Slot>], outputs: &[&str]) -> R
     if let Some((name, _)) =
         arrays.iter().find(|(name, _)| !is_input(name) && !outputs.contains(&name.as_str()))
     {
-        return Err(Error::refused(format!("the array `{name}` is no input or output of the model"))
-            .hint(format!("those are {}", name_list(inputs().chain(outputs.iter().copied())))));
+        return Err(Error::refused(
+            Code::DataMismatch,
+            format!("the array `{name}` is no input or output of the model"),
+        )
+        .hint(format!("those are {}", name_list(inputs().chain(outputs.iter().copied())))));
     }
     let mut attempts = profiles.iter().map(|slots| runs(&arrays, slots)).enumerate();
     let first = attempts.next().expect("there is always a profile");
@@ -155,8 +161,9 @@ fn array_cases(file: &MappedFile, profiles: &[Vec<Slot>], outputs: &[&str]) -> R
     let count = runs.len();
     let case = |(index, inputs)| {
         let part = |(name, tensor): &(String, Tensor)| {
-            let part = nth_part(tensor, index, count)
-                .ok_or_else(|| Error::refused(format!("`{name}` does not have results for {count} runs")))?;
+            let part = nth_part(tensor, index, count).ok_or_else(|| {
+                Error::refused(Code::DataMismatch, format!("`{name}` does not have results for {count} runs"))
+            })?;
             Ok((name.clone(), part))
         };
         let expected = arrays.iter().filter(|(name, _)| !is_input(name)).map(part).collect::<Result<_>>()?;
@@ -170,28 +177,30 @@ fn array_cases(file: &MappedFile, profiles: &[Vec<Slot>], outputs: &[&str]) -> R
 fn runs(arrays: &Sample, slots: &[Slot]) -> Result<Vec<Sample>> {
     let column = |slot: &Slot| {
         let name = &slot.name;
-        let (_, array) = arrays
-            .iter()
-            .find(|(key, _)| key == name)
-            .ok_or_else(|| Error::refused(format!("there is no array for the input `{name}`")))?;
+        let (_, array) = arrays.iter().find(|(key, _)| key == name).ok_or_else(|| {
+            Error::refused(Code::DataMismatch, format!("there is no array for the input `{name}`"))
+        })?;
         let array = convert(name, array, slot.dtype)?;
         if let Some((mut values, (lo, hi))) = array.ints().zip(slot.range)
             && let Some(value) = values.find(|value| !(lo.into()..=hi.into()).contains(value))
         {
-            return Err(Error::refused(format!("`{name}` holds {value}, outside its --range of {lo}..{hi}")));
+            return Err(Error::refused(
+                Code::DataOutOfRange,
+                format!("`{name}` holds {value}, outside its --range of {lo}..{hi}"),
+            ));
         }
         frames(&array, slot).ok_or_else(|| {
             let shape = join(array.shape(), ", ");
-            Error::refused(format!(
-                "the array for `{name}` is [{shape}], but the input takes {}",
-                slot.describe()
-            ))
+            Error::refused(
+                Code::DataMismatch,
+                format!("the array for `{name}` is [{shape}], but the input takes {}", slot.describe()),
+            )
         })
     };
     let columns: Vec<_> = slots.iter().map(column).collect::<Result<_>>()?;
     let count = columns.first().map_or(1, Vec::len);
     if columns.iter().any(|column| column.len() != count) {
-        return Err(Error::refused("the arrays hold different numbers of runs"));
+        return Err(Error::refused(Code::DataMismatch, "the arrays hold different numbers of runs"));
     }
     let run = |index: usize| {
         slots

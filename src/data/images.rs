@@ -7,7 +7,7 @@ use image::{DynamicImage, ImageDecoder, ImageReader, ImageResult};
 use serde::{Deserialize, Serialize};
 
 use super::Slot;
-use crate::diagnostic::{Error, Result, join};
+use crate::diagnostic::{Code, Error, Result, join};
 use crate::graph::Tensor;
 use crate::mapped::MappedFile;
 use crate::profile::Point;
@@ -63,7 +63,9 @@ pub struct ImageInput {
 
 impl Preprocessing {
     pub(crate) fn resolve(&self, slot: &Slot) -> Result<ImageInput> {
-        let refuse = |why: &str| Error::refused(format!("`{}` is {}, {why}", slot.name, slot.describe()));
+        let refuse = |why: &str| {
+            Error::refused(Code::DataMismatch, format!("`{}` is {}, {why}", slot.name, slot.describe()))
+        };
         let (layout, batch, channels, size) = match (self.layout, &slot.shapes[Point::Opt as usize][..]) {
             (None | Some(Layout::Nchw), &[n, c @ (1 | 3), h, w]) => (Layout::Nchw, n, c, [h, w]),
             (None | Some(Layout::Nhwc), &[n, h, w, c @ (1 | 3)]) => (Layout::Nhwc, n, c, [h, w]),
@@ -109,10 +111,11 @@ impl ImageInput {
             return Ok(Tensor::from_floats(slot.dtype, self.shape(), values.into_iter().map(f64::from)));
         }
         match values.iter().find(|value| value.fract() != 0.0 || !slot.dtype.holds(**value as i128)) {
-            Some(value) => {
-                Err(Error::refused(format!("`{}` is {}, which cannot hold {value}", slot.name, slot.dtype))
-                    .hint("leave out --mean and --scale if the model normalizes its input itself"))
-            }
+            Some(value) => Err(Error::refused(
+                Code::DataMismatch,
+                format!("`{}` is {}, which cannot hold {value}", slot.name, slot.dtype),
+            )
+            .hint("leave out --mean and --scale if the model normalizes its input itself")),
             None => Ok(Tensor::from_ints(slot.dtype, self.shape(), values.into_iter().map(|v| v as i128))),
         }
     }
@@ -127,8 +130,9 @@ impl ImageInput {
 
     fn values(&self, file: &MappedFile) -> Result<Vec<f32>> {
         let path = file.path.display();
-        let image = decode(&file.bytes)
-            .map_err(|cause| Error::refused(format!("cannot read `{path}` as an image: {cause}")))?;
+        let image = decode(&file.bytes).map_err(|cause| {
+            Error::refused(Code::UnreadableFile, format!("cannot read `{path}` as an image: {cause}"))
+        })?;
         let [height, width] = match self.resize[..] {
             [height, width] => [height, width],
             _ => {
@@ -138,9 +142,10 @@ impl ImageInput {
         };
         let Some((top, left)) = height.checked_sub(self.crop[0]).zip(width.checked_sub(self.crop[1])) else {
             let crop = join(self.crop, "x");
-            return Err(Error::refused(format!(
-                "`{path}` is resized to {height}x{width}, too small for a crop of {crop}"
-            ))
+            return Err(Error::refused(
+                Code::DataMismatch,
+                format!("`{path}` is resized to {height}x{width}, too small for a crop of {crop}"),
+            )
             .hint("give a larger --resize"));
         };
         let image = image.resize_exact(width, height, FilterType::Triangle);

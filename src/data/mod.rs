@@ -12,7 +12,7 @@ pub use images::{ChannelOrder, ImageInput, Layout, Preprocessing};
 pub use numpy::{read_npz, write_npz};
 pub use slots::{Slot, seeded, slots};
 
-use crate::diagnostic::{Error, Result};
+use crate::diagnostic::{Code, Error, Result};
 use crate::graph::{DType, Tensor};
 
 /// Tensors by name.
@@ -26,12 +26,16 @@ pub fn convert(name: &str, tensor: &Tensor, to: DType) -> Result<Tensor> {
         return Ok(tensor.clone());
     }
     if !(from.is_float() && to.is_float() || from.is_integer() && to.is_integer()) {
-        return Err(Error::refused(format!("the data for `{name}` is {from}, but the input is {to}")));
+        return Err(Error::refused(
+            Code::DataMismatch,
+            format!("the data for `{name}` is {from}, but the input is {to}"),
+        ));
     }
     match tensor.ints().and_then(|mut values| values.find(|&value| !to.holds(value))) {
-        Some(value) => {
-            Err(Error::refused(format!("the data for `{name}` holds {value}, which does not fit {to}")))
-        }
+        Some(value) => Err(Error::refused(
+            Code::DataMismatch,
+            format!("the data for `{name}` holds {value}, which does not fit {to}"),
+        )),
         None => Ok(tensor.converted(to)),
     }
 }

@@ -9,7 +9,7 @@ use zip::write::SimpleFileOptions;
 use zip::{CompressionMethod, ZipArchive, ZipWriter};
 
 use super::Sample;
-use crate::diagnostic::{Error, Result};
+use crate::diagnostic::{Code, Error, Result};
 use crate::graph::{DType, Tensor};
 use crate::mapped::MappedFile;
 
@@ -35,7 +35,7 @@ pub fn read(file: &MappedFile) -> Result<Sample> {
 }
 
 fn unreadable(path: &Path, cause: &io::Error) -> Error {
-    Error::refused(format!("cannot read `{}` as .npz or .npy: {cause}", path.display()))
+    Error::refused(Code::UnreadableFile, format!("cannot read `{}` as .npz or .npy: {cause}", path.display()))
         .hint("save it with numpy.savez, with one array for each input, under the input's name")
 }
 

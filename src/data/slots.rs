@@ -5,7 +5,7 @@ use std::ops::RangeInclusive;
 use rustc_hash::FxHashMap;
 
 use super::Sample;
-use crate::diagnostic::{Error, Result, join};
+use crate::diagnostic::{Code, Error, Result, join};
 use crate::graph::{DType, Extent, Model, Tensor, Type};
 use crate::profile::{Point, Profiles, Triple};
 
@@ -31,7 +31,10 @@ pub fn slots(model: &Model, profiles: &Profiles, index: usize) -> Result<Vec<Slo
         let (name, declared) = (input.name.clone(), input.declared.as_ref());
         let dtype = declared.and_then(Type::dtype).filter(|dtype| dtype.is_float() || dtype.is_integer());
         let Some((dtype, axes)) = dtype.zip(bound.axes.as_ref()) else {
-            return Err(Error::refused(format!("`{name}` is not a tensor of numbers with a known rank")));
+            return Err(Error::refused(
+                Code::UnsupportedInterface,
+                format!("`{name}` is not a tensor of numbers with a known rank"),
+            ));
         };
         let mut triple = |(axis, bounds): (usize, &Option<Triple>)| {
             let guess = if axis == 0 && axes.len() > 1 { 1 } else { GUESSED_SIZE };
@@ -63,7 +66,10 @@ pub fn seeded(slots: &[Slot], point: Point) -> Result<Sample> {
     let tensor = |slot: &Slot| {
         let (dtype, shape) = (slot.dtype, slot.shapes[point as usize].clone());
         let count = Tensor::count(&shape).filter(|&count| count <= MOST_ELEMENTS).ok_or_else(|| {
-            Error::refused(format!("`{}` is too large to make up as {}", slot.name, join(&shape, "x")))
+            Error::refused(
+                Code::ModelTooLarge,
+                format!("`{}` is too large to make up as {}", slot.name, join(&shape, "x")),
+            )
         })?;
         let (row, (lo, hi)) = (shape.last().copied().unwrap_or(1), slot.range.unwrap_or((0, 1)));
         // Starting each row with the greatest value tries that bound, and leaves no mask empty.

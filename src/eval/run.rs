@@ -6,7 +6,7 @@ use rustc_hash::FxHashMap;
 
 use super::{Call, Expected, tract};
 use crate::analysis::Analysis;
-use crate::diagnostic::{Error, Result};
+use crate::diagnostic::{Code, Error, Result};
 use crate::graph::{DType, Graph, Model, Node, Tensor, ValueId};
 use crate::operators::is_pure;
 use crate::profile::Envelope;
@@ -80,7 +80,7 @@ impl Runner<'_> {
             .iter()
             .map(output)
             .collect::<Option<_>>()
-            .ok_or_else(|| Error::refused("an output has no value"))
+            .ok_or_else(|| Error::refused(Code::MalformedModel, "an output has no value"))
     }
 
     fn branch(&mut self, node: &Node) -> Result<Vec<Tensor>> {
@@ -185,7 +185,10 @@ impl Runner<'_> {
     }
 
     fn cannot_run(&self, node: &Node) -> Error {
-        Error::refused(format!("kiln cannot run {} on the CPU", node.describe(&self.model.values)))
+        Error::refused(
+            Code::UnsupportedOperators,
+            format!("kiln cannot run {} on the CPU", node.describe(&self.model.values)),
+        )
     }
 }
 

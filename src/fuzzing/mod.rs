@@ -5,7 +5,7 @@ use std::io::{Cursor, Write};
 use bytes::Bytes;
 
 use crate::analysis::check_profiles;
-use crate::diagnostic::{Error, Result};
+use crate::diagnostic::{Code, Error, Result};
 use crate::graph::{Model, text, verify};
 use crate::mapped::MappedFile;
 use crate::passes::{self, Int64, Narrowing};
@@ -93,7 +93,8 @@ fn prepare(mut model: Model, shapes: &Shapes) -> Result<()> {
     passes::lower(&mut model, &envelope, &narrowing.target)?;
     passes::spell_out_branches(&mut model, &narrowing.target);
     let written = onnx::encode(&model, &mut |_| None).concat();
-    onnx::decode(written, &mut |location| Err(Error::refused(location))).expect("kiln reads what it writes");
+    onnx::decode(written, &mut |location| Err(Error::refused(Code::UnreadableFile, location)))
+        .expect("kiln reads what it writes");
     Ok(())
 }
 

@@ -6,7 +6,7 @@ use bytes::Bytes;
 use prost::Message;
 
 use super::{WEIGHT_BYTES, proto, read, tensors, write};
-use crate::diagnostic::{Error, Result};
+use crate::diagnostic::{Code, Error, Result};
 use crate::graph::Model;
 use crate::mapped::MappedFile;
 
@@ -69,7 +69,10 @@ impl OnnxFile {
 fn external_data(tensor: &proto::Tensor, files: &mut Vec<MappedFile>) -> Result<Bytes> {
     let location = tensors::external_field(tensor, "location").unwrap_or_default();
     let fault = |complaint: &str| {
-        Error::refused(format!("the data of `{}` is in `{location}`, which {complaint}", tensor.name))
+        Error::refused(
+            Code::UnreadableFile,
+            format!("the data of `{}` is in `{location}`, which {complaint}", tensor.name),
+        )
     };
     let path = beside(&files[0].path, location).ok_or_else(|| {
         fault("is outside the model's folder").hint("save the model again with its data beside it")
@@ -129,8 +132,11 @@ fn not_onnx(file: &MappedFile, cause: &str) -> Error {
         () if has(0, b"\x1f\x8b") || has(257, b"ustar") => ("it is a gzip or tar archive", "unpack it"),
         () => (cause, "it may be cut short or damaged, or in another format"),
     };
-    Error::refused(format!("`{}` is not an ONNX or TorchScript model: {what}", file.path.display()))
-        .hint(hint)
+    Error::refused(
+        Code::UnknownFormat,
+        format!("`{}` is not an ONNX or TorchScript model: {what}", file.path.display()),
+    )
+    .hint(hint)
 }
 
 /// A GraphDef starts with a node and a SavedModel with its schema's version. Their inputs are Placeholders.

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use rustc_hash::FxHashMap;
 
 use super::proto;
-use crate::diagnostic::{Error, Result};
+use crate::diagnostic::{Code, Error, Result};
 
 /// Positions in a model's list of functions, by domain, name and overload.
 pub struct Functions<'a>(FxHashMap<[&'a str; 3], usize>);
@@ -55,7 +55,7 @@ pub fn merge_opsets(function: &proto::Function, opsets: &mut BTreeMap<String, i6
         let between = model_version.min(opset.version) + 1..=model_version.max(opset.version);
         let differs = |node: &&proto::Node| redefinitions(&node.op_type).iter().any(|v| between.contains(v));
         if let Some(node) = function.node.iter().find(differs).filter(|_| domain(&opset.domain).is_empty()) {
-            return Err(Error::refused(format!(
+            return Err(Error::refused(Code::UnsupportedVersion, format!(
                 "the function `{}` is written for opset {} and the model for {model_version}, which differ on {}",
                 function.name, opset.version, node.op_type
             ))

@@ -13,7 +13,7 @@ use super::functions::{self, Functions};
 use super::proto::{self, kind};
 use super::{NEWEST_OPSET, OLDEST_OPSET, sort, tensors, types};
 use crate::allowance::Allowance;
-use crate::diagnostic::{Error, Result};
+use crate::diagnostic::{Code, Error, Result};
 use crate::graph::{self, Attribute, DType, Graph, Model, Node, Output, Tensor, ValueId, Values};
 
 const MOST_NESTING: usize = 64;
@@ -25,7 +25,8 @@ const MOST_DENSE_BYTES: usize = 1 << 30;
 
 /// Reads what [`super::encode`] wrote. `external` gives the data for a location.
 pub fn decode(encoded: Bytes, external: &mut dyn FnMut(&str) -> Result<Bytes>) -> Result<Model> {
-    let mut proto = proto::Model::decode(encoded).map_err(|cause| Error::refused(cause.to_string()))?;
+    let mut proto = proto::Model::decode(encoded)
+        .map_err(|cause| Error::refused(Code::MalformedModel, cause.to_string()))?;
     tensors::for_each(&mut proto, &mut |tensor| {
         if let Some(location) = tensors::external_field(tensor, "location") {
             let data = external(location)?;
@@ -55,28 +56,34 @@ pub fn model(proto: &proto::Model) -> Result<Model> {
     // Before IR 4, every initializer had to be an input too.
     let model = Model { ir_version: proto.ir_version.unwrap_or(0).max(4), opsets, values, graph };
     if let Some((_, input)) = model.inputs().find(|(_, input)| input.declared.is_none()) {
-        return Err(Error::refused(format!("the input `{}` has no type", input.name)));
+        return Err(Error::refused(Code::MalformedModel, format!("the input `{}` has no type", input.name)));
     }
     if model.graph.outputs.is_empty() {
-        return Err(Error::refused("the model has no outputs"));
+        return Err(Error::refused(Code::MalformedModel, "the model has no outputs"));
     }
     match graph::verify(&model) {
         faults if faults.is_empty() => Ok(model),
-        faults => Err(Error::refused("the model is malformed").details(faults.iter().take(8))),
+        faults => {
+            Err(Error::refused(Code::MalformedModel, "the model is malformed").details(faults.iter().take(8)))
+        }
     }
 }
 
 fn check_opset(opsets: &mut BTreeMap<String, i64>, graph: &Graph) -> Result<()> {
     if !opsets.contains_key("") && graph.all_nodes().iter().any(|node| node.domain.is_empty()) {
-        return Err(Error::refused("the model names no opset").hint("the file may be cut short"));
+        return Err(Error::refused(Code::MalformedModel, "the model names no opset")
+            .hint("the file may be cut short"));
     }
     // A model of custom operators alone may still need a Cast or an Identity.
     let version = *opsets.entry(String::new()).or_insert(OLDEST_OPSET);
     if (OLDEST_OPSET..=NEWEST_OPSET).contains(&version) {
         return Ok(());
     }
-    Err(Error::refused(format!("the model has opset {version}; kiln reads {OLDEST_OPSET} to {NEWEST_OPSET}"))
-        .hint("export it at opset 17, or convert it with onnx.version_converter"))
+    Err(Error::refused(
+        Code::UnsupportedVersion,
+        format!("the model has opset {version}; kiln reads {OLDEST_OPSET} to {NEWEST_OPSET}"),
+    )
+    .hint("export it at opset 17, or convert it with onnx.version_converter"))
 }
 
 #[derive(Default)]
@@ -94,7 +101,10 @@ impl Scope<'_> {
         match scopes.find_map(|scope| scope.names.get(name)) {
             Some(&value) => Ok(value),
             None if name.is_empty() => Ok(None),
-            None => Err(Error::refused(format!("{} reads `{name}`, which nothing defines", user()))),
+            None => Err(Error::refused(
+                Code::MalformedModel,
+                format!("{} reads `{name}`, which nothing defines", user()),
+            )),
         }
     }
 }
@@ -131,7 +141,8 @@ impl Reader<'_> {
         let nodes = self.nodes(&proto.node, proto.value_info.iter().chain(&proto.output), &mut scope)?;
         let outputs = proto.output.iter().map(|output| {
             let value = scope.lookup(&output.name, || "an output".into())?;
-            let value = value.ok_or_else(|| Error::refused("an output refers to no tensor"))?;
+            let value =
+                value.ok_or_else(|| Error::refused(Code::MalformedModel, "an output refers to no tensor"))?;
             Ok(Output { name: output.name.clone(), value, declared: types::read(&output.encoded_type) })
         });
         let (outputs, nodes) = (outputs.collect::<Result<_>>()?, sort::topologically(nodes, &self.values)?);
@@ -145,13 +156,16 @@ impl Reader<'_> {
         scope: &mut Scope<'p>,
     ) -> Result<Vec<Node>> {
         if self.depth >= MOST_NESTING {
-            return Err(Error::refused(format!(
-                "the model's functions recurse, or nest more than {MOST_NESTING} deep"
-            )));
+            return Err(Error::refused(
+                Code::ModelTooLarge,
+                format!("the model's functions recurse, or nest more than {MOST_NESTING} deep"),
+            ));
         }
         for proto in protos.iter().filter(|_| !scope.prefix.is_empty()) {
             let names = scope.prefix.len() * (1 + proto.output.len());
-            self.inlined.spend(NODE_BYTES + names + proto.encoded_len()).map_err(Error::refused)?;
+            self.inlined
+                .spend(NODE_BYTES + names + proto.encoded_len())
+                .map_err(|cause| Error::refused(Code::MalformedModel, cause))?;
         }
         let mut results = FxHashMap::default();
         for name in protos.iter().flat_map(|node| &node.output).filter(|name| !name.is_empty()) {
@@ -172,8 +186,10 @@ impl Reader<'_> {
     fn define<'p>(&mut self, name: &'p str, scope: &mut Scope<'p>) -> Result<ValueId> {
         let id = self.values.add(format!("{}{name}", scope.prefix));
         match scope.names.insert(name, Some(id)) {
-            Some(_) => Err(Error::refused(format!("`{name}` is defined twice"))),
-            None if name.is_empty() => Err(Error::refused("an input or initializer has no name")),
+            Some(_) => Err(Error::refused(Code::MalformedModel, format!("`{name}` is defined twice"))),
+            None if name.is_empty() => {
+                Err(Error::refused(Code::MalformedModel, "an input or initializer has no name"))
+            }
             None => Ok(id),
         }
     }
@@ -248,8 +264,12 @@ impl Reader<'_> {
             Attribute::Strings(values) => Tensor::from_strings(vec![values.len()], &values),
             _ => None,
         };
-        tensor
-            .ok_or_else(|| Error::refused(format!("a Constant has the unusable attribute `{}`", proto.name)))
+        tensor.ok_or_else(|| {
+            Error::refused(
+                Code::MalformedModel,
+                format!("a Constant has the unusable attribute `{}`", proto.name),
+            )
+        })
     }
 
     fn attribute(&mut self, proto: &proto::Attribute, scope: &Scope) -> Result<Attribute> {
@@ -270,10 +290,10 @@ impl Reader<'_> {
             ),
             // Reading it as absent would quietly give the operator its default.
             (..=kind::GRAPHS, ..) => {
-                return Err(Error::refused(format!(
-                    "the attribute `{}` has no type or no value",
-                    proto.name
-                )));
+                return Err(Error::refused(
+                    Code::MalformedModel,
+                    format!("the attribute `{}` has no type or no value", proto.name),
+                ));
             }
             _ => Attribute::Foreign(proto.encode_to_vec().into()),
         })

@@ -5,7 +5,7 @@ use std::collections::BinaryHeap;
 
 use rustc_hash::FxHashMap;
 
-use crate::diagnostic::{Error, Result};
+use crate::diagnostic::{Code, Error, Result};
 use crate::graph::{Node, Values};
 
 /// Puts each node after those that it reads, and keeps an order that is already right.
@@ -38,7 +38,10 @@ pub fn topologically(nodes: Vec<Node>, values: &Values) -> Result<Vec<Node>> {
         }
     }
     match pending.iter().flatten().next() {
-        Some(node) => Err(Error::refused(format!("{} depends on a cycle of nodes", node.describe(values)))),
+        Some(node) => Err(Error::refused(
+            Code::MalformedModel,
+            format!("{} depends on a cycle of nodes", node.describe(values)),
+        )),
         None => Ok(sorted),
     }
 }

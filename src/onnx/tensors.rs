@@ -4,7 +4,7 @@ use bytes::Bytes;
 
 use super::proto;
 use crate::allowance::Allowance;
-use crate::diagnostic::{Error, Result};
+use crate::diagnostic::{Code, Error, Result};
 use crate::graph::{DType, Tensor};
 
 /// External data must have been loaded into `raw_data`.
@@ -56,7 +56,9 @@ pub fn read_sparse(proto: &proto::SparseTensor, allowance: &Allowance) -> Result
     let (name, values, indices) = (&proto.values.name, read(&proto.values)?, read(&proto.indices)?);
     let shape = shape(name, &proto.dims)?;
     let bytes = Tensor::count(&shape).and_then(|count| values.dtype().bytes_for(count));
-    allowance.spend(bytes.unwrap_or(usize::MAX)).map_err(Error::refused)?;
+    allowance
+        .spend(bytes.unwrap_or(usize::MAX))
+        .map_err(|cause| Error::refused(Code::MalformedModel, cause))?;
     densify(shape, &values, &indices).ok_or_else(|| fault(name, "is sparse, and malformed"))
 }
 
@@ -90,7 +92,7 @@ fn shape(name: &str, dims: &[i64]) -> Result<Vec<usize>> {
 }
 
 fn fault(name: &str, complaint: &str) -> Error {
-    Error::refused(format!("the tensor `{name}` {complaint}"))
+    Error::refused(Code::MalformedModel, format!("the tensor `{name}` {complaint}"))
 }
 
 /// A tensor's message without its data.

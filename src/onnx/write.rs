@@ -9,7 +9,7 @@ use rustc_hash::FxHashSet;
 
 use super::proto::{self, kind};
 use super::{MOST_SUBGRAPH_DEPTH, WEIGHT_BYTES, tensors, types};
-use crate::diagnostic::{Error, Result};
+use crate::diagnostic::{Code, Error, Result};
 use crate::graph::{Attribute, DType, Graph, Model, Names, Node, Tensor, Type, ValueId};
 
 /// Protobuf cannot read a longer message.
@@ -39,7 +39,10 @@ pub fn require_writable(model: &Model) -> Result<()> {
 }
 
 pub(super) fn too_deep() -> Error {
-    Error::refused(format!("the model's branches and loops nest more than {MOST_SUBGRAPH_DEPTH} deep"))
+    Error::refused(
+        Code::ModelTooLarge,
+        format!("the model's branches and loops nest more than {MOST_SUBGRAPH_DEPTH} deep"),
+    )
 }
 
 /// The model's file and, if it is too large for one, the contents of the file `data_name`.

@@ -1,7 +1,7 @@
 //! What the standard demands of a node by itself, as far as the passes rely on it.
 
 use super::signature;
-use crate::diagnostic::{Error, Result};
+use crate::diagnostic::{Code, Error, Result};
 use crate::graph::{Model, Node};
 
 /// No runtime has a larger window, and products of two such numbers cannot overflow.
@@ -10,7 +10,9 @@ pub const MOST_WINDOW: i64 = i32::MAX as i64;
 pub fn require_well_formed(model: &Model) -> Result<()> {
     let known = model.graph.all_nodes().into_iter().filter(|node| signature(node).is_some());
     match known.into_iter().find_map(|node| Some((node, fault(node)?))) {
-        Some((node, fault)) => Err(Error::refused(format!("{} {fault}", node.describe(&model.values)))),
+        Some((node, fault)) => {
+            Err(Error::refused(Code::MalformedModel, format!("{} {fault}", node.describe(&model.values))))
+        }
         None => Ok(()),
     }
 }

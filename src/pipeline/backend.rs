@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 
 use super::run::Run;
 use super::{Stage, Target, tidl};
-use crate::diagnostic::{Error, Result, Warning};
+use crate::diagnostic::{Code, Error, Result, Warning};
 use crate::mapped::MappedFile;
 use crate::passes::Abilities;
 use crate::store::Digest;
@@ -93,14 +93,15 @@ impl Backend {
 }
 
 fn read(what: &str, path: &Path) -> Result<MappedFile> {
-    MappedFile::open(path)
-        .map_err(|cause| Error::toolchain(format!("cannot read {what} `{}`: {cause}", path.display())))
+    MappedFile::open(path).map_err(|cause| {
+        Error::toolchain(Code::UnreadableFile, format!("cannot read {what} `{}`: {cause}", path.display()))
+    })
 }
 
 /// The toolchain that a conversion on the described machine would choose.
 fn described(path: &Path, flavor: Flavor) -> Result<(Release, Identity)> {
     let unfit = |why: String| {
-        Error::toolchain(format!("`{}` {why}", path.display()))
+        Error::toolchain(Code::InvalidPlatform, format!("`{}` {why}", path.display()))
             .hint("save it with `kiln doctor --json` on the machine that builds")
     };
     let file = read("the platform", path)?;

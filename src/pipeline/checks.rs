@@ -2,7 +2,7 @@
 
 use super::job::has_extension;
 use super::{Job, Stage, Target};
-use crate::diagnostic::{Error, Result};
+use crate::diagnostic::{Code, Error, Result};
 use crate::passes::{Int64, Precision};
 use crate::targets::abilities_for;
 use crate::targets::tidl::TidlOptions;
@@ -11,7 +11,7 @@ impl Job {
     /// The job with each option spelled one way.
     pub(crate) fn checked(&self) -> Result<Self> {
         if let Some((_, complaint)) = self.contradictions().into_iter().find(|(holds, _)| *holds) {
-            return Err(Error::usage(complaint));
+            return Err(Error::usage(Code::ConflictingOptions, complaint));
         }
         self.prepare_for.as_deref().map(abilities_for).transpose()?;
         self.parsed_io_types()?;

@@ -15,7 +15,7 @@ use tempfile::TempDir;
 use super::source::Source;
 use super::{Artifact, Job, depfile, manifest};
 use crate::data::Dataset;
-use crate::diagnostic::{Error, Result};
+use crate::diagnostic::{Code, Error, Result};
 use crate::store::{Digest, shared_temporary_file};
 
 /// Names in the scratch folder. Those of companions are also their extensions beside the output.
@@ -113,7 +113,7 @@ pub fn files_read(job: &Job, source: &Source, dataset: &Dataset) -> Result<Vec<P
     if let Some(file) = read.iter().find(is_replaced) {
         let message =
             format!("the output would replace `{}`, which is part of the model or its data", file.display());
-        return Err(Error::usage(message).hint("give -o another name"));
+        return Err(Error::usage(Code::OutputReplacesInput, message).hint("give -o another name"));
     }
     job.depfile.as_ref().map(|_| depfile::rule(&job.output, &read)).transpose()?;
     Ok(read)

@@ -3,7 +3,7 @@
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
-use crate::diagnostic::{Error, Result};
+use crate::diagnostic::{Code, Error, Result};
 
 /// Each file also gets an empty rule, so that Make rebuilds when one is gone, and does not stop.
 pub fn rule(output: &Path, files: &[PathBuf]) -> Result<Vec<u8>> {
@@ -21,7 +21,7 @@ pub fn rule(output: &Path, files: &[PathBuf]) -> Result<Vec<u8>> {
 fn word(path: &Path, is_target: bool) -> Result<Vec<u8>> {
     let (bytes, mut word) = (path.as_os_str().as_bytes(), vec![]);
     let inexpressible = || {
-        Error::usage(format!("Make has no way to name `{}`", path.display()))
+        Error::usage(Code::InvalidOption, format!("Make has no way to name `{}`", path.display()))
             .hint("rename it, or leave out --depfile")
     };
     // Make would take these for a member of an archive, and for a home folder.

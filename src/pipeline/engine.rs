@@ -12,7 +12,7 @@ use super::run::{Run, Step};
 use super::stages::Prepared;
 use super::timings::TimingCache;
 use super::{Stage, manifest};
-use crate::diagnostic::{Result, Warning};
+use crate::diagnostic::{Code, Result, Warning};
 use crate::onnx;
 use crate::profile::Profiles;
 use crate::store::Digest;
@@ -45,10 +45,10 @@ pub fn emit(
     let emitter = Emitter { run, graph: prepared.graph, profiles, platform };
     let fallbacks = if run.job.retry_cheaper { run.job.builder.cheaper(platform.release) } else { vec![] };
     if run.job.retry_cheaper && fallbacks.is_empty() {
-        notices.push(Warning::new(format!(
-            "{} has no cheaper settings than these, so --retry-cheaper is ignored",
-            platform.release
-        )));
+        notices.push(Warning::new(
+            Code::OptionIgnored,
+            format!("{} has no cheaper settings than these, so --retry-cheaper is ignored", platform.release),
+        ));
     }
     let efforts: Vec<_> =
         [&run.job.builder].into_iter().chain(fallbacks.iter().map(|e| &e.options)).collect();
@@ -58,8 +58,11 @@ pub fn emit(
 
     let cheaper = index.checked_sub(1).map(|fallback| fallbacks[fallback].flags.clone());
     notices.extend(cheaper.iter().map(|flags| {
-        Warning::new(format!("a full build did not fit the timeout, so this engine is built with {flags}"))
-            .hint("it may be slower; a longer --timeout tries full effort again")
+        Warning::new(
+            Code::CheaperBuild,
+            format!("a full build did not fit the timeout, so this engine is built with {flags}"),
+        )
+        .hint("it may be slower; a longer --timeout tries full effort again")
     }));
     let bytes = run.store.get(step.output.blob).expect("the engine was just read or stored");
     let manifest =
@@ -68,6 +71,7 @@ pub fn emit(
     deliver::write(run.scratch, MAIN, &[bytes])?;
     if run.job.triton.is_some() && platform.release.flavor == Flavor::Rtx {
         notices.push(Warning::new(
+            Code::TritonIncompatible,
             "Triton's usual backend loads TensorRT's engines, and not those of TensorRT-RTX",
         ));
     }

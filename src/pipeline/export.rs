@@ -5,7 +5,7 @@ use super::deliver::{self, DATA, MAIN, Staged};
 use super::keys::Key;
 use super::run::Run;
 use super::stages::Prepared;
-use crate::diagnostic::{Result, Warning};
+use crate::diagnostic::{Code, Result, Warning};
 use crate::onnx;
 use crate::store::Digest;
 use crate::targets::tensorrt::BuilderOptions;
@@ -37,7 +37,9 @@ pub fn emit(run: &Run, prepared: &Prepared, notices: Vec<Warning>) -> Result<Sta
     }
     let has_builder_options = run.job.builder != BuilderOptions::default() || !run.job.plugins.is_empty();
     step.warnings.extend(
-        has_builder_options.then(|| Warning::new("the builder's options have no effect on --target onnx")),
+        has_builder_options.then(|| {
+            Warning::new(Code::OptionIgnored, "the builder's options have no effect on --target onnx")
+        }),
     );
     step.warnings.extend(notices);
     run.finish(Stage::Emit, &step, &prepared.interface);

@@ -1,6 +1,6 @@
 //! Graphs in the store: a small ONNX file whose external data are blobs, named by their digests.
 
-use crate::diagnostic::{Error, Result};
+use crate::diagnostic::{Code, Error, Result};
 use crate::graph::Model;
 use crate::onnx::{self, External, WEIGHT_BYTES};
 use crate::store::{Digest, Store};
@@ -22,7 +22,9 @@ pub fn save(store: &Store, model: &Model) -> Result<(Digest, Vec<Digest>)> {
 /// `None` if any part of the graph is missing or damaged.
 pub fn load(store: &Store, graph: Digest) -> Option<Model> {
     let mut weight = |location: &str| {
-        Digest::parse(location).and_then(|digest| store.get(digest)).ok_or_else(|| Error::refused(location))
+        Digest::parse(location)
+            .and_then(|digest| store.get(digest))
+            .ok_or_else(|| Error::refused(Code::CacheDamaged, location))
     };
     onnx::decode(store.get(graph)?, &mut weight).ok()
 }

@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use super::deliver::{self, MAIN};
 use super::{Port, manifest};
 use crate::data::{self, Sample};
-use crate::diagnostic::{Error, Result, Warning};
+use crate::diagnostic::{Code, Error, Result, Warning};
 use crate::graph::{Extent, Tensor};
 use crate::mapped::MappedFile;
 use crate::targets::tensorrt::{self, Flavor, Toolchain};
@@ -73,11 +73,15 @@ impl Inference {
 
     /// Leaves the outputs in `scratch`, if there is one.
     pub(super) fn run(&self, scratch: Option<&Path>) -> Result<InferenceReport> {
-        let engine = MappedFile::open(&self.engine)
-            .map_err(|cause| Error::refused(format!("cannot read `{}`: {cause}", self.engine.display())))?;
+        let engine = MappedFile::open(&self.engine).map_err(|cause| {
+            Error::refused(Code::UnreadableFile, format!("cannot read `{}`: {cause}", self.engine.display()))
+        })?;
         let flavor = Flavor::of_engine(&engine.bytes).ok_or_else(|| {
-            Error::refused(format!("`{}` is not a TensorRT engine", self.engine.display()))
-                .hint("`kiln convert` builds one from a model")
+            Error::refused(
+                Code::UnknownFormat,
+                format!("`{}` is not a TensorRT engine", self.engine.display()),
+            )
+            .hint("`kiln convert` builds one from a model")
         })?;
         let inputs = &data::read_npz(&self.data)?;
         let warnings = self.outside_ranges(inputs)?;
@@ -106,7 +110,10 @@ impl Inference {
         let warning = |(name, tensor): &(String, Tensor)| {
             let (lo, hi): (i64, i64) = serde_json::from_value(manifest["ranges"][name].clone()).ok()?;
             let value = tensor.ints()?.find(|value| !(lo.into()..=hi.into()).contains(value))?;
-            Some(Warning::new(format!("`{name}` holds {value}, but the engine is only right for {lo}..{hi}")))
+            Some(Warning::new(
+                Code::DataOutOfRange,
+                format!("`{name}` holds {value}, but the engine is only right for {lo}..{hi}"),
+            ))
         };
         Ok(inputs.iter().filter_map(warning).collect())
     }

@@ -58,7 +58,8 @@ pub fn inspect(path: &Path, shapes: &Shapes, with_graph: bool) -> Result<Inspect
     let model = Source::open(path)?.to_model(shapes, &mut warnings)?;
     let profiles = profile::bind(&model, shapes, false, &mut warnings)?;
     // A model that cannot run is just what people want to look at.
-    warnings.extend(check_profiles(&model, &profiles).err().map(|error| Warning::new(error.message)));
+    warnings
+        .extend(check_profiles(&model, &profiles).err().map(|error| Warning::new(error.code, error.message)));
     let mut operators = BTreeMap::new();
     for node in model.graph.all_nodes() {
         let name =

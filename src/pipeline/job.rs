@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{Tolerances, TritonModel};
 use crate::data::SampleData;
-use crate::diagnostic::{Error, Result};
+use crate::diagnostic::{Code, Error, Result};
 use crate::graph::DType;
 use crate::passes::{Int64, Precision};
 use crate::profile::Shapes;
@@ -166,7 +166,9 @@ impl Job {
     pub(crate) fn parsed_io_types(&self) -> Result<BTreeMap<String, DType>> {
         self.io_types
             .iter()
-            .map(|(name, dtype)| Ok((name.clone(), dtype.parse().map_err(Error::usage)?)))
+            .map(|(name, dtype)| {
+                Ok((name.clone(), dtype.parse().map_err(|cause| Error::usage(Code::InvalidOption, cause))?))
+            })
             .collect()
     }
 }

@@ -10,7 +10,7 @@ use super::Job;
 use super::engine::Engine;
 use super::report::{Interface, Offload};
 use super::run::Step;
-use crate::diagnostic::{Error, Result};
+use crate::diagnostic::{Code, Error, Result};
 use crate::mapped::MappedFile;
 use crate::store::Digest;
 use crate::targets::tensorrt::{BuilderOptions, Identity};
@@ -81,21 +81,20 @@ pub fn find(path: &Path) -> Result<Option<Value>> {
         return Ok(None);
     };
     if manifest["format_version"].as_u64() > Some(FORMAT_VERSION) {
-        return Err(Error::refused(format!(
-            "the manifest is in format {}, from a newer kiln",
-            manifest["format_version"]
-        )));
+        return Err(Error::refused(
+            Code::UnsupportedVersion,
+            format!("the manifest is in format {}, from a newer kiln", manifest["format_version"]),
+        ));
     }
     let is_described = || {
         MappedFile::open(path)
             .is_ok_and(|file| manifest["engine"]["sha256"] == json!(Digest::of(&file.bytes)))
     };
     if own.is_none() && !is_described() {
-        return Err(Error::refused(format!(
-            "`{}` is not the engine that `{}` describes",
-            path.display(),
-            beside.display()
-        ))
+        return Err(Error::refused(
+            Code::ManifestMismatch,
+            format!("`{}` is not the engine that `{}` describes", path.display(), beside.display()),
+        )
         .hint("it is damaged or was replaced; convert the model again"));
     }
     Ok(Some(manifest))

@@ -12,7 +12,7 @@ use super::report::{Event, Finished, Interface, StageReport};
 use super::source::Source;
 use super::{Job, Stage, graphs};
 use crate::data::Dataset;
-use crate::diagnostic::{Error, Result, Warning};
+use crate::diagnostic::{Code, Error, Result, Warning};
 use crate::graph::Model;
 use crate::store::{Digest, Store};
 use crate::worker::{Activity, Channel};
@@ -76,7 +76,7 @@ impl Run<'_> {
             return Ok(hit);
         }
         if stage == Stage::Emit && self.job.cache_only {
-            return Err(Error::toolchain("the artifact is not in the cache, and may not be built here")
+            return Err(Error::toolchain(Code::NotInCache, "the artifact is not in the cache, and may not be built here")
 .hint("build it first, with the same model, options and toolchain, on a machine that writes to the cache"));
         }
         let mut warnings = vec![];
@@ -111,10 +111,11 @@ impl Run<'_> {
     /// Weights are views of the source, so a write to it would put new bytes under old digests.
     pub fn require_unchanged_source(&self) -> Result<()> {
         match self.source.files().iter().chain(&self.dataset.files).find(|file| !file.is_unchanged()) {
-            Some(file) => {
-                Err(Error::refused(format!("`{}` changed during the conversion", file.path.display()))
-                    .hint("convert it again once it is completely written"))
-            }
+            Some(file) => Err(Error::refused(
+                Code::FileChanged,
+                format!("`{}` changed during the conversion", file.path.display()),
+            )
+            .hint("convert it again once it is completely written")),
             None => Ok(()),
         }
     }

@@ -4,7 +4,7 @@ use std::path::Path;
 
 use bytes::Bytes;
 
-use crate::diagnostic::{Error, Result, Warning};
+use crate::diagnostic::{Code, Error, Result, Warning};
 use crate::graph::Model;
 use crate::mapped::MappedFile;
 use crate::onnx::{self, OnnxFile, WEIGHT_BYTES};
@@ -22,10 +22,11 @@ impl Source {
     pub fn open(path: &Path) -> Result<Self> {
         if path.join("saved_model.pb").exists() {
             let message = format!("`{}` is a TensorFlow SavedModel", path.display());
-            return Err(Error::refused(message).hint("convert it with tf2onnx"));
+            return Err(Error::refused(Code::UnknownFormat, message).hint("convert it with tf2onnx"));
         }
-        let file = MappedFile::open(path)
-            .map_err(|cause| Error::refused(format!("cannot read `{}`: {cause}", path.display())))?;
+        let file = MappedFile::open(path).map_err(|cause| {
+            Error::refused(Code::UnreadableFile, format!("cannot read `{}`: {cause}", path.display()))
+        })?;
         Self::of(file)
     }
 

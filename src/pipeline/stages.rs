@@ -17,7 +17,7 @@ use super::verify::{self, Emitted};
 use super::{Job, Stage, engine, export, graphs, samples, tidl};
 use crate::analysis::check_profiles;
 use crate::data::Dataset;
-use crate::diagnostic::{Result, Warning};
+use crate::diagnostic::{Code, Result, Warning};
 use crate::graph::Model;
 use crate::passes::{self, Abilities, Halving, Kept, Mixture, Narrowing, Precision};
 use crate::profile::{self, Profiles};
@@ -67,10 +67,10 @@ fn stages(run: &Run, pieces: &[Digest]) -> Result<Staged> {
     let target = Abilities { has_plugins: !job.plugins.is_empty(), ..backend.abilities() };
     job.precision.require_in(&target)?;
     if job.skip.contains(&Stage::Legalize) && !target.has_int64 {
-        notices.push(Warning::new(format!(
-            "legalize is skipped, so {} clamps any INT64 unchecked",
-            target.name
-        )));
+        notices.push(Warning::new(
+            Code::Int64Clamped,
+            format!("legalize is skipped, so {} clamps any INT64 unchecked", target.name),
+        ));
     }
     let graphs = prepare(run, imported, &profiles, &target)?;
     let staged = emit_and_verify(run, &graphs, &profiles, &backend, notices)?;

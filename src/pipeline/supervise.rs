@@ -14,7 +14,7 @@ use super::{
     Inference, InferenceReport, Inspection, Job, Progress, Report, Stage, Target, Timeouts, deliver,
     inference, inspect, stages,
 };
-use crate::diagnostic::{Error, ErrorKind, Result};
+use crate::diagnostic::{Code, Error, ErrorKind, Result};
 use crate::profile::Shapes;
 use crate::store::{Store, TRANSFERS};
 use crate::targets::tensorrt::{Checkup, Driver, Installation, Installed, Libraries, Setup};
@@ -45,7 +45,7 @@ pub(super) enum Task {
 /// In a process that kiln started as a worker, it does the work and never returns.
 pub fn serve_as_worker() {
     fn answer(result: Result<impl Serialize>) -> Result<serde_json::Value> {
-        serde_json::to_value(result?).map_err(|cause| Error::usage(cause.to_string()))
+        serde_json::to_value(result?).map_err(|cause| Error::usage(Code::InvalidOption, cause.to_string()))
     }
     CAN_BE_WORKER.store(true, Ordering::Relaxed);
     worker::serve_if_worker(|task| match task {
@@ -79,7 +79,7 @@ impl Kiln {
     /// Uses this program as the worker, which must have called [`serve_as_worker`].
     pub fn new() -> Result<Self> {
         if !CAN_BE_WORKER.load(Ordering::Relaxed) {
-            return Err(Error::usage("kiln has no program to run its stages in")
+            return Err(Error::usage(Code::WorkerUnavailable, "kiln has no program to run its stages in")
                 .hint("call modelkiln::serve_as_worker() first in main, or name a kiln binary with Kiln::with_worker"));
         }
         // This link still leads to the running program after an upgrade has replaced its file.

@@ -11,7 +11,7 @@ use super::report::{Event, Offload};
 use super::run::{Run, Step};
 use super::stages::Prepared;
 use super::{Stage, manifest};
-use crate::diagnostic::{Error, Result, Warning};
+use crate::diagnostic::{Code, Error, Result, Warning};
 use crate::profile::Profiles;
 use crate::store::Digest;
 use crate::targets::tidl::{Bundle, Compilation, Files, OffloadCounts, Partition, Tools};
@@ -94,6 +94,7 @@ fn find_or_compile(run: &Run, key: &Key, tools: &Tools, bundle: &Bundle) -> Resu
         Channel::enter(Stage::Emit.name(), Activity::Computing);
         if compilation.similarity.is_none() {
             warnings.push(Warning::new(
+                Code::NotVerified,
                 "the emulation ran, but no output could be compared with the float model's",
             ));
         }
@@ -104,7 +105,7 @@ fn find_or_compile(run: &Run, key: &Key, tools: &Tools, bundle: &Bundle) -> Resu
 
 fn require_enough(run: &Run, source: &str, counts: &OffloadCounts, predicted: &Partition) -> Result<()> {
     match counts.shortfall(&run.job.tidl) {
-        Some(shortfall) => Err(Error::refused(format!("{source} {shortfall}"))
+        Some(shortfall) => Err(Error::refused(Code::TooLittleOffload, format!("{source} {shortfall}"))
             .details(predicted.reasons().into_iter().take(12))
             .hint("those nodes are predicted to stay on Arm; replace them, or cut the model before them")),
         None => Ok(()),

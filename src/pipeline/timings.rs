@@ -11,7 +11,7 @@ use super::Stage;
 use super::backend::Platform;
 use super::keys::Key;
 use super::run::Run;
-use crate::diagnostic::{Result, Warning};
+use crate::diagnostic::{Code, Result, Warning};
 use crate::mapped::MappedFile;
 use crate::store::Digest;
 use crate::targets::tensorrt::{Flavor, Timings};
@@ -28,9 +28,12 @@ impl<'a> TimingCache<'a> {
     pub fn of(run: &'a Run, platform: &Platform, warnings: &mut Vec<Warning>) -> Option<Self> {
         let file = run.job.timing_cache.as_deref();
         if platform.release.flavor == Flavor::Rtx {
-            warnings.extend(
-                file.map(|_| Warning::new("TensorRT-RTX times no tactics, so --timing-cache is ignored")),
-            );
+            warnings.extend(file.map(|_| {
+                Warning::new(
+                    Code::OptionIgnored,
+                    "TensorRT-RTX times no tactics, so --timing-cache is ignored",
+                )
+            }));
             return None;
         }
         let hardware = run.job.builder.hardware_compatibility;
@@ -91,10 +94,10 @@ impl<'a> TimingCache<'a> {
             file.persist(&path).map(drop).map_err(|failure| failure.error)
         };
         if let Err(cause) = update() {
-            warnings.push(Warning::new(format!(
-                "the timing cache `{}` is left as it was: {cause}",
-                path.display()
-            )));
+            warnings.push(Warning::new(
+                Code::TimingCacheUnchanged,
+                format!("the timing cache `{}` is left as it was: {cause}", path.display()),
+            ));
         }
     }
 }

@@ -6,12 +6,12 @@ use rustc_hash::FxHashSet;
 
 use super::spec::Entry;
 use super::{InputProfile, Point, ProfileSpec, Profiles, Shapes, Triple};
-use crate::diagnostic::{Error, Result, Warning, join, name_list, shell_word};
+use crate::diagnostic::{Code, Error, Result, Warning, join, name_list, shell_word};
 use crate::graph::{DType, Extent, Model, Type};
 use crate::operators::shape_inputs;
 
 /// TensorRT's limit on the elements of a shape tensor.
-const MOST_SHAPE_VALUES: u64 = 64;
+const MAX_SHAPE_VALUES: u64 = 64;
 
 struct Input<'a> {
     name: &'a str,
@@ -66,7 +66,7 @@ fn inputs(model: &Model) -> Vec<Input<'_>> {
         let declared = input.declared.as_ref()?;
         let count = match declared.shape() {
             Some([]) => Some(1),
-            Some([Extent::Fixed(count @ 1..=MOST_SHAPE_VALUES)]) => Some(*count as usize),
+            Some([Extent::Fixed(count @ 1..=MAX_SHAPE_VALUES)]) => Some(*count as usize),
             _ => None,
         };
         let is_shape =
@@ -79,12 +79,17 @@ fn inputs(model: &Model) -> Vec<Input<'_>> {
 fn check_dtypes(model: &Model, shapes: &Shapes) -> Result<()> {
     for (name, given) in &shapes.dtypes {
         let (_, input) = model.inputs().find(|(_, input)| input.name == *name).ok_or_else(|| {
-            Error::refused(format!("--dtype names `{name}`, which is no input"))
+            Error::refused(Code::UnknownName, format!("--dtype names `{name}`, which is no input"))
                 .hint(format!("the inputs are {}", name_list(model.inputs().map(|(_, input)| &input.name))))
         })?;
-        if input.declared.as_ref().and_then(Type::dtype) != Some(given.parse().map_err(Error::usage)?) {
-            return Err(Error::refused(format!("the model says that `{name}` is not {given}"))
-                .hint("--dtype is for TorchScript; --io-type changes the type of an input"));
+        if input.declared.as_ref().and_then(Type::dtype)
+            != Some(given.parse().map_err(|cause| Error::usage(Code::InvalidOption, cause))?)
+        {
+            return Err(Error::refused(
+                Code::TypeMismatch,
+                format!("the model says that `{name}` is not {given}"),
+            )
+            .hint("--dtype is for TorchScript; --io-type changes the type of an input"));
         }
     }
     Ok(())
@@ -99,20 +104,23 @@ fn check_ranges(model: &Model, shapes: &Shapes) -> Result<()> {
     let dtypes =
         || model.inputs().filter_map(|(_, input)| Some((&input.name, input.declared.as_ref()?.dtype()?)));
     for (name, &(lo, hi)) in &shapes.ranges {
-        let complaint = match dtypes().find(|(input, _)| *input == name) {
+        let (code, complaint) = match dtypes().find(|(input, _)| *input == name) {
             Some((_, dtype)) if !dtype.is_integer() => {
-                format!("--range is for integers, but `{name}` is {dtype}")
+                (Code::InvalidProfile, format!("--range is for integers, but `{name}` is {dtype}"))
             }
-            Some((_, dtype)) if !dtype.holds(lo.into()) || !dtype.holds(hi.into()) => {
-                format!("`{name}` is {dtype}, which cannot hold its --range of {lo}..{hi}")
-            }
+            Some((_, dtype)) if !dtype.holds(lo.into()) || !dtype.holds(hi.into()) => (
+                Code::InvalidProfile,
+                format!("`{name}` is {dtype}, which cannot hold its --range of {lo}..{hi}"),
+            ),
             None if !tensors.contains(name) => {
-                format!("--range names `{name}`, which is no input or computed tensor")
+                (Code::UnknownName, format!("--range names `{name}`, which is no input or computed tensor"))
             }
             _ => continue,
         };
         let integers = name_list(dtypes().filter(|(_, dtype)| dtype.is_integer()).map(|(name, _)| name));
-        return Err(Error::refused(complaint).hint(format!("the model's integer inputs are {integers}")));
+        return Err(
+            Error::refused(code, complaint).hint(format!("the model's integer inputs are {integers}"))
+        );
     }
     Ok(())
 }
@@ -125,7 +133,7 @@ fn bind_one(
 ) -> Result<Vec<InputProfile>> {
     let mut entries = spec.bounds.iter().flatten().chain(&spec.fixed);
     if let Some(entry) = entries.find(|entry| !inputs.iter().any(|input| entry.matches(input.name))) {
-        return Err(Error::refused(format!("the model has no input `{}`", entry.pattern))
+        return Err(Error::refused(Code::UnknownName, format!("the model has no input `{}`", entry.pattern))
             .hint(format!("its inputs are {}", name_list(inputs.iter().map(|input| input.name)))));
     }
     let mut profile = vec![];
@@ -147,7 +155,10 @@ fn given<'a>(spec: &'a ProfileSpec, name: &str, warnings: &mut Vec<Warning>) -> 
     for point in Point::ALL.into_iter().filter(|&point| found[point as usize].is_none()) {
         let sizes = join(nearest, "x");
         let flag = format!("--{point}-shapes {}", shell_word(&format!("{name}:{sizes}")));
-        let warning = Warning::new(format!("`{name}` has no {point} shape, so that is taken to be {sizes}"));
+        let warning = Warning::new(
+            Code::ShapeAssumed,
+            format!("`{name}` has no {point} shape, so that is taken to be {sizes}"),
+        );
         warnings.push(warning.hint(format!("add {flag}, with the sizes that you need")));
     }
     Some(found.map(|numbers| numbers.unwrap_or(nearest)))
@@ -176,9 +187,10 @@ impl Input<'_> {
         };
         if let Some(point) = Point::ALL.into_iter().find(|&point| !suits(given[point as usize])) {
             let (name, declared, sizes) = (self.name, self.declared, join(given[point as usize], "x"));
-            return Err(Error::refused(format!(
-                "`{name}` is {declared}, so its {point} shape cannot be {sizes}"
-            ))
+            return Err(Error::refused(
+                Code::InvalidProfile,
+                format!("`{name}` is {declared}, so its {point} shape cannot be {sizes}"),
+            )
             .hint("only the dimensions that the model leaves open can vary"));
         }
         let triples: Vec<Triple> = (0..count).map(|index| given.map(|numbers| numbers[index])).collect();
@@ -189,10 +201,10 @@ impl Input<'_> {
             )?;
             if let Some((lo, hi)) = range.filter(|&(lo, hi)| are_values && (triple[0] < lo || triple[2] > hi))
             {
-                return Err(Error::refused(format!(
-                    "the profile of `{}` leaves its --range of {lo}..{hi}",
-                    self.name
-                )));
+                return Err(Error::refused(
+                    Code::InvalidProfile,
+                    format!("the profile of `{}` leaves its --range of {lo}..{hi}", self.name),
+                ));
             }
         }
         match are_values {
@@ -207,7 +219,7 @@ fn check_order(subject: &str, triple @ [min, opt, max]: Triple) -> Result<()> {
     if triple.is_sorted() {
         return Ok(());
     }
-    Err(Error::refused(format!("{subject} has min {min}, opt {opt} and max {max}"))
+    Err(Error::refused(Code::InvalidProfile, format!("{subject} has min {min}, opt {opt} and max {max}"))
         .hint("give min <= opt <= max"))
 }
 
@@ -226,13 +238,16 @@ fn share_named_dimensions(inputs: &[Input], spec: &ProfileSpec, profile: &mut [I
     for (name, &triple) in &spec.dims {
         if !uses.contains_key(name.as_str()) {
             let inputs = inputs.iter().map(|input| format!("`{}` is {}", input.name, input.declared));
-            return Err(Error::refused(format!("no input has a dimension `{name}`"))
+            return Err(Error::refused(Code::UnknownName, format!("no input has a dimension `{name}`"))
                 .details(inputs.take(16))
                 .hint(format!("the named dimensions are {}", name_list(uses.keys()))));
         }
         check_order(&format!("the dimension `{name}`"), triple)?;
         if triple[0] < 0 {
-            return Err(Error::refused(format!("the dimension `{name}` cannot be {}", triple[0])));
+            return Err(Error::refused(
+                Code::InvalidProfile,
+                format!("the dimension `{name}` cannot be {}", triple[0]),
+            ));
         }
     }
     for (name, uses) in uses {
@@ -240,12 +255,15 @@ fn share_named_dimensions(inputs: &[Input], spec: &ProfileSpec, profile: &mut [I
         let claims: Vec<_> =
             by_input.chain(spec.dims.get(name).map(|&triple| ("--dim".into(), triple))).collect();
         if claims.iter().any(|(_, triple)| *triple != claims[0].1) {
-            return Err(Error::refused(format!("the dimension `{name}` is given different sizes"))
-                .details(claims.iter().map(|(source, triple)| format!("{} by {source}", join(triple, ":"))))
-                .hint(format!(
-                    "dimensions of one name are equal; bound it once, with --dim {}=MIN:OPT:MAX",
-                    shell_word(name)
-                )));
+            return Err(Error::refused(
+                Code::InvalidProfile,
+                format!("the dimension `{name}` is given different sizes"),
+            )
+            .details(claims.iter().map(|(source, triple)| format!("{} by {source}", join(triple, ":"))))
+            .hint(format!(
+                "dimensions of one name are equal; bound it once, with --dim {}=MIN:OPT:MAX",
+                shell_word(name)
+            )));
         }
         uses.into_iter().for_each(|(_, axis)| *axis = claims.first().map(|(_, triple)| *triple));
     }
@@ -257,9 +275,10 @@ fn require_bounds(inputs: &[Input], profile: Vec<InputProfile>) -> Result<Vec<In
     for (input, bound) in inputs.iter().zip(&profile) {
         let Input { name, declared, .. } = *input;
         if declared.dtype().is_none() {
-            return Err(Error::refused(format!(
-                "the input `{name}` is a {declared}, but an engine only takes tensors"
-            )));
+            return Err(Error::refused(
+                Code::UnsupportedInterface,
+                format!("the input `{name}` is a {declared}, but an engine only takes tensors"),
+            ));
         }
         let open = bound
             .axes
@@ -276,8 +295,10 @@ fn require_bounds(inputs: &[Input], profile: Vec<InputProfile>) -> Result<Vec<In
     flags.retain(|flag| seen.insert(flag.clone()));
     match gaps.is_empty() {
         true => Ok(profile),
-        false => Err(Error::refused("an engine needs bounds for every dynamic dimension")
-            .details(gaps)
-            .hint(format!("add {}", flags.join(" ")))),
+        false => {
+            Err(Error::refused(Code::MissingBounds, "an engine needs bounds for every dynamic dimension")
+                .details(gaps)
+                .hint(format!("add {}", flags.join(" "))))
+        }
     }
 }

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 
 use super::{Point, Triple};
-use crate::diagnostic::{Error, Result};
+use crate::diagnostic::{Code, Error, Result};
 
 /// What is known about a model's inputs: the sizes that they take, and the values.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -47,8 +47,10 @@ impl Shapes {
 
     /// Adds a range such as `input_ids=0..30521`.
     pub fn add_range(&mut self, text: &str) -> Result<()> {
-        let malformed =
-            || Error::usage(format!("`{text}` is not a range")).hint("write it like input_ids=0..30521");
+        let malformed = || {
+            Error::usage(Code::InvalidOption, format!("`{text}` is not a range"))
+                .hint("write it like input_ids=0..30521")
+        };
         let (name, bounds) = text
             .split_once("..=")
             .map_or_else(
@@ -59,9 +61,8 @@ impl Shapes {
         let (lo, hi) = bounds.split_once("..").unwrap_or((&bounds, &bounds));
         let (lo, hi) = number(lo).zip(number(hi)).ok_or_else(malformed)?;
         if lo > hi {
-            return Err(
-                Error::usage(format!("the range `{text}` is empty")).hint("give its least value first")
-            );
+            return Err(Error::usage(Code::InvalidOption, format!("the range `{text}` is empty"))
+                .hint("give its least value first"));
         }
         self.ranges.insert(name, (lo, hi));
         Ok(())
@@ -74,8 +75,11 @@ impl ProfileSpec {
         let entries =
             text.split(',').filter(|entry| !entry.trim().is_empty() || text.trim().is_empty()).map(|entry| {
                 parse_entry(entry).ok_or_else(|| {
-                    Error::usage(format!("`{}` is not an input with a shape", entry.trim()))
-                        .hint("write it like images:1x3x224x224, or count:scalar")
+                    Error::usage(
+                        Code::InvalidOption,
+                        format!("`{}` is not an input with a shape", entry.trim()),
+                    )
+                    .hint("write it like images:1x3x224x224, or count:scalar")
                 })
             });
         let list = point.map_or(&mut self.fixed, |point| &mut self.bounds[point as usize]);
@@ -93,7 +97,7 @@ impl ProfileSpec {
             }
         });
         let (name, sizes) = parsed.ok_or_else(|| {
-            Error::usage(format!("`{text}` is not a dimension with its sizes"))
+            Error::usage(Code::InvalidOption, format!("`{text}` is not a dimension with its sizes"))
                 .hint("write it like batch=1:4:8 for min, opt and max, or batch=1")
         })?;
         self.dims.insert(name, sizes);

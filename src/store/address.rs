@@ -12,7 +12,7 @@ use object_store::{ClientConfigKey, ClientOptions, HeaderMap, HeaderValue, Objec
 use percent_encoding::percent_decode_str;
 use url::Url;
 
-use crate::diagnostic::{Error, Result};
+use crate::diagnostic::{Code, Error, Result};
 
 const SECRET_VARIABLES: [&str; 3] = ["AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY", "AWS_SESSION_TOKEN"];
 
@@ -26,7 +26,7 @@ pub struct Address {
 impl Address {
     pub fn parse(text: &str) -> Result<Self> {
         let malformed = || {
-            Error::usage("--remote-cache is not a URL that kiln knows")
+            Error::usage(Code::InvalidOption, "--remote-cache is not a URL that kiln knows")
                 .hint("write it like s3://bucket/prefix, https://user:password@host/path or file:///folder")
         };
         let parsed = match text.contains("://") {

@@ -14,7 +14,7 @@ use serde::de::IgnoredAny;
 
 use super::Digest;
 use super::disk::{Disk, Entry, Shelf};
-use crate::diagnostic::{Error, Result};
+use crate::diagnostic::{Code, Error, Result};
 
 /// A temporary file, lock or log of this age belongs to no running build.
 const ABANDONED: Duration = Duration::from_secs(24 * 3600);
@@ -55,7 +55,8 @@ impl Cache {
     /// The cache in the user's cache folder.
     pub fn for_user() -> Result<Self> {
         let folders = etcetera::choose_base_strategy().map_err(|_| {
-            Error::usage("there is no home folder for the cache").hint("name one with --cache-dir")
+            Error::usage(Code::NoHomeFolder, "there is no home folder for the cache")
+                .hint("name one with --cache-dir")
         })?;
         Ok(Self::at(folders.cache_dir().join("kiln")))
     }

@@ -27,7 +27,7 @@ pub use housekeeping::{Cache, CacheUsage};
 
 pub use remote::{RemoteCache, TRANSFERS};
 
-use crate::diagnostic::{Error, Result, Warning};
+use crate::diagnostic::{Code, Error, Result, Warning};
 use disk::{Disk, Entry, Shelf};
 use remote::Remote;
 
@@ -75,8 +75,9 @@ impl Store {
         let cache = self.disk.as_ref().filter(|_| self.has_grown.get()).map(|disk| Cache::at(&disk.root));
         let too_large = cache.filter(|cache| cache.usage().is_ok_and(|usage| usage.bytes > max_bytes));
         let failure = too_large.and_then(|cache| cache.prune(Some(max_bytes), None).err());
-        let failure =
-            failure.map(|error| Warning::new(format!("the cache could not be pruned: {}", error.message)));
+        let failure = failure.map(|error| {
+            Warning::new(Code::CacheNotPruned, format!("the cache could not be pruned: {}", error.message))
+        });
         self.remote.iter().flat_map(Remote::take_warnings).chain(failure).collect()
     }
 
@@ -227,5 +228,6 @@ fn address(bytes: &Bytes) -> *const [u8] {
 
 fn unwritable(cause: io::Error) -> Error {
     Error::output(format!("cannot write to the cache: {cause}"))
+        .with_code(Code::CacheUnwritable)
         .hint("choose another with --cache-dir, or use --no-cache")
 }

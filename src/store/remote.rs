@@ -18,7 +18,7 @@ use tokio::time::timeout;
 use super::Digest;
 use super::address::Address;
 use super::disk::{BUCKET, Shelf};
-use crate::diagnostic::{Result, Warning};
+use crate::diagnostic::{Code, Result, Warning};
 use crate::worker::Channel;
 
 /// The name under which the time of transfers is kept apart from that of the stages.
@@ -126,7 +126,7 @@ impl Remote {
             self.address,
             path(shelf, name)
         );
-        let (warning, mut warnings) = (Warning::new(message), self.warnings.borrow_mut());
+        let (warning, mut warnings) = (Warning::new(Code::CacheDamaged, message), self.warnings.borrow_mut());
         if !warnings.contains(&warning) {
             warnings.push(warning);
         }
@@ -189,5 +189,5 @@ fn complaint(address: &Address, state: &str, error: &(dyn std::error::Error + 's
         .chars()
         .take(200)
         .collect();
-    Warning::new(format!("the remote cache {address} {state}: {text}"))
+    Warning::new(Code::RemoteCacheUnavailable, format!("the remote cache {address} {state}: {text}"))
 }

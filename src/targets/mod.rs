@@ -3,7 +3,7 @@
 pub mod tensorrt;
 pub mod tidl;
 
-use crate::diagnostic::{Error, Result};
+use crate::diagnostic::{Code, Error, Result};
 use crate::passes::Abilities;
 use tensorrt::{Flavor, Release};
 
@@ -20,7 +20,7 @@ pub fn abilities_for(name: &str) -> Result<Abilities> {
         None => None,
     };
     release.map(Release::abilities).ok_or_else(|| {
-        Error::usage(format!("kiln cannot prepare a model for `{name}`")).hint(format!(
+        Error::usage(Code::InvalidOption, format!("kiln cannot prepare a model for `{name}`")).hint(format!(
             "--for takes tensorrt-rtx, tidl, or a version such as tensorrt-10.3; kiln knows {}",
             Release::all_known()
         ))

@@ -5,7 +5,7 @@
 use super::archive::Example;
 use super::machine::{Cell, Layout, Machine, Value};
 use super::syntax::{Expression, Function};
-use crate::diagnostic::{Error, Result, Warning, join, name_list, shell_word};
+use crate::diagnostic::{Code, Error, Result, Warning, join, name_list, shell_word};
 use crate::graph::{DType, Extent, Model, Type, ValueId};
 use crate::profile::{self, Envelope, Shapes};
 
@@ -134,9 +134,10 @@ impl Declarer<'_> {
             }
             (("Dict", [_, inner]), _) => Argument::Dict(self.entries(name, inner, example)?),
             ((other, _), _) => {
-                return Err(Error::refused(format!(
-                    "the argument `{name}` is a {other}, which cannot be an input"
-                ))
+                return Err(Error::refused(
+                    Code::UnsupportedInterface,
+                    format!("the argument `{name}` is a {other}, which cannot be an input"),
+                )
                 .hint("give it a default, or wrap the module in one that takes tensors"));
             }
         };
@@ -168,10 +169,14 @@ impl Declarer<'_> {
     /// Each axis starts out as a dimension named like `x_0`, so that `--dim` can bound it.
     fn input(&mut self, name: &str, dtype: DType, traced: Option<&[usize]>) -> Result<ValueId> {
         if self.model.inputs().any(|(_, input)| input.name == name) {
-            return Err(Error::refused(format!("two inputs would be named `{name}`")));
+            return Err(Error::refused(
+                Code::UnsupportedInterface,
+                format!("two inputs would be named `{name}`"),
+            ));
         }
-        let dtype =
-            self.shapes.dtypes.get(name).map_or(Ok(dtype), |given| given.parse().map_err(Error::usage))?;
+        let dtype = self.shapes.dtypes.get(name).map_or(Ok(dtype), |given| {
+            given.parse().map_err(|cause| Error::usage(Code::InvalidOption, cause))
+        })?;
         let id = self.model.values.add(name);
         self.model.values[id].declared =
             Some(Type::Tensor { dtype, shape: traced.map(|shape| named_axes(name, shape.len())) });
@@ -220,7 +225,11 @@ fn named_axes(input: &str, rank: usize) -> Vec<Extent> {
 fn without_shapes(names: &[impl AsRef<str>]) -> Error {
     let names = || names.iter().map(AsRef::as_ref);
     let entries = join(names().map(|name| format!("{name}:SHAPE")), ",");
-    Error::refused(format!("the archive does not record the shape of {}", name_list(names()))).hint(format!(
+    Error::refused(
+        Code::MissingBounds,
+        format!("the archive does not record the shape of {}", name_list(names())),
+    )
+    .hint(format!(
         "add --shapes {}, as in 1x3x224x224, and --dtype INPUT=TYPE for any that is not float32",
         shell_word(&entries)
     ))
@@ -228,8 +237,9 @@ fn without_shapes(names: &[impl AsRef<str>]) -> Error {
 
 fn away_from_trace(name: &str, traced: &[usize], axes: &[usize]) -> Warning {
     let (sizes, axes) = (join(traced, "x"), join(axes, ", "));
-    Warning::new(format!(
-        "`{name}` was traced as {sizes}, and the profile gives other sizes to its axes {axes}"
-    ))
+    Warning::new(
+        Code::TracedShapeDiffers,
+        format!("`{name}` was traced as {sizes}, and the profile gives other sizes to its axes {axes}"),
+    )
     .hint("tracing may have baked those sizes in; compare the results with PyTorch's at another size")
 }

@@ -15,7 +15,7 @@ mod syntax;
 pub use archive::Archive;
 
 use crate::analysis::{Analysis, Builder};
-use crate::diagnostic::{Error, Result, Warning};
+use crate::diagnostic::{Code, Error, Result, Warning};
 use crate::graph::{Graph, Model, Values};
 use crate::profile::Shapes;
 use archive::Code;
@@ -32,9 +32,11 @@ impl Archive {
     /// It has dead nodes.
     pub fn to_model(&self, shapes: &Shapes, warnings: &mut Vec<Warning>) -> Result<Model> {
         let (code, program) = (Code::of(self), self.program()?);
-        let forward =
-            code.method(&program.root_class()?, "forward").map_err(Error::refused)?.ok_or_else(|| {
-                Error::refused("the module has no `forward`")
+        let forward = code
+            .method(&program.root_class()?, "forward")
+            .map_err(|cause| Error::refused(Code::MalformedModel, cause))?
+            .ok_or_else(|| {
+                Error::refused(Code::UnsupportedCode, "the module has no `forward`")
                     .hint("save a module whose forward calls the method that you need")
             })?;
         let mut model =

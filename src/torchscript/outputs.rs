@@ -1,7 +1,7 @@
 //! `forward`'s result as the model's outputs: its tensors in order, under the names that it gives them.
 
 use super::machine::{Halt, Machine, Outcome, Value};
-use crate::diagnostic::{Error, Result};
+use crate::diagnostic::{Code, Error, Result};
 use crate::graph::{Extent, Names, Output, Type, ValueId};
 
 /// No output takes the name of one of the `inputs`.
@@ -9,11 +9,11 @@ pub fn flatten(machine: &Machine, result: &Value, inputs: Vec<String>) -> Result
     let (mut found, mut names) = (vec![], Names::default());
     collect(machine, result, None, &mut found, 0).map_err(
         |(Halt::Raised(what) | Halt::Unsupported(what))| {
-            Error::refused(format!("the result of `forward` holds {what}"))
+            Error::refused(Code::UnsupportedInterface, format!("the result of `forward` holds {what}"))
         },
     )?;
     if found.is_empty() {
-        return Err(Error::refused("`forward` returns no tensor"));
+        return Err(Error::refused(Code::UnsupportedInterface, "`forward` returns no tensor"));
     }
     inputs.iter().for_each(|name| drop(names.claim(name)));
     let output = |(index, (name, value)): (usize, (Option<String>, ValueId))| Output {

@@ -11,7 +11,7 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 
 use super::{Activity, FAMILY_VARIABLE, Message, WORKER_ARGUMENT, process};
-use crate::diagnostic::{Error, Result};
+use crate::diagnostic::{Code, Error, Result};
 
 static CANCELLED: AtomicBool = AtomicBool::new(false);
 /// The private pipe to the parent. It is global because a vendor's callbacks write to it too.
@@ -69,7 +69,7 @@ pub fn serve_if_worker<Task: DeserializeOwned, Answer: Serialize>(work: impl FnO
         .map_err(|cause| Error::internal(format!("the worker cannot start: {cause}")))
         .and_then(|line| {
             if argument != WORKER_ARGUMENT {
-                return Err(Error::usage("the worker is another build of kiln")
+                return Err(Error::usage(Code::WorkerUnavailable, "the worker is another build of kiln")
                     .hint("name a kiln binary built from the same sources"));
             }
             let (scratch, task) =

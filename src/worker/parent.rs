@@ -15,7 +15,7 @@ use signal_hook::consts::{SIGABRT, SIGBUS, SIGINT, SIGKILL, SIGXFSZ};
 use super::log::Log;
 use super::process::{End, Process};
 use super::{Activity, Message, Update};
-use crate::diagnostic::{Error, ErrorKind, Result};
+use crate::diagnostic::{Code, Error, ErrorKind, Result};
 
 const POLL: Duration = Duration::from_millis(20);
 /// How long a builder has to heed a request to cancel.
@@ -111,8 +111,8 @@ impl Supervisor<'_> {
             if let signal @ 1.. = self.stop.load(Ordering::Relaxed) {
                 watch.cancel();
                 break match signal as i32 {
-                    SIGINT => Error::new(ErrorKind::Interrupted, "interrupted"),
-                    _ => Error::new(ErrorKind::Terminated, "terminated"),
+                    SIGINT => Error::new(ErrorKind::Interrupted, "interrupted").with_code(Code::Interrupted),
+                    _ => Error::new(ErrorKind::Terminated, "terminated").with_code(Code::Terminated),
                 };
             }
             if let Some(overdue) = watch.overdue() {
@@ -137,10 +137,13 @@ impl Supervisor<'_> {
     }
 
     fn start<'a, 'c>(&self, task: &impl Serialize, clock: &'a mut Clock<'c>) -> Result<Watch<'a, 'c>> {
-        let task =
-            serde_json::to_string(&(self.scratch, task)).map_err(|cause| Error::usage(cause.to_string()))?;
+        let task = serde_json::to_string(&(self.scratch, task))
+            .map_err(|cause| Error::usage(Code::InvalidOption, cause.to_string()))?;
         let mut process = Process::spawn(self.program).map_err(|cause| {
-            Error::usage(format!("cannot start `{}` as a worker: {cause}", self.program.display()))
+            Error::usage(
+                Code::WorkerUnavailable,
+                format!("cannot start `{}` as a worker: {cause}", self.program.display()),
+            )
         })?;
         // Bounded, so that a flood of log lines slows its writer and not the clock.
         let (sender, lines) = mpsc::sync_channel(1024);
@@ -239,8 +242,9 @@ impl Watch<'_, '_> {
         let Clock { stage, activity, stall_limit, .. } = &*self.clock;
         let limit = (self.clock.limit)(stage);
         let longer = format!("allow more with --timeout {stage}=DURATION");
-        let (message, hint) = match activity {
+        let (code, message, hint) = match activity {
             Activity::Vendor if self.last_sign_of_life.elapsed() >= *stall_limit => (
+                Code::BuilderStalled,
                 format!(
                     "`{stage}` stalled: the builder gave no sign of life for {}",
                     format_duration(*stall_limit)
@@ -249,19 +253,23 @@ impl Watch<'_, '_> {
             ),
             _ if self.clock.spent() < limit => return None,
             Activity::Waiting => (
+                Code::LockTimedOut,
                 format!(
                     "`{stage}` waited {} for another run with the same key or GPU",
                     format_duration(limit)
                 ),
                 longer,
             ),
-            Activity::Computing => (format!("`{stage}` timed out after {}", format_duration(limit)), longer),
+            Activity::Computing => {
+                (Code::TimedOut, format!("`{stage}` timed out after {}", format_duration(limit)), longer)
+            }
             Activity::Vendor => (
+                Code::TimedOut,
                 format!("`{stage}` timed out after {}", format_duration(limit)),
                 format!("{longer}, or ask for less with --opt-level, --max-tactics or --retry-cheaper"),
             ),
         };
-        Some(Error::new(ErrorKind::Timeout, message).hint(hint))
+        Some(Error::new(ErrorKind::Timeout, message).with_code(code).hint(hint))
     }
 
     /// An end that the machine or the model is to blame for, and neither kiln nor a builder.
@@ -272,12 +280,13 @@ impl Watch<'_, '_> {
                 Error::output(format!("`{stage}` wrote past the limit on a file's size"))
                     .hint("raise it with ulimit -f")
             }
-            (End::Signal(SIGBUS), Activity::Computing) => {
-                Error::refused(format!("a file was cut short, or lost, while `{stage}` read it"))
-                    .hint("convert the model again once it is completely written")
-            }
+            (End::Signal(SIGBUS), Activity::Computing) => Error::refused(
+                Code::FileChanged,
+                format!("a file was cut short, or lost, while `{stage}` read it"),
+            )
+            .hint("convert the model again once it is completely written"),
             (End::Signal(SIGABRT), Activity::Computing) if self.log.tells_of_failed_allocation => {
-                Error::refused(format!("`{stage}` ran out of memory"))
+                Error::refused(Code::OutOfMemory, format!("`{stage}` ran out of memory"))
                     .hint("give it more, unless the model is small: then it asks for more than is sensible")
             }
             _ => return None,
@@ -294,7 +303,7 @@ impl Watch<'_, '_> {
             End::Exit(code) => format!("exited with status {code}"),
         };
         let error = match self.clock.activity {
-            Activity::Vendor => Error::builder(format!("the builder {how}")).hint(
+            Activity::Vendor => Error::builder(Code::BuilderCrashed, format!("the builder {how}")).hint(
                 "try another version or other settings; `kiln reduce` makes a small model to report it with",
             ),
             _ => Error::internal(format!("the worker for `{}` {how}", self.clock.stage)),

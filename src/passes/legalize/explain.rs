@@ -5,7 +5,7 @@ use rustc_hash::FxHashSet;
 use super::verdict::{Doubts, Int64Survey, Verdict, Verdicts};
 use super::{Int64, Narrowing};
 use crate::analysis::{Analysis, Cause};
-use crate::diagnostic::{Error, Result, Warning, name_list, shell_word};
+use crate::diagnostic::{Code, Error, Result, Warning, name_list, shell_word};
 use crate::graph::{Extent, Model, Node, ValueId};
 use crate::operators::{Operand, signature};
 use crate::profile::{Envelope, flag_for_axis};
@@ -44,8 +44,11 @@ fn affected(model: &Model, tensors: &[ValueId]) -> String {
 pub fn warn_of_doubts<'a>(model: &'a Model, doubts: &'a Doubts) -> impl Iterator<Item = Warning> + 'a {
     doubts.0.iter().map(|(cause, tensors)| {
         let (missing, flag) = doubt(model, cause);
-        Warning::new(format!("narrowed {} to INT32 without proof, since {missing}", affected(model, tensors)))
-            .hint(format!("add {flag}; values outside INT32 give wrong results"))
+        Warning::new(
+            Code::Int64Unproved,
+            format!("narrowed {} to INT32 without proof, since {missing}", affected(model, tensors)),
+        )
+        .hint(format!("add {flag}; values outside INT32 give wrong results"))
     })
 }
 
@@ -57,9 +60,12 @@ pub fn refuse_doubts(model: &Model, doubts: &Doubts) -> Result<()> {
         .map(|(cause, tensors)| (affected(model, tensors), doubt(model, cause)))
         .map(|(tensors, (missing, flag))| (format!("{tensors}: {missing}"), flag))
         .unzip();
-    Err(Error::refused("not every INT64 tensor is proved to fit INT32, as --int64 strict demands")
-        .details(lines)
-        .hint(format!("add {}", flags.join(" "))))
+    Err(Error::refused(
+        Code::Int64Unproved,
+        "not every INT64 tensor is proved to fit INT32, as --int64 strict demands",
+    )
+    .details(lines)
+    .hint(format!("add {}", flags.join(" "))))
 }
 
 /// For `--int64 keep` on a target whose builder narrows for itself, without any check.
@@ -71,8 +77,10 @@ pub fn left_to_the_builder(survey: &Int64Survey) -> Option<Warning> {
     } else {
         format!("{} may not fit", name_list(&at_risk))
     };
-    let warning =
-        Warning::new(format!("the target has no INT64, so its builder clamps the INT64 tensors; {risk}"));
+    let warning = Warning::new(
+        Code::Int64Clamped,
+        format!("the target has no INT64, so its builder clamps the INT64 tensors; {risk}"),
+    );
     (survey.fit + at_risk.len() > 0).then(|| warning.hint("leave out --int64 keep to have kiln narrow them"))
 }
 
@@ -127,7 +135,7 @@ pub fn overflow(
         ),
     };
     let smaller = origins.iter().find_map(|&id| smaller_range(model, envelope, id, culprit));
-    Error::refused(format!("`{name}` does not fit INT32, {demand}"))
+    Error::refused(Code::Int64Overflow, format!("`{name}` does not fit INT32, {demand}"))
         .details([format!("{subject} can reach {reach}")])
         .details(
             rows.iter().map(|[name, range, source]| format!("  {name:names$}  {range:ranges$}  {source}")),

@@ -3,7 +3,7 @@
 use super::verdict::Verdict;
 use super::{Int64, Narrowing};
 use crate::analysis::{Analysis, Range};
-use crate::diagnostic::{Error, Result, Warning, name_list, shell_word};
+use crate::diagnostic::{Code, Error, Result, Warning, name_list, shell_word};
 use crate::graph::{DType, Model, Node, Type};
 use crate::profile::Envelope;
 
@@ -27,14 +27,14 @@ pub fn apply(
         let is_number = |dtype: &DType| dtype.is_integer() || dtype.is_float();
         let Some(from) = fact.dtype.filter(|from| is_number(from) && is_number(&to) && !fact.is_container)
         else {
-            return Err(Error::refused(format!("`{name}` cannot be cast to {to}"))
+            return Err(Error::refused(Code::TypeMismatch, format!("`{name}` cannot be cast to {to}"))
                 .hint("--io-type is for tensors of numbers"));
         };
         if to == DType::I64 && !options.target.has_int64 || to == DType::F64 && !options.target.has_float64 {
-            return Err(Error::refused(format!(
-                "`{name}` cannot be {to}, which {} lacks",
-                options.target.name
-            )));
+            return Err(Error::refused(
+                Code::TypeMismatch,
+                format!("`{name}` cannot be {to}, which {} lacks", options.target.name),
+            ));
         }
         if from == to {
             continue;
@@ -58,7 +58,7 @@ pub fn apply(
 }
 
 pub fn retyped(role: &str, name: &str, from: DType, to: DType) -> Warning {
-    Warning::new(format!("the {role} `{name}` changes from {from} to {to}"))
+    Warning::new(Code::IoTypeChanged, format!("the {role} `{name}` changes from {from} to {to}"))
 }
 
 fn retype_input(model: &mut Model, index: usize, from: DType, to: DType) {
@@ -87,12 +87,12 @@ fn unknown_name(model: &Model, name: &str) -> Error {
         .inputs()
         .map(|(_, input)| &input.name)
         .chain(model.graph.outputs.iter().map(|output| &output.name));
-    Error::refused(format!("--io-type names `{name}`, which is no input or output"))
+    Error::refused(Code::UnknownName, format!("--io-type names `{name}`, which is no input or output"))
         .hint(format!("those are {}", name_list(names)))
 }
 
 fn does_not_fit(name: &str, range: Range, to: DType) -> Error {
-    Error::refused(format!("`{name}` spans {range}, which does not fit {to}"))
+    Error::refused(Code::IoTypeOverflow, format!("`{name}` spans {range}, which does not fit {to}"))
         .hint("give it a wider --io-type")
 }
 
@@ -103,7 +103,7 @@ fn unproved(name: &str, to: DType, options: &Narrowing) -> Result<Warning> {
         shell_word(&format!("{name}=LO..HI"))
     );
     match options.int64 {
-        Int64::Strict => Err(Error::refused(message).hint(hint)),
-        _ => Ok(Warning::new(message).hint(hint)),
+        Int64::Strict => Err(Error::refused(Code::Int64Unproved, message).hint(hint)),
+        _ => Ok(Warning::new(Code::Int64Unproved, message).hint(hint)),
     }
 }

@@ -21,7 +21,7 @@ use super::fold::{clean_up, remove_dead};
 use super::legalize::Verdicts;
 use super::{Abilities, formulas, verify_after};
 use crate::analysis::{Analysis, Builder};
-use crate::diagnostic::{Error, Result};
+use crate::diagnostic::{Code, Error, Result};
 use crate::graph::{Graph, Model, Node, ValueId};
 use crate::operators::layer_norm_members;
 use crate::profile::Envelope;
@@ -101,10 +101,13 @@ pub fn lower(model: &mut Model, envelope: &Envelope, target: &Abilities) -> Resu
         return Ok(());
     }
     match Verdicts::of(model, &Analysis::of(model, envelope)).overflowing().next() {
-        Some(id) => Err(Error::refused(format!(
-            "`{}`, which lowering for {} brings in, does not fit INT32",
-            model.values[id].name, target.name
-        ))),
+        Some(id) => Err(Error::refused(
+            Code::Int64Overflow,
+            format!(
+                "`{}`, which lowering for {} brings in, does not fit INT32",
+                model.values[id].name, target.name
+            ),
+        )),
         None => Ok(()),
     }
 }

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use super::{loops, opset17, pools};
 use crate::analysis::Builder;
-use crate::diagnostic::{Error, Result, name_list};
+use crate::diagnostic::{Code, Error, Result, name_list};
 use crate::graph::{Graph, Node};
 use crate::operators::states;
 use crate::passes::Abilities;
@@ -25,12 +25,15 @@ pub fn refuse_any(graph: &Graph, b: &Builder, target: &Abilities) -> Result<()> 
     if nodes_by_obstacle.is_empty() {
         return Ok(());
     }
-    Err(Error::refused(format!("the model has operators that {} does not support", target.name))
-        .details(nodes_by_obstacle.iter().map(line))
-        .hint(match target.is_fixed_function {
-            true => "export it without them",
-            false => "export it without them, use a newer TensorRT, or load plugins for them with --plugin",
-        }))
+    Err(Error::refused(
+        Code::UnsupportedOperators,
+        format!("the model has operators that {} does not support", target.name),
+    )
+    .details(nodes_by_obstacle.iter().map(line))
+    .hint(match target.is_fixed_function {
+        true => "export it without them",
+        false => "export it without them, use a newer TensorRT, or load plugins for them with --plugin",
+    }))
 }
 
 fn obstacle(b: &Builder, node: &Node, target: &Abilities) -> Option<String> {

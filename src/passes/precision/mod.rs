@@ -24,7 +24,7 @@ pub use mixture::Mixture;
 use super::{Abilities, remove_dead, verify_after, with_plain_operators};
 use crate::analysis::Analysis;
 use crate::data::Sample;
-use crate::diagnostic::{Error, Result, Warning};
+use crate::diagnostic::{Code, Error, Result, Warning};
 use crate::eval;
 use crate::graph::{DType, Model, Tensor, ValueId};
 use crate::profile::Envelope;
@@ -154,7 +154,7 @@ fn measure(
     let cause =
         failure.map(|error| error.message).or(samples.is_empty().then(|| "no inputs can be made up".into()));
     warnings.extend(cause.map(|cause| {
-        Warning::new(format!("the model was not tried in {precision}, since {cause}"))
+        Warning::new(Code::PrecisionUntried, format!("the model was not tried in {precision}, since {cause}"))
             .hint("compare the results yourself, and use --keep-fp32 where they overflow")
     }));
     (measured, first_outputs)
@@ -186,7 +186,7 @@ impl Precision {
             "--precision takes {} there",
             crate::diagnostic::join(target.precisions, " or ").to_lowercase()
         );
-        Err(Error::toolchain(format!("{} has no {self}", target.name)).hint(hint))
+        Err(Error::toolchain(Code::UnsupportedPrecision, format!("{} has no {self}", target.name)).hint(hint))
     }
 }
 

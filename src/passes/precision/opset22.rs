@@ -1,6 +1,6 @@
 //! Takes a model up to opset 22, the first in which Conv and many others have BFLOAT16.
 
-use crate::diagnostic::{Error, Result};
+use crate::diagnostic::{Code, Error, Result};
 use crate::graph::{Attribute, Graph, Model, Tensor, Values};
 
 const OPSET: i64 = 22;
@@ -12,9 +12,10 @@ pub fn upgrade(model: &mut Model) -> Result<()> {
     let opset = model.opset();
     let has_changed = |op: &str| op == "DFT" && opset < 20 || op == "GroupNormalization" && opset < 21;
     if opset < OLDEST || model.graph.all_nodes().iter().any(|node| has_changed(node.kind())) {
-        return Err(Error::refused(format!(
-            "BF16 needs opset {OPSET}, and kiln cannot raise this model from {opset}"
-        ))
+        return Err(Error::refused(
+            Code::UnsupportedPrecision,
+            format!("BF16 needs opset {OPSET}, and kiln cannot raise this model from {opset}"),
+        )
         .hint("export it with a later opset, or use --precision fp16"));
     }
     respell(&mut model.graph, &mut model.values, opset);

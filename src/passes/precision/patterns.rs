@@ -2,7 +2,7 @@
 
 use rustc_hash::FxHashSet;
 
-use crate::diagnostic::Warning;
+use crate::diagnostic::{Code, Warning};
 use crate::graph::{Graph, Model, Names, Node, ValueId};
 
 /// The results of the nodes that the patterns name, and of those in their subgraphs.
@@ -17,11 +17,10 @@ pub fn named<'a>(model: &'a Model, patterns: &[String], warnings: &mut Vec<Warni
         let within = |node: &&'a Node| node.results().chain(node.subgraphs().flat_map(Graph::definitions));
         let results: Vec<_> = nodes.iter().filter(is_named).flat_map(within).collect();
         let hint = "it takes a node, a tensor or an operator of the prepared model, with * for any text";
-        warnings.extend(
-            results
-                .is_empty()
-                .then(|| Warning::new(format!("--keep-fp32 `{pattern}` matches nothing")).hint(hint)),
-        );
+        warnings.extend(results.is_empty().then(|| {
+            Warning::new(Code::PatternUnmatched, format!("--keep-fp32 `{pattern}` matches nothing"))
+                .hint(hint)
+        }));
         named.extend(results);
     }
     named

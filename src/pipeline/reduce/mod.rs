@@ -17,7 +17,7 @@ use cut::Part;
 
 use super::supervise::Task;
 use super::{Job, Kiln, Stage, Target, deliver};
-use crate::diagnostic::{Error, ErrorKind, Result};
+use crate::diagnostic::{Code, Error, ErrorKind, Result};
 use crate::profile::{ProfileSpec, Shapes};
 
 /// A conversion that fails, and how to shrink it.
@@ -79,7 +79,8 @@ impl Kiln {
             .canonicalize()
             .is_ok_and(|output| job.model.canonicalize().is_ok_and(|model| model == output))
         {
-            return Err(Error::usage("the output would replace the model").hint("give -o another name"));
+            return Err(Error::usage(Code::OutputReplacesInput, "the output would replace the model")
+                .hint("give -o another name"));
         }
         let scratch = deliver::scratch_folder(&job.output, false)?;
         let end = Instant::now() + (*budget).min(Duration::from_hours(24 * 365));
@@ -139,10 +140,14 @@ impl Reducer<'_> {
         match self.convert(whole, self.end)? {
             None => {
                 Err(Error::new(ErrorKind::Timeout, "the budget ran out before the whole model had failed")
+                    .with_code(Code::TimedOut)
                     .hint("give it more with --budget, or make it fail sooner with --timeout"))
             }
-            Some(None) => Err(Error::refused("the conversion does not fail, so there is nothing to reduce")
-                .hint("reduce takes the first profile only, and seeded inputs in place of --data")),
+            Some(None) => Err(Error::refused(
+                Code::NotReproduced,
+                "the conversion does not fail, so there is nothing to reduce",
+            )
+            .hint("reduce takes the first profile only, and seeded inputs in place of --data")),
             Some(Some(error))
                 if matches!(error.kind, ErrorKind::Usage | ErrorKind::Toolchain | ErrorKind::Output) =>
             {
@@ -156,10 +161,13 @@ impl Reducer<'_> {
     fn confirm(&mut self, part: &Part, original: &Error) -> Result<Error> {
         let failure = self.convert(part, Instant::now() + Duration::from_hours(24 * 365))?.flatten();
         failure.filter(|error| is_same_failure(error, original)).ok_or_else(|| {
-            Error::refused(format!(
-                "with other names and weights, the {} nodes that are left no longer fail",
-                part.nodes
-            ))
+            Error::refused(
+                Code::NotReproduced,
+                format!(
+                    "with other names and weights, the {} nodes that are left no longer fail",
+                    part.nodes
+                ),
+            )
             .hint("leave out --anonymize, and look at what the small model gives away")
         })
     }

@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 use super::Port;
 use super::deliver::place;
 use super::report::Interface;
-use crate::diagnostic::{Error, Result, join, name_list};
+use crate::diagnostic::{Code, Error, Result, join, name_list};
 use crate::graph::Extent;
 
 use crate::targets::tensorrt::{Binding, Built};
@@ -79,7 +79,9 @@ impl TritonModel {
 
     fn existing(&self) -> Result<Option<Message>> {
         let path = self.folder().join(CONFIG);
-        let unreadable = |cause: String| Error::refused(format!("cannot read `{}`: {cause}", path.display()));
+        let unreadable = |cause: String| {
+            Error::refused(Code::UnreadableFile, format!("cannot read `{}`: {cause}", path.display()))
+        };
         match std::fs::read(&path) {
             Ok(bytes) => Message::parse(&String::from_utf8_lossy(&bytes)).map(Some).map_err(unreadable),
             Err(cause) if cause.kind() == std::io::ErrorKind::NotFound => Ok(None),
@@ -91,10 +93,10 @@ impl TritonModel {
         let batch = batch_size(built, interface);
         let entry = |role: &str, binding: &Binding| {
             let dtype = triton_type(&binding.dtype).ok_or_else(|| {
-                Error::refused(format!(
-                    "Triton has no type for `{}`, which is {}",
-                    binding.name, binding.dtype
-                ))
+                Error::refused(
+                    Code::TritonMismatch,
+                    format!("Triton has no type for `{}`, which is {}", binding.name, binding.dtype),
+                )
             })?;
             let dims = match &binding.shape[usize::from(batch > 0)..] {
                 [] => "[1] reshape { shape: [] }".into(),
@@ -143,9 +145,12 @@ impl TritonModel {
         if faults.is_empty() {
             return Ok(());
         }
-        Err(Error::refused(format!("`{}` does not match the engine", self.folder().join(CONFIG).display()))
-            .details(faults)
-            .hint("correct it, use --io-type to change a type, or remove it to have a new one written"))
+        Err(Error::refused(
+            Code::TritonMismatch,
+            format!("`{}` does not match the engine", self.folder().join(CONFIG).display()),
+        )
+        .details(faults)
+        .hint("correct it, use --io-type to change a type, or remove it to have a new one written"))
     }
 }
 

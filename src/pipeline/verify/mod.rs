@@ -16,7 +16,7 @@ use super::run::Run;
 use super::stages::Prepared;
 use super::{Stage, samples};
 use crate::data::Sample;
-use crate::diagnostic::{Error, Result, Warning, name_list};
+use crate::diagnostic::{Code, Error, Result, Warning, name_list};
 use crate::eval::Distance;
 use crate::profile::Profiles;
 use crate::store::Digest;
@@ -114,8 +114,11 @@ fn verify(
     let (job, (_, prepared)) = (run.job, &graphs[graphs.len() - 1]);
     let outputs = || prepared.interface.outputs.iter().map(|port| &port.name);
     if let Some(name) = tolerances.outputs.keys().find(|name| !outputs().any(|output| output == *name)) {
-        return Err(Error::usage(format!("--tolerance names `{name}`, which is no output"))
-            .hint(format!("those are {}", name_list(outputs()))));
+        return Err(Error::usage(
+            Code::UnknownName,
+            format!("--tolerance names `{name}`, which is no output"),
+        )
+        .hint(format!("those are {}", name_list(outputs()))));
     }
     Channel::enter(Stage::Verify.name(), Activity::Vendor);
     let (engine, not_run) = match emitted {
@@ -157,7 +160,9 @@ fn verify(
     };
     let mut step = run.cached(Stage::Verify, &key, |_| true, compare)?;
     step.output.not_run.extend(not_run);
-    step.warnings.extend(step.output.not_run.iter().map(|why| Warning::new(format!("not verified: {why}"))));
+    step.warnings.extend(
+        step.output.not_run.iter().map(|why| Warning::new(Code::NotVerified, format!("not verified: {why}"))),
+    );
     Channel::event(&Event::Verified(step.output.clone()));
     run.finish(Stage::Verify, &step, &prepared.interface);
     Ok(())

@@ -2,7 +2,7 @@
 
 use super::{Comparison, Distance, Tolerances, Verification, blame};
 use crate::data::{Case, Sample};
-use crate::diagnostic::{Error, ErrorKind, Result};
+use crate::diagnostic::{Code, Error, ErrorKind, Result};
 use crate::eval;
 use crate::graph::{Model, Tensor};
 use crate::passes::{Precision, with_plain_operators};
@@ -71,7 +71,7 @@ impl<'a> Session<'a> {
 
     pub fn conclude(self) -> Result<Verification> {
         if self.found.comparisons.is_empty() {
-            return Err(Error::refused("--verify could compare nothing")
+            return Err(Error::refused(Code::NothingVerified, "--verify could compare nothing")
                 .details(&self.found.not_run)
                 .hint("with the expected outputs in --data, and a GPU, it compares the engine with those"));
         }
@@ -104,6 +104,7 @@ impl<'a> Session<'a> {
             let actual = outputs.iter().find(|(output, _)| output == name).map(|(_, tensor)| tensor);
             let actual = actual.ok_or_else(|| {
                 Error::new(ErrorKind::Mismatch, format!("the {} has no output `{name}`", subject.name()))
+                    .with_code(Code::ResultDiffers)
             })?;
             let right = if reference == Form::Expected { &shaped_like(right, actual) } else { right };
             let Some(distance) = Distance::between(actual, right) else {
@@ -195,6 +196,7 @@ impl<'a> Session<'a> {
         };
         let (subject, reference) = (subject.name(), reference.name());
         Error::new(ErrorKind::Mismatch, format!("`{}` changes the output `{name}`", stage.name()))
+            .with_code(Code::ResultDiffers)
             .details([format!(
                 "the {subject} against the {reference}, on {}: {distance}, with a tolerance of {tolerance}",
                 case.label

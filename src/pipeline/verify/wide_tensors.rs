@@ -2,7 +2,7 @@
 //! of a fused region one type, whatever is pinned, and only it knows where those borders lie.
 
 use super::Emitted;
-use crate::diagnostic::{Error, Warning, name_list};
+use crate::diagnostic::{Code, Error, Warning, name_list};
 use crate::pipeline::stages::Prepared;
 use crate::pipeline::{Job, Stage};
 
@@ -29,7 +29,8 @@ impl<'a> Risk<'a> {
     }
 
     pub fn warning(self) -> Warning {
-        Warning::new(self.cause()).hint("check the engine with --verify, or build it all in FP32")
+        Warning::new(Code::Fp16OverflowRisk, self.cause())
+            .hint("check the engine with --verify, or build it all in FP32")
     }
 
     pub fn explain(self, difference: Error) -> Error {

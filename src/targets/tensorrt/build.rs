@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 
 use super::ffi::{self, Builder, Network, Setting, Severity};
 use super::{BuilderOptions, Release, Timings, Toolchain, precision};
-use crate::diagnostic::{Error, Result, Warning, name_list, shell_word};
+use crate::diagnostic::{Code, Error, Result, Warning, name_list, shell_word};
 use crate::graph::{DType, Model};
 use crate::profile::{InputProfile, Profiles, Triple};
 use crate::worker::Channel;
@@ -67,12 +67,14 @@ impl Build<'_> {
         timings.inspect(|timings| _ = timings.attach());
         // An error line alone means nothing: builds that succeed log some too.
         let engine = self.builder.build(&self.network, &self.config).ok_or_else(|| {
-            Error::builder(format!("{} could not build the engine", self.release))
+            Error::builder(Code::BuildFailed, format!("{} could not build the engine", self.release))
                 .details(ffi::take_log(Severity::Error))
                 .hint("--target onnx with --for writes the model that it was given")
         })?;
         let lines = ffi::take_log(Severity::Warning).into_iter().filter(|line| !is_noise(line));
-        warnings.extend(lines.map(|line| Warning::new(format!("{}: {line}", self.release.flavor))));
+        warnings.extend(
+            lines.map(|line| Warning::new(Code::BuilderWarning, format!("{}: {line}", self.release.flavor))),
+        );
         Ok((engine, self.interface))
     }
 }
@@ -82,7 +84,7 @@ impl Toolchain {
         Channel::phase("creating the builder");
         self.load_plugins(request.plugins)?;
         let builder = self.library.builder().ok_or_else(|| {
-            Error::toolchain(format!("{} cannot start its builder", self.release))
+            Error::toolchain(Code::ToolchainBroken, format!("{} cannot start its builder", self.release))
                 .details(ffi::take_log(Severity::Error))
                 .hint("`kiln doctor` checks the libraries and the driver")
         })?;
@@ -127,7 +129,7 @@ impl Toolchain {
     ) -> Result<BTreeMap<String, ProfileBounds>> {
         let (handle, mut given) = (builder.profile(), BTreeMap::new());
         let rejected = || {
-            Error::builder(format!("{} rejects the profile", self.release))
+            Error::builder(Code::BuildFailed, format!("{} rejects the profile", self.release))
                 .details(ffi::take_log(Severity::Error))
         };
         for input in inputs.iter().filter(|input| input.is_shape_tensor || input.shape.contains(&-1)) {
@@ -162,8 +164,8 @@ impl Toolchain {
         } else {
             faults.iter().map(line).collect()
         };
-        let error =
-            Error::builder(format!("{} cannot parse the model", self.release)).details(lines.iter().take(12));
+        let error = Error::builder(Code::ParserRejected, format!("{} cannot parse the model", self.release))
+            .details(lines.iter().take(12));
         if !faults.iter().any(lacks_plugin) {
             return error;
         }
@@ -196,8 +198,11 @@ fn bounds(input: &Binding, profile: &[InputProfile], all: &Profiles) -> Result<V
         false => bound.and_then(|bound| bound.axes.clone()?.into_iter().collect()),
     };
     bounds.ok_or_else(|| {
-        Error::refused(format!("TensorRT needs bounds for `{name}`, whose values decide a shape"))
-            .hint(format!("give it a fixed size, and add --range {}", shell_word(&format!("{name}=LO..HI"))))
+        Error::refused(
+            Code::MissingBounds,
+            format!("TensorRT needs bounds for `{name}`, whose values decide a shape"),
+        )
+        .hint(format!("give it a fixed size, and add --range {}", shell_word(&format!("{name}=LO..HI"))))
     })
 }
 
@@ -209,10 +214,13 @@ fn changed_bindings<'a>(model: &Model, bindings: impl Iterator<Item = &'a Bindin
         let dtype = declared.as_ref().and_then(|declared| declared.dtype()).map(DType::name);
         match bindings.clone().find(|binding| binding.name == *name) {
             Some(binding) if dtype.is_none_or(|dtype| dtype == binding.dtype) => None,
-            Some(binding) => {
-                Some(Warning::new(format!("TensorRT binds `{name}` as {}, not {}", binding.dtype, dtype?)))
+            Some(binding) => Some(Warning::new(
+                Code::BindingChanged,
+                format!("TensorRT binds `{name}` as {}, not {}", binding.dtype, dtype?),
+            )),
+            None => {
+                Some(Warning::new(Code::BindingChanged, format!("the engine has no binding named `{name}`")))
             }
-            None => Some(Warning::new(format!("the engine has no binding named `{name}`"))),
         }
     };
     ports.filter_map(change).collect()

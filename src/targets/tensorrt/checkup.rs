@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use super::discover::{self, Libraries};
 use super::ffi::{Cuda, Library};
 use super::{BuilderOptions, Gpu, Identity, Inference, Request, Toolchain, machine};
-use crate::diagnostic::{Error, Result};
+use crate::diagnostic::{Code, Error, Result};
 use crate::graph::{DType, Tensor, text};
 use crate::onnx;
 use crate::profile::{self, Shapes};
@@ -136,6 +136,6 @@ fn self_test(toolchain: &Toolchain, scratch: &Path) -> Result<String> {
         Some((_, y)) if y == row(TINY_OUTPUT) => {
             Ok("built an engine and ran it, with the right result".into())
         }
-        _ => Err(Error::builder("a tiny engine gave a wrong result")),
+        _ => Err(Error::builder(Code::ToolchainBroken, "a tiny engine gave a wrong result")),
     }
 }

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use serde::{Deserialize, Serialize};
 
 use super::{Flavor, setup};
-use crate::diagnostic::{Error, Result};
+use crate::diagnostic::{Code, Error, Result};
 
 /// Where libraries sit below a folder that a user names: in an SDK, or in a pip package.
 const INSIDE: [&str; 7] =
@@ -45,7 +45,7 @@ pub fn first(flavor: Flavor, folder: Option<&Path>) -> Result<Libraries> {
     let other = found.first().map(|other| {
         format!("there is {} in {}, but its engines differ", other.flavor, other.folder().display())
     });
-    Err(Error::toolchain(format!("there is no {flavor} ({}) {place}", stems(flavor).0)).details(other).hint(match flavor {
+    Err(Error::toolchain(Code::ToolchainMissing, format!("there is no {flavor} ({}) {place}", stems(flavor).0)).details(other).hint(match flavor {
         Flavor::Rtx => "run `kiln setup tensorrt-rtx`, or name its folder with --tensorrt",
         Flavor::TensorRt => "name its folder with --tensorrt; with no GPU, run `kiln setup tensorrt-rtx` and use --target tensorrt-rtx",
     }))

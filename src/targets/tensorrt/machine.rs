@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use super::ffi::Cuda;
 use super::{Flavor, Release};
-use crate::diagnostic::{Error, Result};
+use crate::diagnostic::{Code, Error, Result};
 use crate::worker::Channel;
 
 /// A model of GPU. Engines are tuned to it, so it is part of their keys.
@@ -25,7 +25,7 @@ pub fn select_gpu(release: Release, device: u32) -> Result<Gpu> {
     let cuda = Cuda::get()?;
     let gpus = cuda.gpus()?;
     let gpu = gpus.get(device as usize).cloned().ok_or_else(|| {
-        Error::toolchain(format!("there is no GPU {device}"))
+        Error::toolchain(Code::GpuUnfit, format!("there is no GPU {device}"))
             .details(gpus.iter().enumerate().map(|(index, gpu)| format!("GPU {index} is {gpu}")))
             .hint("choose one with --device, and see CUDA_VISIBLE_DEVICES")
     })?;
@@ -37,9 +37,8 @@ pub fn select_gpu(release: Release, device: u32) -> Result<Gpu> {
 /// `cuda` is the newest CUDA version that the driver runs.
 fn check(release: Release, gpu: &Gpu, cuda: (u32, u32)) -> Result<()> {
     if release.flavor == Flavor::Rtx && !matches!(gpu.compute_capability, (7, 5) | (8, 0 | 6 | 9) | (12, _)) {
-        return Err(
-            Error::toolchain(format!("{release} does not run on {gpu}")).hint("use --target tensorrt there")
-        );
+        return Err(Error::toolchain(Code::GpuUnfit, format!("{release} does not run on {gpu}"))
+            .hint("use --target tensorrt there"));
     }
     // The least and greatest compute capability, and the oldest CUDA that has a build of the release.
     let (least, greatest, least_cuda) = match (release.major, release.minor) {
@@ -74,7 +73,7 @@ fn check(release: Release, gpu: &Gpu, cuda: (u32, u32)) -> Result<()> {
     } else {
         return Ok(());
     };
-    Err(Error::toolchain(complaint).hint(hint))
+    Err(Error::toolchain(Code::GpuUnfit, complaint).hint(hint))
 }
 
 pub fn platform() -> String {

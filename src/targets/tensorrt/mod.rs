@@ -31,7 +31,7 @@ pub use run::Inference;
 pub use setup::{Installed, Setup};
 pub use timing::Timings;
 
-use crate::diagnostic::{Error, Result, Warning};
+use crate::diagnostic::{Code, Error, Result, Warning};
 use crate::store::lock_file;
 use crate::worker::{Activity, Channel};
 
@@ -67,7 +67,9 @@ impl Toolchain {
         let gpu =
             (release.flavor == Flavor::TensorRt).then(|| machine::select_gpu(release, device)).transpose()?;
         let bytes = |path: &PathBuf| {
-            Ok(fs_err::metadata(path).map_err(|cause| Error::toolchain(cause.to_string()))?.len())
+            Ok(fs_err::metadata(path)
+                .map_err(|cause| Error::toolchain(Code::ToolchainBroken, cause.to_string()))?
+                .len())
         };
         let identity = Identity {
             name: release.flavor.to_string(),
@@ -104,7 +106,8 @@ impl Toolchain {
             "kiln's binding to {} was checked against its headers, but has never been run",
             self.release
         );
-        (!self.release.has_been_run())
-            .then(|| Warning::new(message).hint("`kiln doctor --self-test` tries it"))
+        (!self.release.has_been_run()).then(|| {
+            Warning::new(Code::UntestedToolchain, message).hint("`kiln doctor --self-test` tries it")
+        })
     }
 }

@@ -4,7 +4,7 @@ use serde::{Deserialize, Serialize};
 
 use super::Release;
 use super::ffi::{Config, Setting};
-use crate::diagnostic::{Error, Result, Warning, join};
+use crate::diagnostic::{Code, Error, Result, Warning, join};
 
 const TACTIC_SOURCES: [&str; 5] =
     ["CUBLAS", "CUBLAS_LT", "CUDNN", "EDGE_MASK_CONVOLUTIONS", "JIT_CONVOLUTIONS"];
@@ -71,17 +71,19 @@ impl BuilderOptions {
         for source in &mut self.tactic_sources {
             *source = source.trim().to_ascii_uppercase().replace("CUBLASLT", "CUBLAS_LT");
             if !TACTIC_SOURCES.contains(&source.trim_start_matches(['+', '-'])) {
-                return Err(Error::usage(format!("`{source}` is not a tactic source")).hint(format!(
-                    "use {}, each with + to add it or - to remove it",
-                    join(TACTIC_SOURCES, ", ")
-                )));
+                return Err(Error::usage(Code::InvalidOption, format!("`{source}` is not a tactic source"))
+                    .hint(format!(
+                        "use {}, each with + to add it or - to remove it",
+                        join(TACTIC_SOURCES, ", ")
+                    )));
             }
         }
         self.compute_capabilities.sort_unstable();
         self.compute_capabilities.dedup();
         match self.opt_level {
             Some(level @ 6..) => {
-                Err(Error::usage(format!("there is no optimization level {level}")).hint("use 0 to 5"))
+                Err(Error::usage(Code::InvalidOption, format!("there is no optimization level {level}"))
+                    .hint("use 0 to 5"))
             }
             _ => Ok(self),
         }
@@ -91,7 +93,10 @@ impl BuilderOptions {
     /// lacks it. One that decides where the engine can run is an error there.
     pub(super) fn apply(&self, config: &Config, release: Release, warnings: &mut Vec<Warning>) -> Result<()> {
         let mut ignored = |option: &str| {
-            warnings.push(Warning::new(format!("{release} has no {option}, so it is ignored")))
+            warnings.push(Warning::new(
+                Code::OptionIgnored,
+                format!("{release} has no {option}, so it is ignored"),
+            ))
         };
         let budget = [
             ("--opt-level", self.opt_level.map(|level| Setting::OptimizationLevel(level.into()))),
@@ -121,6 +126,7 @@ impl BuilderOptions {
 
         warnings.extend(self.plain_fp16.then(|| {
             Warning::new(
+                Code::Fp16OverflowRisk,
                 "with --plain-fp16, the builder uses FP16 wherever it is faster, even if that overflows",
             )
             .hint("use --fp16 for an engine to deploy")
@@ -148,9 +154,10 @@ impl BuilderOptions {
             ),
         ];
         match demands.into_iter().find(|(_, is_met)| *is_met == Some(false)) {
-            Some((option, _)) => {
-                Err(Error::toolchain(format!("{release} cannot meet {option} as given, on this machine")))
-            }
+            Some((option, _)) => Err(Error::toolchain(
+                Code::ToolchainMismatch,
+                format!("{release} cannot meet {option} as given, on this machine"),
+            )),
             None => Ok(()),
         }
     }

@@ -7,7 +7,7 @@ use super::ffi::{Config, Network, Setting};
 use super::machine::dotted;
 use super::{BuilderOptions, Identity, Release, Request};
 use crate::analysis::Analysis;
-use crate::diagnostic::{Error, Result, Warning, name_list};
+use crate::diagnostic::{Code, Error, Result, Warning, name_list};
 use crate::graph::{DType, Names, Node};
 use crate::passes::Precision;
 use crate::profile::Envelope;
@@ -22,10 +22,10 @@ impl Identity {
             Precision::Bf16 => *capability < (8, 0),
         };
         match self.gpu.iter().map(|gpu| gpu.compute_capability).chain(asked).find(lacks) {
-            Some(capability) => Err(Error::toolchain(format!(
-                "a GPU of compute capability {} has no fast {precision}",
-                dotted(capability)
-            ))
+            Some(capability) => Err(Error::toolchain(
+                Code::UnsupportedPrecision,
+                format!("a GPU of compute capability {} has no fast {precision}", dotted(capability)),
+            )
             .hint(if precision == Precision::Bf16 {
                 "use --precision fp16"
             } else {
@@ -67,7 +67,7 @@ impl Release {
         if mixed_loops.is_empty() || self.is_strongly_typed(options) {
             return Ok(());
         }
-        Err(Error::refused("among 16-bit floats, a loop that carries FP32 needs strong typing, which TensorRT 8 and a DLA lack")
+        Err(Error::refused(Code::UnsupportedPrecision, "among 16-bit floats, a loop that carries FP32 needs strong typing, which TensorRT 8 and a DLA lack")
             .details([format!("loops: {}", name_list(mixed_loops))])
             .hint("build the model's FP32 form, as it is or with --plain-fp16 and --verify"))
     }
@@ -98,9 +98,10 @@ pub fn follow_types(
         .chain(["kOBEY_PRECISION_CONSTRAINTS"])
         .find(|flag| !config.set(Setting::Flag(flag, true)))
     {
-        return Err(Error::toolchain(format!(
-            "{release} has no builder flag {flag}, which 16-bit floats need here"
-        )));
+        return Err(Error::toolchain(
+            Code::UnsupportedPrecision,
+            format!("{release} has no builder flag {flag}, which 16-bit floats need here"),
+        ));
     }
     // A Cast states its own type, and pinning a quantized layer would take it out of INT8.
     let is_quantized = |id| producers.get(&id).is_some_and(|node| node.kind() == "DequantizeLinear");
@@ -111,7 +112,8 @@ pub fn follow_types(
     pin_layers(network, &producers.iter().map(is_pinned).collect());
     if options.dla_core.is_some() {
         let untried = "holding the builder to the model's FP32 nodes has never been run on a DLA";
-        warnings.push(Warning::new(untried).hint("add --verify to check the engine"));
+        warnings
+            .push(Warning::new(Code::UntestedToolchain, untried).hint("add --verify to check the engine"));
     }
     Ok(())
 }

@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 use super::ffi::{self, Context, Cuda, DeviceMemory, LateOutput, Severity, Slot};
 use super::{Toolchain, machine};
 use crate::data::{self, Sample};
-use crate::diagnostic::{Error, Result, join, name_list};
+use crate::diagnostic::{Code, Error, Result, join, name_list};
 use crate::graph::{DType, Tensor};
 use crate::worker::Channel;
 
@@ -37,13 +37,13 @@ impl Toolchain {
         let cuda = Cuda::get()?;
         Channel::phase("loading the engine");
         let context = self.library.load_engine(inference.engine).ok_or_else(|| {
-            Error::toolchain(format!("{} cannot load the engine", self.release))
+            Error::toolchain(Code::EngineFailed, format!("{} cannot load the engine", self.release))
                 .details(ffi::take_log(Severity::Error))
                 .hint("an engine needs the TensorRT version and the kind of GPU that its manifest names")
         })?;
         let stream = cuda.stream()?;
         require(context.select_profile(inference.profile, stream), || {
-            Error::refused(format!("the engine has no profile {}", inference.profile))
+            Error::refused(Code::InvalidProfile, format!("the engine has no profile {}", inference.profile))
         })?;
         let (inputs, outputs): (Vec<_>, Vec<_>) = context.slots().into_iter().partition(|slot| slot.is_input);
         let on_host: Vec<_> =
@@ -54,7 +54,9 @@ impl Toolchain {
         Channel::phase("running the engine");
         let run_once = || {
             let start = Instant::now();
-            require(context.enqueue(stream), || Error::builder("the engine failed to run"))?;
+            require(context.enqueue(stream), || {
+                Error::builder(Code::EngineFailed, "the engine failed to run")
+            })?;
             cuda.wait(stream).map(|()| start.elapsed())
         };
         run_once()?;
@@ -72,13 +74,16 @@ impl Toolchain {
 fn feed(context: &Context, cuda: Cuda, slot: &Slot, sample: &Sample) -> Result<Vec<u64>> {
     let name = &slot.name;
     let (_, given) = sample.iter().find(|(key, _)| key == name).ok_or_else(|| {
-        Error::refused(format!("the data has no array for the input `{name}`"))
+        Error::refused(Code::DataMismatch, format!("the data has no array for the input `{name}`"))
             .hint(format!("its arrays are {}", name_list(sample.iter().map(|(key, _)| key))))
     })?;
     let tensor = data::convert(name, given, dtype_of(slot)?)?;
     let shape: Vec<_> = tensor.shape().iter().map(|&size| size as i64).collect();
     require(context.set_shape(name, &shape), || {
-        Error::refused(format!("the engine does not take `{name}` as {}", join(&shape, "x")))
+        Error::refused(
+            Code::DataMismatch,
+            format!("the engine does not take `{name}` as {}", join(&shape, "x")),
+        )
     })?;
     let mut aligned = vec![];
     let address = if slot.is_on_host {
@@ -88,12 +93,16 @@ fn feed(context: &Context, cuda: Cuda, slot: &Slot, sample: &Sample) -> Result<V
     } else {
         cuda.upload(tensor.data())?.address
     };
-    require(context.set_address(name, address), || Error::builder(format!("the engine rejects `{name}`")))?;
+    require(context.set_address(name, address), || {
+        Error::builder(Code::EngineFailed, format!("the engine rejects `{name}`"))
+    })?;
     Ok(aligned)
 }
 
 fn prepare(context: &Context, cuda: Cuda, slot: &Slot) -> Result<Destination> {
-    let rejected = || Error::builder(format!("the engine cannot give `{}` for these inputs", slot.name));
+    let rejected = || {
+        Error::builder(Code::EngineFailed, format!("the engine cannot give `{}` for these inputs", slot.name))
+    };
     let shape = context.shape(&slot.name);
     let Some(bytes) = byte_length(dtype_of(slot)?, &shape) else {
         return context.allocate_late(&slot.name, cuda).map(Destination::Late).ok_or_else(rejected);
@@ -114,7 +123,9 @@ fn collect(cuda: Cuda, slot: &Slot, from: &Destination) -> Result<(String, Tenso
     let tensor = Tensor::new(dtype, sizes, data.transpose()?.unwrap_or_default().into());
     Ok((
         slot.name.clone(),
-        tensor.ok_or_else(|| Error::builder(format!("the engine left `{}` unset", slot.name)))?,
+        tensor.ok_or_else(|| {
+            Error::builder(Code::EngineFailed, format!("the engine left `{}` unset", slot.name))
+        })?,
     ))
 }
 
@@ -134,7 +145,12 @@ fn byte_length(dtype: DType, shape: &[i64]) -> Option<usize> {
 }
 
 fn dtype_of(slot: &Slot) -> Result<DType> {
-    slot.dtype.ok_or_else(|| Error::refused(format!("`{}` has a type that kiln cannot exchange", slot.name)))
+    slot.dtype.ok_or_else(|| {
+        Error::refused(
+            Code::UnsupportedInterface,
+            format!("`{}` has a type that kiln cannot exchange", slot.name),
+        )
+    })
 }
 
 fn require(holds: bool, error: impl FnOnce() -> Error) -> Result<()> {

@@ -8,7 +8,7 @@ use etcetera::BaseStrategy;
 use fs_err as fs;
 use serde::{Deserialize, Serialize};
 
-use crate::diagnostic::{Error, Result, join};
+use crate::diagnostic::{Code, Error, Result, join};
 use crate::mapped::MappedFile;
 use crate::store::Digest;
 use crate::worker::Channel;
@@ -79,7 +79,8 @@ impl Setup {
         let folder =
             self.folder.clone().or_else(|| Some(home()?.join(format!("tensorrt-rtx-{}", wheel.version))));
         let folder = folder.ok_or_else(|| {
-            Error::usage("there is no home folder to install into").hint("name one with --dir")
+            Error::usage(Code::NoHomeFolder, "there is no home folder to install into")
+                .hint("name one with --dir")
         })?;
         let stamp = folder.join("wheel.sha256");
         let is_whole = FILES.iter().all(|file| folder.join(file).exists());
@@ -104,9 +105,11 @@ impl Setup {
             self.release.as_ref().is_none_or(|r| format!("{}.", wheel.version).starts_with(&format!("{r}.")))
         };
         available().find(is_wanted).ok_or_else(|| match available().next() {
-            Some(_) => Error::usage("kiln has no hash for that release of TensorRT-RTX")
+            Some(_) => Error::usage(Code::InvalidOption, "kiln has no hash for that release of TensorRT-RTX")
                 .hint(format!("it can install {}", join(available().map(|wheel| wheel.version), " and "))),
-            None => Error::toolchain(format!("there is no TensorRT-RTX for {os} on {arch}")),
+            None => {
+                Error::toolchain(Code::SetupFailed, format!("there is no TensorRT-RTX for {os} on {arch}"))
+            }
         })
     }
 }
@@ -128,29 +131,31 @@ fn download(wheel: &Wheel, folder: &Path) -> Result<PathBuf> {
         "--only-binary=:all:",
         "--dest",
     ]);
-    let output = (pip.arg(folder).arg(&requirement).stdin(Stdio::null()).output())
-        .map_err(|cause| Error::toolchain(format!("cannot run python3: {cause}")).hint(&by_hand))?;
+    let output = (pip.arg(folder).arg(&requirement).stdin(Stdio::null()).output()).map_err(|cause| {
+        Error::toolchain(Code::SetupFailed, format!("cannot run python3: {cause}")).hint(&by_hand)
+    })?;
     let file =
         fs::read_dir(folder).map_err(Error::output)?.flatten().next().filter(|_| output.status.success());
     file.map(|file| file.path()).ok_or_else(|| {
         let complaint = String::from_utf8_lossy(&output.stderr);
-        Error::toolchain(format!("pip could not download {requirement}"))
+        Error::toolchain(Code::SetupFailed, format!("pip could not download {requirement}"))
             .details(complaint.lines().take(8))
             .hint(by_hand)
     })
 }
 
 fn checked(path: &Path, wheel: &Wheel) -> Result<bytes::Bytes> {
-    let file = MappedFile::open(path)
-        .map_err(|cause| Error::toolchain(format!("cannot read `{}`: {cause}", path.display())))?;
+    let file = MappedFile::open(path).map_err(|cause| {
+        Error::toolchain(Code::UnreadableFile, format!("cannot read `{}`: {cause}", path.display()))
+    })?;
     let actual = Digest::of(&file.bytes).to_string();
     if actual == wheel.sha256 {
         return Ok(file.bytes);
     }
-    Err(Error::toolchain(format!(
-        "the wheel is not NVIDIA's {PACKAGE} {}, and was not installed",
-        wheel.version
-    ))
+    Err(Error::toolchain(
+        Code::SetupFailed,
+        format!("the wheel is not NVIDIA's {PACKAGE} {}, and was not installed", wheel.version),
+    )
     .details([format!("expected SHA-256 {}", wheel.sha256), format!("found    SHA-256 {actual}")]))
 }
 

@@ -7,7 +7,7 @@ use serde_json::json;
 
 use super::{TidlOptions, params};
 use crate::data::{self, Dataset, Sample, Slot};
-use crate::diagnostic::{Error, Result, Warning};
+use crate::diagnostic::{Code, Error, Result, Warning};
 use crate::graph::Model;
 use crate::mapped::MappedFile;
 use crate::onnx;
@@ -40,7 +40,10 @@ impl Bundle {
         let image = slots.first().and_then(|slot| dataset.images.resolve(slot).ok());
         let frames = frames(model, slots, options, dataset, warnings)?;
         let (encoded, None) = onnx::encode_files(model, &Bytes::new(), "") else {
-            return Err(Error::refused("the model is above 2 GB, which is too large for TIDL"));
+            return Err(Error::refused(
+                Code::ModelTooLarge,
+                "the model is above 2 GB, which is too large for TIDL",
+            ));
         };
         let settings = json!({
             "format_version": 1,
@@ -58,7 +61,9 @@ impl Bundle {
             files.insert(format!("calibration/{index:06}.npz"), data::write_npz(frame)?);
         }
         if let Some((_, path)) = &options.meta_architecture {
-            let unreadable = |cause| Error::refused(format!("cannot read `{}`: {cause}", path.display()));
+            let unreadable = |cause| {
+                Error::refused(Code::UnreadableFile, format!("cannot read `{}`: {cause}", path.display()))
+            };
             files.insert(PROTOTXT.into(), MappedFile::open(path).map_err(unreadable)?.bytes.to_vec().into());
         }
         Ok(Self { files })
@@ -95,8 +100,11 @@ fn frames(
         return Ok(vec![data::seeded(&slots, Point::Opt)?]);
     }
     if dataset.is_empty() {
-        return Err(Error::usage("TIDL quantizes a float model, and needs data to calibrate on")
-            .hint("add --data with typical inputs: a folder of images, .npy or .npz files"));
+        return Err(Error::usage(
+            Code::MissingData,
+            "TIDL quantizes a float model, and needs data to calibrate on",
+        )
+        .hint("add --data with typical inputs: a folder of images, .npy or .npz files"));
     }
     let outputs: Vec<_> = model.graph.outputs.iter().map(|output| output.name.as_str()).collect();
     let frames: Vec<_> =
@@ -105,7 +113,10 @@ fn frames(
     if frames.len() < wanted {
         let message =
             format!("the data has only {} of the {wanted} frames that calibration should have", frames.len());
-        warnings.push(Warning::new(message).hint("quantization may cost more accuracy than it has to"));
+        warnings.push(
+            Warning::new(Code::FewCalibrationFrames, message)
+                .hint("quantization may cost more accuracy than it has to"),
+        );
     }
     Ok(frames)
 }

@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use crate::diagnostic::{Error, Result, join};
+use crate::diagnostic::{Code, Error, Result, join};
 
 #[derive(Debug, PartialEq)]
 pub struct Chip {
@@ -80,7 +80,7 @@ impl Chip {
                 Some(name) => format!("`{name}` is not a chip with TIDL"),
             };
             let names = CHIPS.iter().map(|chip| chip.names.join(" = ").to_lowercase());
-            Error::usage(message).hint(format!("--soc takes {}", join(names, ", ")))
+            Error::usage(Code::InvalidOption, message).hint(format!("--soc takes {}", join(names, ", ")))
         })
     }
 
@@ -94,8 +94,10 @@ impl Sdk {
     pub fn parse(text: &str) -> Result<Self> {
         let mut numbers = text.trim().split(['.', '_']).map(|number| number.parse().ok());
         let parsed = numbers.next().flatten().zip(numbers.next().flatten());
-        let malformed =
-            || Error::usage(format!("`{text}` is not a release of TI's SDK")).hint("write it like 11.0");
+        let malformed = || {
+            Error::usage(Code::InvalidOption, format!("`{text}` is not a release of TI's SDK"))
+                .hint("write it like 11.0")
+        };
         parsed.map(|(major, minor)| Self(major, minor)).ok_or_else(malformed)
     }
 }
@@ -125,9 +127,10 @@ impl ToolsVersion {
         if made_for == sdk {
             return Ok(());
         }
-        Err(Error::toolchain(format!(
-            "the tools {self} are for SDK {made_for}, so SDK {sdk} cannot load their artifacts"
-        ))
+        Err(Error::toolchain(
+            Code::ToolchainMismatch,
+            format!("the tools {self} are for SDK {made_for}, so SDK {sdk} cannot load their artifacts"),
+        )
         .hint(format!("install the release of edgeai-tidl-tools that goes with SDK {sdk}")))
     }
 }

@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 use super::bundle::SCRIPT;
 use super::chips::ToolsVersion;
 use super::{Files, TidlOptions, Tools};
-use crate::diagnostic::{Error, Result};
+use crate::diagnostic::{Code, Error, Result};
 use crate::worker::Channel;
 
 /// How a model is shared between the accelerator and Arm.
@@ -55,7 +55,9 @@ impl Tools {
             .arg("--work")
             .arg(work)
             .env("TIDL_TOOLS_PATH", &self.folder);
-        let lost = |cause| Error::builder(format!("cannot run `{}`: {cause}", self.python.display()));
+        let lost = |cause| {
+            Error::builder(Code::ToolchainBroken, format!("cannot run `{}`: {cause}", self.python.display()))
+        };
         let mut child = command.stdin(Stdio::null()).stdout(Stdio::piped()).spawn().map_err(lost)?;
         for line in child
             .stdout
@@ -72,9 +74,12 @@ impl Tools {
                 Ok((compilation, artifacts(bundle).map_err(Error::output)?))
             }
             Some(Outcome::Failed { error, evidence, hint }) => {
-                Err(Error::builder(error).details(evidence).hint(hint))
+                Err(Error::builder(Code::BuildFailed, error).details(evidence).hint(hint))
             }
-            None => Err(Error::builder(format!("the script that drives TI's compiler ended with {status}"))),
+            None => Err(Error::builder(
+                Code::BuilderCrashed,
+                format!("the script that drives TI's compiler ended with {status}"),
+            )),
         }
     }
 
@@ -82,8 +87,12 @@ impl Tools {
     pub fn require_sdk(&self, compilation: &Compilation, options: &TidlOptions) -> Result<()> {
         let Some(sdk) = options.board_sdk()? else { return Ok(()) };
         let logged = compilation.tools_version.as_deref().and_then(ToolsVersion::find);
-        let unknown =
-            || Error::toolchain("the tools do not say their release, so --ti-sdk cannot be checked");
+        let unknown = || {
+            Error::toolchain(
+                Code::ToolchainMismatch,
+                "the tools do not say their release, so --ti-sdk cannot be checked",
+            )
+        };
         logged.or(self.version).ok_or_else(unknown)?.require_suits(sdk)
     }
 }

@@ -6,7 +6,7 @@ use std::path::PathBuf;
 use serde::{Deserialize, Serialize};
 
 use super::chips::{Chip, Sdk};
-use crate::diagnostic::{Error, Result, join, nearest};
+use crate::diagnostic::{Code, Error, Result, join, nearest};
 
 const ADVANCED: &str = "advanced_options:";
 const DETECTION: &str = "object_detection:";
@@ -99,7 +99,10 @@ impl TidlOptions {
     pub(crate) fn check(&self) -> Result<()> {
         let chip = self.chip()?;
         if let Some(sdk) = self.board_sdk()?.filter(|sdk| chip.gaps.contains(sdk)) {
-            return Err(Error::toolchain(format!("SDK {sdk} has no release for the {}", chip.name())));
+            return Err(Error::toolchain(
+                Code::ToolchainMismatch,
+                format!("SDK {sdk} has no release for the {}", chip.name()),
+            ));
         }
         self.for_provider(1, false).map(drop)
     }
@@ -116,7 +119,7 @@ impl TidlOptions {
     pub(super) fn for_provider(&self, frames: usize, is_quantized: bool) -> Result<BTreeMap<String, String>> {
         let (chip, bits) = (self.chip()?, self.tensor_bits.unwrap_or(8));
         if !matches!((bits, is_quantized), (8, _) | (16, false)) {
-            return Err(Error::usage(format!("--tensor-bits cannot be {bits}"))
+            return Err(Error::usage(Code::InvalidOption, format!("--tensor-bits cannot be {bits}"))
                 .hint("use 8, or 16 for a float model"));
         }
         let numbers = [
@@ -133,9 +136,10 @@ impl TidlOptions {
             numbers.map(|(prefix, name, value)| (format!("{prefix}{name}"), value.to_string())).into();
         for (kind, names) in [("layer_type", &self.deny_operators), ("layer_name", &self.deny_nodes)] {
             if let Some(name) = names.iter().find(|name| name.contains([',', ' '])) {
-                return Err(Error::usage(format!(
-                    "TI's deny lists cannot hold `{name}`, with its space or comma"
-                )));
+                return Err(Error::usage(
+                    Code::InvalidOption,
+                    format!("TI's deny lists cannot hold `{name}`, with its space or comma"),
+                ));
             }
             options.extend(names.first().map(|_| (format!("deny_list:{kind}"), names.join(","))));
         }
@@ -156,7 +160,7 @@ fn meta_architecture(name: &str) -> Result<u8> {
         .iter()
         .find(|(known, code)| known.eq_ignore_ascii_case(name) || code.to_string() == name);
     known.map(|&(_, code)| code).ok_or_else(|| {
-        Error::usage(format!("`{name}` is not a meta-architecture"))
+        Error::usage(Code::InvalidOption, format!("`{name}` is not a meta-architecture"))
             .hint(format!("use one of {}", join(META_ARCHITECTURES.map(|(name, _)| name), ", ")))
     })
 }
@@ -165,12 +169,17 @@ fn meta_architecture(name: &str) -> Result<u8> {
 fn full_name(given: &str) -> Result<String> {
     let bare = [ADVANCED, DETECTION].iter().find_map(|prefix| given.strip_prefix(prefix)).unwrap_or(given);
     if let Some((_, hint)) = RESERVED.iter().find(|(name, _)| *name == bare) {
-        return Err(Error::usage(format!("--tidl-option cannot set `{given}`")).hint(*hint));
+        return Err(
+            Error::usage(Code::InvalidOption, format!("--tidl-option cannot set `{given}`")).hint(*hint)
+        );
     }
     let all =
         || KNOWN.iter().flat_map(|(prefix, names)| names.split_whitespace().map(move |name| (prefix, name)));
     all().find(|(_, name)| *name == bare).map(|(prefix, name)| format!("{prefix}{name}")).ok_or_else(|| {
-        let error = Error::usage(format!("TI's compiler has no option `{given}`, and would ignore it"));
+        let error = Error::usage(
+            Code::InvalidOption,
+            format!("TI's compiler has no option `{given}`, and would ignore it"),
+        );
         nearest(bare, all().map(|(_, name)| name))
             .into_iter()
             .fold(error, |error, name| error.hint(format!("did you mean `{name}`?")))
@@ -179,7 +188,7 @@ fn full_name(given: &str) -> Result<String> {
 
 fn as_text(name: &str, value: &str) -> Result<String> {
     match value.to_ascii_lowercase().as_str() {
-        "" => Err(Error::usage(format!("--tidl-option gives `{name}` no value"))),
+        "" => Err(Error::usage(Code::InvalidOption, format!("--tidl-option gives `{name}` no value"))),
         "true" => Ok("1".into()),
         "false" => Ok("0".into()),
         _ => Ok(value.into()),
@@ -190,7 +199,8 @@ fn require_consistent(options: &BTreeMap<String, String>, chip: &Chip) -> Result
     let number =
         |name: &str| options.get(&format!("{ADVANCED}{name}")).and_then(|value| value.parse::<u32>().ok());
     let has = |prefix| options.keys().any(|name| name.starts_with(prefix));
-    let lacks = |what: &str| Err(Error::usage(format!("the {} has {what}", chip.name())));
+    let lacks =
+        |what: &str| Err(Error::usage(Code::ConflictingOptions, format!("the {} has {what}", chip.name())));
     match () {
         () if number("num_cores") > Some(chip.cores)
             || number("inference_mode") > Some(0) && chip.cores == 1 =>
@@ -201,7 +211,7 @@ fn require_consistent(options: &BTreeMap<String, String>, chip: &Chip) -> Result
             lacks("no asymmetric quantization, which quantization_scale_type=4 asks for")
         }
         () if has("allow_list") && has("deny_list") => {
-            Err(Error::usage("an allow list cannot go with a deny list"))
+            Err(Error::usage(Code::ConflictingOptions, "an allow list cannot go with a deny list"))
         }
         () => Ok(()),
     }

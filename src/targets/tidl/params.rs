@@ -4,7 +4,7 @@ use std::fmt::Write;
 
 use super::{TidlOptions, TidlTask};
 use crate::data::{ImageInput, Layout};
-use crate::diagnostic::{Warning, join};
+use crate::diagnostic::{Code, Warning, join};
 use crate::graph::{DType, Model, Type};
 
 /// `image` is `None` for a model whose first input is no batch of images.
@@ -19,7 +19,7 @@ pub fn write(
     match task(model, options) {
         Some(task) => _ = writeln!(yaml, "task_type: {}", format!("{task:?}").to_lowercase()),
         None => warnings.push(
-            Warning::new("param.yaml has no task_type, which TI's applications need")
+            Warning::new(Code::TaskMissing, "param.yaml has no task_type, which TI's applications need")
                 .hint("name it with --task"),
         ),
     }

@@ -10,7 +10,7 @@ use super::chips::Sdk;
 use super::limits::{Site, Verdict};
 use super::{OffloadCounts, TidlOptions};
 use crate::analysis::Analysis;
-use crate::diagnostic::{Error, Result, name_list};
+use crate::diagnostic::{Code, Error, Result, name_list};
 use crate::graph::{Model, Node, ValueId};
 use crate::operators::{keeps_element_order, layer_norm_members};
 use crate::profile::Envelope;
@@ -135,9 +135,10 @@ fn verdicts(
     if let Some(name) =
         options.deny_nodes.iter().find(|name| !nodes.iter().any(|node| node.label(values) == *name))
     {
-        return Err(Error::refused(format!(
-            "--deny-node names `{name}`, which is not in the prepared model"
-        ))
+        return Err(Error::refused(
+            Code::UnknownName,
+            format!("--deny-node names `{name}`, which is not in the prepared model"),
+        )
         .hint("write that model with --target onnx --for tidl, to see its names"));
     }
     let (in_layer_norm, producers) = (layer_norm_members(&model.graph, values), model.graph.producers());

@@ -7,7 +7,7 @@ use walkdir::WalkDir;
 
 use super::TidlOptions;
 use super::chips::{Chip, ToolsVersion};
-use crate::diagnostic::{Error, Result, Warning};
+use crate::diagnostic::{Code, Error, Result, Warning};
 use crate::mapped::MappedFile;
 
 /// Without this library the compiler crashes, and says nothing useful.
@@ -28,12 +28,12 @@ pub struct Tools {
 impl Tools {
     pub fn find(options: &TidlOptions, warnings: &mut Vec<Warning>) -> Result<Self> {
         let chip = options.chip()?;
-        let given = options
-            .tools
-            .as_deref()
-            .ok_or_else(|| Error::toolchain("TI's TIDL tools are not here").hint(INSTALL))?;
+        let given = options.tools.as_deref().ok_or_else(|| {
+            Error::toolchain(Code::ToolchainMissing, "TI's TIDL tools are not here").hint(INSTALL)
+        })?;
         let folder = locate(given, chip).ok_or_else(|| {
-            Error::toolchain(format!("`{}` has no {IMPORTER}", given.display())).hint(INSTALL)
+            Error::toolchain(Code::ToolchainMissing, format!("`{}` has no {IMPORTER}", given.display()))
+                .hint(INSTALL)
         })?;
         let described = std::fs::read_to_string(folder.join("version.txt")).unwrap_or_default();
         require_for_chip(&folder, &described, chip, warnings)?;
@@ -52,7 +52,9 @@ impl Tools {
         entries.filter(|entry| entry.path().is_file()).map(|entry| {
             let (path, name) =
                 (entry.path(), entry.path().strip_prefix(&self.folder).unwrap_or(entry.path()));
-            let unreadable = |cause| Error::toolchain(format!("cannot read `{}`: {cause}", path.display()));
+            let unreadable = |cause| {
+                Error::toolchain(Code::ToolchainBroken, format!("cannot read `{}`: {cause}", path.display()))
+            };
             Ok((name.to_string_lossy().into(), MappedFile::open(path).map_err(unreadable)?))
         })
     }
@@ -74,16 +76,19 @@ fn require_for_chip(folder: &Path, described: &str, chip: &Chip, warnings: &mut 
     let (folder, wanted) = (folder.display(), chip.name());
     match values.chain(parts).find_map(Chip::find) {
         Some(actual) if actual != chip => {
-            return Err(Error::toolchain(format!(
-                "the tools in `{folder}` are for the {}, not the {wanted}",
-                actual.name()
-            ))
+            return Err(Error::toolchain(
+                Code::ToolchainMismatch,
+                format!("the tools in `{folder}` are for the {}, not the {wanted}", actual.name()),
+            )
             .hint("each chip has a tidl_tools folder of its own"));
         }
         Some(_) => {}
         None => warnings.push(
-            Warning::new(format!("nothing says which chip the tools in `{folder}` are for"))
-                .hint(format!("the artifacts only run on the {wanted} if these are its tools")),
+            Warning::new(
+                Code::ChipUnchecked,
+                format!("nothing says which chip the tools in `{folder}` are for"),
+            )
+            .hint(format!("the artifacts only run on the {wanted} if these are its tools")),
         ),
     }
     Ok(())
@@ -91,7 +96,7 @@ fn require_for_chip(folder: &Path, described: &str, chip: &Chip, warnings: &mut 
 
 fn probe(python: &Path, tools: &Path) -> Result<String> {
     let unfit = |why: String| {
-        Error::toolchain(format!("`{}` {why}", python.display()))
+        Error::toolchain(Code::ToolchainBroken, format!("`{}` {why}", python.display()))
             .hint("name a Python 3.10 that has TI's onnxruntime_tidl wheel with --tidl-python, or use --prepare-only")
     };
     let inherited = std::env::var_os("LD_LIBRARY_PATH");

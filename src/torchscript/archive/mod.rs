@@ -18,7 +18,7 @@ pub use pickle::{Item, Pickle};
 pub use tensors::{Saved, dtype};
 
 use crate::allowance::Allowance;
-use crate::diagnostic::{Error, Result};
+use crate::diagnostic::{Code, Error, Result};
 use crate::graph::DType;
 use crate::mapped::MappedFile;
 
@@ -70,7 +70,11 @@ impl Archive {
 
     pub fn open(file: MappedFile) -> Result<Self> {
         let not_torchscript = |(what, hint): (&str, &str)| {
-            Error::refused(format!("`{}` is not TorchScript: it is {what}", file.path.display())).hint(hint)
+            Error::refused(
+                Code::UnknownFormat,
+                format!("`{}` is not TorchScript: it is {what}", file.path.display()),
+            )
+            .hint(hint)
         };
         if let Some(kind) = kinds::by_magic(&file.bytes) {
             return Err(not_torchscript(kind));
@@ -112,16 +116,17 @@ impl Archive {
         let text = self.record(".data/version").or_else(|_| self.record("version")).map_err(malformed)?;
         match String::from_utf8_lossy(&text).trim().parse() {
             Ok(version @ ..=NEWEST_VERSION) => Ok(version),
-            Ok(version) => Err(Error::refused(format!(
-                "the archive has version {version}; kiln reads up to {NEWEST_VERSION}"
-            ))),
+            Ok(version) => Err(Error::refused(
+                Code::UnsupportedVersion,
+                format!("the archive has version {version}; kiln reads up to {NEWEST_VERSION}"),
+            )),
             Err(_) => Err(malformed("its version is not a number".into())),
         }
     }
 
     pub(super) fn program(&self) -> Result<Program> {
         if self.record("byteorder").is_ok_and(|order| order.starts_with(b"big")) {
-            return Err(Error::refused("the archive is big-endian")
+            return Err(Error::refused(Code::UnsupportedVersion, "the archive is big-endian")
                 .hint("load and save it on a little-endian machine"));
         }
         if self.records.contains_key("model.json") {
@@ -193,7 +198,7 @@ impl Program {
 }
 
 pub(super) fn malformed(cause: String) -> Error {
-    Error::refused(format!("the TorchScript archive is malformed: {cause}"))
+    Error::refused(Code::MalformedModel, format!("the TorchScript archive is malformed: {cause}"))
 }
 
 type Listing = (ZipArchive<Cursor<Bytes>>, FxHashMap<String, Record>);

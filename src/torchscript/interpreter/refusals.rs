@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use crate::diagnostic::{Error, Result, name_list};
+use crate::diagnostic::{Code, Error, Result, name_list};
 use crate::torchscript::machine::{Halt, Outcome, Value};
 use crate::torchscript::syntax::Name;
 
@@ -38,19 +38,25 @@ impl Refusals {
         if !self.0.is_empty() {
             let lines =
                 self.0.iter().map(|(operator, modules)| format!("{operator}, in {}", places(modules)));
-            return Err(Error::refused("the model has operators that kiln cannot convert")
-                .details(lines)
-                .hint(WAY_OUT));
+            return Err(Error::refused(
+                Code::UnsupportedOperators,
+                "the model has operators that kiln cannot convert",
+            )
+            .details(lines)
+            .hint(WAY_OUT));
         }
         let place = places(std::slice::from_ref(module));
         outcome.map_err(|halt| match halt {
-            Halt::Raised(message) => Error::refused(format!(
-                "the model raises an exception in {place}: {message}"
-            ))
+            Halt::Raised(message) => Error::refused(
+                Code::ModelRaises,
+                format!("the model raises an exception in {place}: {message}"),
+            )
             .hint(
                 "check the inputs' shapes and types, and that the model was in eval mode when it was saved",
             ),
-            Halt::Unsupported(what) => Error::refused(format!("kiln cannot convert {what}, in {place}")),
+            Halt::Unsupported(what) => {
+                Error::refused(Code::UnsupportedCode, format!("kiln cannot convert {what}, in {place}"))
+            }
         })
     }
 }

@@ -7,7 +7,7 @@
 use std::rc::Rc;
 
 use super::{Cell, Handle, Heap, Machine, Outcome, Value, require, unsupported};
-use crate::diagnostic::Warning;
+use crate::diagnostic::{Code, Warning};
 use crate::graph::ValueId;
 
 /// Keeps the recursion over views within the stack.
@@ -190,9 +190,12 @@ impl Machine<'_> {
                 if let Role::Saved { is_shared } = memory.role {
                     require(!is_shared, "a write to a weight that shares its storage with another")?;
                     let name = &self.values()[memory.value].name;
-                    self.warn(Warning::new(format!(
-                        "the model changes `{name}` in place, but every run starts from its saved value"
-                    )));
+                    self.warn(Warning::new(
+                        Code::StateNotKept,
+                        format!(
+                            "the model changes `{name}` in place, but every run starts from its saved value"
+                        ),
+                    ));
                 }
                 let mut heap = self.heap.borrow_mut();
                 for (suspect, _) in heap.suspects(memory) {

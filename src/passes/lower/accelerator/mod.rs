@@ -8,7 +8,7 @@ mod windows;
 
 use super::{Lowered, Rule};
 use crate::analysis::{Analysis, Builder};
-use crate::diagnostic::{Error, Result, join, shell_word};
+use crate::diagnostic::{Code, Error, Result, join, shell_word};
 use crate::graph::{Extent, Model, Node, Type, ValueId};
 use crate::passes::Abilities;
 
@@ -40,9 +40,12 @@ pub fn require_static_inputs(model: &Model, analysis: &Analysis, target: &Abilit
     if open.is_empty() {
         return Ok(());
     }
-    Err(Error::refused(format!("{} needs one size for every dimension", target.name))
-        .details(declared().map(|(name, declared)| format!("`{name}` is {declared}")))
-        .hint(format!("fix them with --shapes {}", shell_word(&join(declared().map(entry), ",")))))
+    Err(Error::refused(
+        Code::NeedsStaticShapes,
+        format!("{} needs one size for every dimension", target.name),
+    )
+    .details(declared().map(|(name, declared)| format!("`{name}` is {declared}")))
+    .hint(format!("fix them with --shapes {}", shell_word(&join(declared().map(entry), ",")))))
 }
 
 /// The accelerator's compiler infers no shapes of its own.

@@ -4,7 +4,7 @@ use std::ffi::c_char;
 use std::path::Path;
 
 use super::{Handle, Pointer, from_c, function, open};
-use crate::diagnostic::{Error, Result};
+use crate::diagnostic::{Code, Error, Result};
 use crate::targets::tensorrt::Gpu;
 
 /// Calls a function of the driver, and turns its status into a `Result`.
@@ -30,10 +30,10 @@ impl Cuda {
     pub fn get() -> Result<Self> {
         let without_gpu = "install the NVIDIA driver; --target tensorrt-rtx builds without a GPU";
         let library = open(Path::new("libcuda.so.1"));
-        let cuda =
-            Self(library.map_err(|_| {
-                Error::toolchain("there is no NVIDIA driver (libcuda.so.1)").hint(without_gpu)
-            })?);
+        let cuda = Self(library.map_err(|_| {
+            Error::toolchain(Code::DriverUnavailable, "there is no NVIDIA driver (libcuda.so.1)")
+                .hint(without_gpu)
+        })?);
         driver!(cuda, "cuInit", (0 => u32))
             .map_err(|error| error.hint("check the GPU with nvidia-smi, and CUDA_VISIBLE_DEVICES"))?;
         Ok(cuda)
@@ -119,16 +119,18 @@ impl Cuda {
     }
 
     fn check(self, name: &str, status: Option<i32>) -> Result<()> {
-        let status = status.ok_or_else(|| Error::toolchain(format!("the NVIDIA driver has no {name}")))?;
+        let status = status.ok_or_else(|| {
+            Error::toolchain(Code::DriverUnavailable, format!("the NVIDIA driver has no {name}"))
+        })?;
         let mut reason = std::ptr::null();
         match function::<extern "C" fn(i32, *mut *const c_char) -> i32>(self.0, "cuGetErrorString") {
             _ if status == 0 => return Ok(()),
             Some(describe) => _ = describe(status, &mut reason),
             None => {}
         }
-        Err(Error::toolchain(format!(
-            "the NVIDIA driver failed in {name}: {} (error {status})",
-            from_c(reason)
-        )))
+        Err(Error::toolchain(
+            Code::DriverUnavailable,
+            format!("the NVIDIA driver failed in {name}: {} (error {status})", from_c(reason)),
+        ))
     }
 }

@@ -21,7 +21,7 @@ pub use runtime::{Context, LateOutput, Slot};
 
 use super::abi::{Abi, Release};
 use super::discover::Libraries;
-use crate::diagnostic::{Error, Result};
+use crate::diagnostic::{Code, Error, Result};
 use crate::worker::Channel;
 
 type Pointer = *mut c_void;
@@ -52,14 +52,17 @@ impl Library {
         let core = open(&libraries.core)?;
         let number = |name| Some(function::<extern "C" fn() -> i32>(core, name)?());
         let code = number("getInferLibVersion").ok_or_else(|| {
-            Error::toolchain(format!("`{}` is not a TensorRT library", libraries.core.display()))
+            Error::toolchain(
+                Code::ToolchainBroken,
+                format!("`{}` is not a TensorRT library", libraries.core.display()),
+            )
         })?;
         let (release, patch) = Release::from_code(libraries.flavor, code as u32);
         let abi = release.abi().ok_or_else(|| {
-            Error::toolchain(format!(
-                "kiln does not know the ABI of {release}, in `{}`",
-                libraries.folder().display()
-            ))
+            Error::toolchain(
+                Code::ToolchainMismatch,
+                format!("kiln does not know the ABI of {release}, in `{}`", libraries.folder().display()),
+            )
             .hint(format!("it knows {}; name another with --tensorrt", Release::all_known()))
         })?;
         let build = number("getInferLibBuildVersion").map_or(String::new(), |build| format!(".{build}"));
@@ -95,7 +98,8 @@ fn open(path: &Path) -> Result<&'static Handle> {
             .split_once(": cannot open shared object")
             .map(|(name, _)| name)
             .filter(|name| Path::new(name) != path);
-        let error = Error::toolchain(format!("cannot load `{}`: {cause}", path.display()));
+        let error =
+            Error::toolchain(Code::ToolchainBroken, format!("cannot load `{}`: {cause}", path.display()));
         missing.map_or(error.clone(), |missing| error.hint(remedy(missing)))
     })?;
     Ok(Box::leak(Box::new(handle)))

@@ -1,8 +1,12 @@
 //! Errors and warnings. Each names its subject, gives the cause, and says what to do next.
 
+mod code;
+
 use std::fmt::{self, Display, Write};
 
 use serde::{Deserialize, Serialize};
+
+pub use code::Code;
 
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
@@ -57,6 +61,9 @@ impl ErrorKind {
 pub struct Error {
     /// Decides the exit code.
     pub kind: ErrorKind,
+    /// Names the cause.
+    #[serde(default)]
+    pub code: Code,
     /// The stage that was running, if any.
     pub stage: Option<String>,
     /// A headline, followed by indented lines of evidence.
@@ -66,33 +73,40 @@ pub struct Error {
 }
 
 impl Error {
-    /// An error with no stage and no hint.
+    /// An error with no code, no stage and no hint.
     pub fn new(kind: ErrorKind, message: impl Into<String>) -> Self {
-        Self { kind, stage: None, message: message.into(), hint: None }
+        Self { kind, code: Code::Unspecified, stage: None, message: message.into(), hint: None }
     }
 
-    pub(crate) fn refused(message: impl Into<String>) -> Self {
-        Self::new(ErrorKind::Refused, message)
+    /// The same error, with its cause named.
+    pub fn with_code(self, code: Code) -> Self {
+        Self { code, ..self }
     }
 
-    pub(crate) fn usage(message: impl Into<String>) -> Self {
-        Self::new(ErrorKind::Usage, message)
+    pub(crate) fn refused(code: Code, message: impl Into<String>) -> Self {
+        Self::new(ErrorKind::Refused, message).with_code(code)
     }
 
-    pub(crate) fn toolchain(message: impl Into<String>) -> Self {
-        Self::new(ErrorKind::Toolchain, message)
+    pub(crate) fn usage(code: Code, message: impl Into<String>) -> Self {
+        Self::new(ErrorKind::Usage, message).with_code(code)
     }
 
-    pub(crate) fn builder(message: impl Into<String>) -> Self {
-        Self::new(ErrorKind::Builder, message)
+    pub(crate) fn toolchain(code: Code, message: impl Into<String>) -> Self {
+        Self::new(ErrorKind::Toolchain, message).with_code(code)
+    }
+
+    pub(crate) fn builder(code: Code, message: impl Into<String>) -> Self {
+        Self::new(ErrorKind::Builder, message).with_code(code)
     }
 
     pub(crate) fn output(cause: impl Display) -> Self {
-        Self::new(ErrorKind::Output, cause.to_string())
+        Self::new(ErrorKind::Output, cause.to_string()).with_code(Code::WriteFailed)
     }
 
     pub(crate) fn internal(message: impl Into<String>) -> Self {
-        Self::new(ErrorKind::Internal, message).hint("this is a fault in kiln; please report it")
+        Self::new(ErrorKind::Internal, message)
+            .with_code(Code::Internal)
+            .hint("this is a fault in kiln; please report it")
     }
 
     pub(crate) fn details(mut self, lines: impl IntoIterator<Item = impl Display>) -> Self {
@@ -120,6 +134,9 @@ impl std::error::Error for Error {}
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct Warning {
+    /// Names the cause.
+    #[serde(default)]
+    pub code: Code,
     /// The stage that raised it.
     pub stage: Option<String>,
     /// What was assumed or changed.
@@ -129,8 +146,8 @@ pub struct Warning {
 }
 
 impl Warning {
-    pub(crate) fn new(message: impl Into<String>) -> Self {
-        Self { stage: None, message: message.into(), hint: None }
+    pub(crate) fn new(code: Code, message: impl Into<String>) -> Self {
+        Self { code, stage: None, message: message.into(), hint: None }
     }
 
     pub(crate) fn hint(mut self, hint: impl Into<String>) -> Self {
@@ -159,9 +176,9 @@ fn write_diagnostic(f: &mut fmt::Formatter, message: &str, hint: Option<&str>) -
 
 /// Lists names as "`a`, `b`", cut short where there are too many to read.
 pub(crate) fn name_list(names: impl IntoIterator<Item = impl Display>) -> String {
-    const MOST: usize = 16;
+    const MAX_SHOWN: usize = 16;
     let mut names = names.into_iter();
-    let shown: Vec<_> = names.by_ref().take(MOST).map(|name| format!("`{name}`")).collect();
+    let shown: Vec<_> = names.by_ref().take(MAX_SHOWN).map(|name| format!("`{name}`")).collect();
     match names.count() {
         _ if shown.is_empty() => "none".into(),
         0 => shown.join(", "),
@@ -193,8 +210,18 @@ mod tests {
 
     #[test]
     fn control_characters_in_names_are_escaped() {
-        let error = Error::refused("`a\x1b[2J` is odd").details(["because"]).hint("rename\rit");
+        let error =
+            Error::refused(Code::MalformedModel, "`a\x1b[2J` is odd").details(["because"]).hint("rename\rit");
         assert_eq!(error.to_string(), "`a\\u{1b}[2J` is odd\n  because\nhint: rename\\rit");
+    }
+
+    #[test]
+    fn a_missing_or_unknown_code_reads_as_unspecified() {
+        for code in ["", r#""code": "from-a-newer-kiln","#] {
+            let json = format!(r#"{{{code} "kind": "usage", "stage": null, "message": "m", "hint": null}}"#);
+            assert_eq!(serde_json::from_str::<Error>(&json).unwrap(), Error::new(ErrorKind::Usage, "m"));
+            assert_eq!(serde_json::from_str::<Warning>(&json).unwrap(), Warning::new(Code::Unspecified, "m"));
+        }
     }
 
     #[test]
