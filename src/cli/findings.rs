@@ -7,7 +7,7 @@ use modelkiln::{Comparison, KeptNode, Offload, Report, Verification};
 use super::terminal::inert;
 use super::tidl;
 
-const MOST_INPUTS: usize = 3;
+const MAX_INPUTS: usize = 3;
 
 pub fn all(report: &Report) -> Vec<String> {
     let offload = report.offload.iter().flat_map(offload);
@@ -52,7 +52,7 @@ pub fn offload(Offload { predicted, compiled, .. }: &Offload) -> Vec<String> {
 fn verification(found: &Verification) -> Vec<String> {
     let line = |Comparison { subject, reference, output, inputs, distance, passed, .. }: &Comparison| {
         let inputs =
-            if inputs.len() > MOST_INPUTS { format!("{} inputs", inputs.len()) } else { inputs.join(", ") };
+            if inputs.len() > MAX_INPUTS { format!("{} inputs", inputs.len()) } else { inputs.join(", ") };
         let verdict = if *passed { "agrees" } else { "differs" };
         inert(&format!("`{output}` {verdict}: {distance} ({subject} against {reference}, on {inputs})"))
     };

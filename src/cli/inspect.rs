@@ -12,7 +12,7 @@ use super::terminal::{self, inert, table};
 use super::{tidl, values};
 
 /// The rest follow from the first ones, and `--json` has them all.
-const MOST_VERDICTS: usize = 10;
+const MAX_VERDICTS: usize = 10;
 
 #[derive(Args)]
 pub struct Inspect {
@@ -100,7 +100,7 @@ fn describe_model(model: &ModelSummary) -> String {
     let verdicts = |verdict: &str, tensors: &[Int64Tensor]| {
         let rows = tensors
             .iter()
-            .take(MOST_VERDICTS)
+            .take(MAX_VERDICTS)
             .map(|tensor| [verdict.into(), tensor.name.clone(), tensor.reason.clone()]);
         rows.collect::<Vec<_>>()
     };

@@ -61,11 +61,11 @@ pub fn slots(model: &Model, profiles: &Profiles, index: usize) -> Result<Vec<Slo
 
 /// The same on every machine. Floats are uniform in 0..1, and integers in their range or else 0 or 1.
 pub fn seeded(slots: &[Slot], point: Point) -> Result<Sample> {
-    const MOST_ELEMENTS: usize = 1 << 28;
+    const MAX_ELEMENTS: usize = 1 << 28;
     let mut random = fastrand::Rng::with_seed(point as u64);
     let tensor = |slot: &Slot| {
         let (dtype, shape) = (slot.dtype, slot.shapes[point as usize].clone());
-        let count = Tensor::count(&shape).filter(|&count| count <= MOST_ELEMENTS).ok_or_else(|| {
+        let count = Tensor::count(&shape).filter(|&count| count <= MAX_ELEMENTS).ok_or_else(|| {
             Error::refused(
                 Code::ModelTooLarge,
                 format!("`{}` is too large to make up as {}", slot.name, join(&shape, "x")),

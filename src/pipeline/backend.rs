@@ -2,10 +2,9 @@
 
 use std::path::Path;
 
-use serde_json::{Value, json};
-
+use super::job::{Stage, Target};
 use super::run::Run;
-use super::{Stage, Target, tidl};
+use super::tidl;
 use crate::diagnostic::{Code, Error, Result, Warning};
 use crate::mapped::MappedFile;
 use crate::passes::Abilities;
@@ -71,23 +70,6 @@ impl Backend {
             Self::Onnx(abilities) => abilities.clone(),
             Self::TensorRt(platform) => platform.release.abilities(),
             Self::Tidl(_) => targets::tidl::abilities(),
-        }
-    }
-
-    /// For `--explain`.
-    pub fn ingredients(&self) -> Vec<(&'static str, Value)> {
-        match self {
-            Self::Onnx(_) | Self::Tidl(None) => vec![],
-            Self::Tidl(Some(compiler)) => vec![("TI's tools", json!(compiler.digest))],
-            Self::TensorRt(platform) => {
-                let Identity { name, version, library_bytes, platform: system, gpu } = &platform.identity;
-                vec![
-                    ("the toolchain", json!(format!("{name} {version} on {system}"))),
-                    ("the toolchain's libraries", json!(library_bytes)),
-                    ("the GPU", json!(gpu.as_ref().map(ToString::to_string))),
-                    ("the plugins", json!(platform.plugins)),
-                ]
-            }
         }
     }
 }

@@ -1,7 +1,6 @@
 //! Refuses options that contradict each other, before any work is done.
 
-use super::job::has_extension;
-use super::{Job, Stage, Target};
+use super::job::{Job, Stage, Target, has_extension};
 use crate::diagnostic::{Code, Error, Result};
 use crate::passes::{Int64, Precision};
 use crate::targets::abilities_for;

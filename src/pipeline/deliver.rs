@@ -12,8 +12,10 @@ use rustix::fs::{CWD, RenameFlags};
 use serde::{Deserialize, Serialize};
 use tempfile::TempDir;
 
+use super::job::Job;
+use super::report::Artifact;
 use super::source::Source;
-use super::{Artifact, Job, depfile, manifest};
+use super::{depfile, manifest};
 use crate::data::Dataset;
 use crate::diagnostic::{Code, Error, Result};
 use crate::store::{Digest, shared_temporary_file};

@@ -4,25 +4,37 @@ use std::time::Duration;
 
 use bytes::Bytes;
 use serde::{Deserialize, Serialize};
+use serde_json::json;
 
 use super::backend::Platform;
 use super::deliver::{self, MAIN, MANIFEST, Staged};
-use super::keys::Key;
+use super::graphs::Prepared;
+use super::job::Stage;
+use super::keys::{self, Key};
+use super::manifest::{self, EngineFacts};
 use super::run::{Run, Step};
-use super::stages::Prepared;
 use super::timings::TimingCache;
-use super::{Stage, manifest};
 use crate::diagnostic::{Code, Result, Warning};
 use crate::onnx;
 use crate::profile::Profiles;
 use crate::store::Digest;
-use crate::targets::tensorrt::{BuilderOptions, Built, Flavor, Request, Toolchain};
+use crate::targets::tensorrt::{BuilderOptions, Built, Flavor, Identity, Request, Toolchain};
 use crate::worker::{Activity, Channel};
 
 #[derive(Serialize, Deserialize)]
 pub struct Engine {
     pub blob: Digest,
     pub built: Built,
+}
+
+/// All that an engine depends on. The fields are those of a [stable key](Key::stable).
+#[derive(Serialize)]
+pub struct EmitEngine<'a> {
+    pub graph: Digest,
+    pub toolchain: &'a Identity,
+    pub profiles: &'a Profiles,
+    pub options: &'a BuilderOptions,
+    pub plugins: &'a [Digest],
 }
 
 struct Emitter<'a> {
@@ -65,8 +77,16 @@ pub fn emit(
         .hint("it may be slower; a longer --timeout tries full effort again")
     }));
     let bytes = run.store.get(step.output.blob).expect("the engine was just read or stored");
-    let manifest =
-        manifest::write(run.job, &platform.identity, &step, efforts[index], cheaper.as_deref(), bytes.len());
+    let facts = EngineFacts {
+        key: step.key,
+        sha256: step.output.blob,
+        bytes: bytes.len(),
+        built: &step.output.built,
+        toolchain: &platform.identity,
+        options: efforts[index],
+        cheaper: cheaper.as_deref(),
+    };
+    let manifest = manifest::of_engine(run.job, &facts);
     deliver::write(run.scratch, MANIFEST, &[manifest])?;
     deliver::write(run.scratch, MAIN, &[bytes])?;
     if run.job.triton.is_some() && platform.release.flavor == Flavor::Rtx {
@@ -80,10 +100,31 @@ pub fn emit(
     Ok((Staged { companion: Some(MANIFEST.into()), cheaper, ..Staged::of(step.output.blob) }, step.output))
 }
 
+impl EmitEngine<'_> {
+    pub fn key(&self) -> Key {
+        let Identity { name, version, library_bytes, platform, gpu } = self.toolchain;
+        let flags = keys::ingredients_of(self.options).into_iter();
+        Key::stable("Engine", self)
+            .explained_by([
+                ("the toolchain", json!(format!("{name} {version} on {platform}"))),
+                ("the toolchain's libraries", json!(library_bytes)),
+                ("the GPU", json!(gpu.as_ref().map(ToString::to_string))),
+                ("the plugins", json!(self.plugins)),
+            ])
+            .explained_by(flags.map(|(name, value)| (format!("--{name}"), value)))
+    }
+}
+
+/// The key of the longest timeout that the build of an engine has not fitted.
+pub fn overrun_key(engine: &Key) -> Digest {
+    Key::stable("Overrun", &json!({"engine": engine.digest()})).digest()
+}
+
 impl Emitter<'_> {
-    fn key<'a>(&'a self, options: &'a BuilderOptions) -> Key<'a> {
+    fn key(&self, options: &BuilderOptions) -> Key {
         let Self { graph, profiles, platform, .. } = *self;
-        Key::Engine { graph, toolchain: &platform.identity, profiles, options, plugins: &platform.plugins }
+        EmitEngine { graph, toolchain: &platform.identity, profiles, options, plugins: &platform.plugins }
+            .key()
     }
 
     fn is_whole(&self, engine: &Engine) -> bool {
@@ -97,7 +138,7 @@ impl Emitter<'_> {
         let (_, with_fallback) = efforts.split_last().expect("the user's own settings come first");
         for (index, options) in with_fallback.iter().enumerate() {
             let key = self.key(options);
-            let overrun = Key::Overrun { engine: key.digest() }.digest();
+            let overrun = overrun_key(&key);
             if self.run.lookup(&key, |engine| self.is_whole(engine)).is_some() {
                 return Ok(index);
             }
@@ -111,11 +152,12 @@ impl Emitter<'_> {
         Ok(with_fallback.len())
     }
 
+    /// `attempt` numbers a build that has a cheaper one to fall back to.
     /// `notices` takes the warnings that concern this run alone, and that a hit must not replay.
     fn find_or_build(
         &self,
         options: &BuilderOptions,
-        ration: Option<usize>,
+        attempt: Option<usize>,
         notices: &mut Vec<Warning>,
     ) -> Result<Step<Engine>> {
         let Self { run, profiles, platform, .. } = *self;
@@ -134,9 +176,9 @@ impl Emitter<'_> {
                 .prepare(&Request { file, model, profiles, options, plugins: &run.job.plugins }, warnings)?;
             let timing = timing_cache.as_ref().and_then(|cache| Some((cache, builder.timings()?)));
             timing.iter().for_each(|(cache, timings)| cache.load_into(timings));
-            Channel::ration(ration);
+            Channel::limit_attempt(attempt);
             let (bytes, built) = builder.build(timing.as_ref().map(|(_, timings)| timings), warnings)?;
-            Channel::ration(None);
+            Channel::limit_attempt(None);
             drop(turn);
             timing.iter().try_for_each(|(cache, timings)| cache.save(timings, notices))?;
             Channel::enter(Stage::Emit.name(), Activity::Computing);

@@ -1,15 +1,29 @@
 //! `emit` for ONNX.
 
-use super::Stage;
+use serde::Serialize;
+
 use super::deliver::{self, DATA, MAIN, Staged};
+use super::graphs::Prepared;
+use super::job::Stage;
 use super::keys::Key;
 use super::run::Run;
-use super::stages::Prepared;
 use crate::diagnostic::{Code, Result, Warning};
 use crate::onnx;
 use crate::store::Digest;
 use crate::targets::tensorrt::BuilderOptions;
 use crate::worker::{Activity, Channel};
+
+#[derive(Serialize)]
+pub struct EmitOnnx {
+    pub graph: Digest,
+    pub metadata: Digest,
+}
+
+impl EmitOnnx {
+    pub fn key(&self) -> Key {
+        Key::new("onnx", self)
+    }
+}
 
 /// The file is put together from its weights on every run, so the store holds no second copy of
 /// them. The entry spares hashing it.
@@ -21,7 +35,7 @@ pub fn emit(run: &Run, prepared: &Prepared, notices: Vec<Warning>) -> Result<Sta
         data.iter().try_for_each(|data| deliver::write(run.scratch, DATA, &data.0))?;
         deliver::write(run.scratch, MAIN, &file.0)
     };
-    let key = Key::Onnx { graph: prepared.graph, metadata: Digest::of(&metadata) };
+    let key = EmitOnnx { graph: prepared.graph, metadata: Digest::of(&metadata) }.key();
     let mut step = run.cached(
         Stage::Emit,
         &key,

@@ -1,9 +1,23 @@
 //! Graphs in the store: a small ONNX file whose external data are blobs, named by their digests.
 
+use serde::{Deserialize, Serialize};
+
+use super::report::Interface;
 use crate::diagnostic::{Code, Error, Result};
 use crate::graph::Model;
 use crate::onnx::{self, External, WEIGHT_BYTES};
+use crate::passes::{Kept, Mixture};
 use crate::store::{Digest, Store};
+
+/// The output of a graph stage.
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Prepared {
+    pub graph: Digest,
+    pub interface: Interface,
+    pub kept: Kept,
+    /// Kept here so that a cached build is judged without loading the graph.
+    pub mixture: Mixture,
+}
 
 /// Returns the graph's digest, and all blobs that it consists of.
 pub fn save(store: &Store, model: &Model) -> Result<(Digest, Vec<Digest>)> {

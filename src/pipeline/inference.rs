@@ -6,7 +6,8 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 
 use super::deliver::{self, MAIN};
-use super::{Port, manifest};
+use super::manifest;
+use super::report::Port;
 use crate::data::{self, Sample};
 use crate::diagnostic::{Code, Error, Result, Warning};
 use crate::graph::{Extent, Tensor};

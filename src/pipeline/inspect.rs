@@ -5,13 +5,17 @@ use std::path::Path;
 
 use serde::{Deserialize, Serialize};
 
-use super::report::Interface;
+use super::import::{BindProfiles, GivenShapes};
+use super::job::{Job, Target};
+use super::manifest;
+use super::report::{Interface, Port};
 use super::source::Source;
-use super::{Port, manifest};
+use super::stages::{self, Context};
 use crate::analysis::check_profiles;
+use crate::data::Dataset;
 use crate::diagnostic::{Result, Warning};
 use crate::graph::text;
-use crate::passes::{self, Int64, Int64Survey, Narrowing};
+use crate::passes::{self, Int64Survey};
 use crate::profile::{self, Shapes};
 use crate::targets::tidl::{self, Partition, TidlOptions};
 
@@ -81,14 +85,17 @@ pub fn inspect(path: &Path, shapes: &Shapes, with_graph: bool) -> Result<Inspect
     })))
 }
 
+/// Runs the stages of a conversion for TIDL in memory, up to `emit`.
 pub fn predict(path: &Path, shapes: &Shapes, options: &TidlOptions) -> Result<Partition> {
-    let mut model = Source::open(path)?.to_model(shapes, &mut vec![])?;
-    let profiles = profile::bind(&model, shapes, false, &mut vec![])?;
-    check_profiles(&model, &profiles)?;
-    let narrowing = Narrowing { int64: Int64::Auto, target: tidl::abilities(), io_types: BTreeMap::new() };
-    passes::legalize(&mut model, &profiles.envelope(), &narrowing, &mut vec![])?;
-    let envelope = profiles.envelope().of_inputs_only();
-    passes::fold(&mut model, &envelope);
-    passes::lower(&mut model, &envelope, &narrowing.target)?;
+    let mut job = Job::new(path, "");
+    (job.target, job.shapes, job.tidl) = (Target::Tidl, shapes.clone(), options.clone());
+    let warnings = &mut vec![];
+    let mut model = Source::open(path)?.to_model(shapes, warnings)?;
+    let profiles =
+        &BindProfiles { shapes: GivenShapes(shapes), must_be_complete: false }.run(&model, warnings)?;
+    let (target, dataset) = (&tidl::abilities(), &Dataset::open(&job.data)?);
+    for stage in stages::planned(Context { job: &job, target, profiles, dataset })? {
+        stage.pass.run(&mut model, warnings)?;
+    }
     Partition::of(&model, options, None)
 }

@@ -6,7 +6,6 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Tolerances, TritonModel};
 use crate::data::SampleData;
 use crate::diagnostic::{Code, Error, Result};
 use crate::graph::DType;
@@ -127,6 +126,29 @@ pub struct Timeouts {
     pub stall: Duration,
 }
 
+/// How far an output may be from its reference: the relative error of floats, or the share of
+/// integers that differ. The defaults go by the precision.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Tolerances {
+    /// For the float outputs that are not in `outputs`.
+    pub floats: Option<f64>,
+    /// For single outputs, of either kind.
+    pub outputs: BTreeMap<String, f64>,
+}
+
+/// A model in a Triton repository.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct TritonModel {
+    /// The repository's folder.
+    pub repository: PathBuf,
+    /// The model's folder in it.
+    pub name: String,
+    /// The version's folder in that. Default: 1.
+    pub version: u32,
+}
+
 impl Job {
     /// A job with the command line's defaults: ONNX if `output` ends in `.onnx` and else a TensorRT
     /// engine, cached in the user's cache folder.
@@ -195,7 +217,21 @@ impl Stage {
 
     /// The stage's name in reports and on the command line.
     pub fn name(self) -> &'static str {
-        ["import", "legalize", "fold", "lower", "emit", "verify"][self as usize]
+        match self {
+            Self::Import => "import",
+            Self::Legalize => "legalize",
+            Self::Fold => "fold",
+            Self::Lower => "lower",
+            Self::Emit => "emit",
+            Self::Verify => "verify",
+        }
+    }
+}
+
+impl TritonModel {
+    /// Its first version.
+    pub fn new(repository: impl Into<PathBuf>, name: impl Into<String>) -> Self {
+        Self { repository: repository.into(), name: name.into(), version: 1 }
     }
 }
 

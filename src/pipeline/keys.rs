@@ -1,15 +1,14 @@
-//! The key of every cache entry: the identity of the code, the content of the input, and only those
+//! The key of a cache entry: the identity of the code, the content of the input, and only those
 //! options that the step reads. No key holds a path, a time or a timeout.
-
-use std::collections::BTreeMap;
+//!
+//! Each step has a struct of its options, and its key is that struct, serialized. `--explain` calls a
+//! field by its serialized name, so rename one that users set to their flag, or to a phrase such as
+//! `the data`. A field that only follows from others, like the graph, keeps its Rust name.
 
 use serde::Serialize;
+use serde_json::{Map, Value, json};
 
-use super::Tolerances;
-use crate::passes::{Abilities, Halving, Narrowing, Precision};
-use crate::profile::{Envelope, Profiles, Shapes};
 use crate::store::Digest;
-use crate::targets::tensorrt::{BuilderOptions, Gpu, HardwareCompatibility, Identity, Rounding};
 
 /// Identifies the graph stages. See `build.rs`.
 pub const SOURCES: &str = env!("KILN_SOURCE_HASH");
@@ -17,82 +16,61 @@ pub const SOURCES: &str = env!("KILN_SOURCE_HASH");
 /// Raise it when the same key would give another engine, or a record that cannot be read.
 const ENGINE_VERSION: u32 = 1;
 
-#[derive(Clone, Serialize)]
-pub enum Key<'a> {
-    Import {
-        /// The digests of the pieces of the model's files.
-        pieces: &'a [Digest],
-        /// For TorchScript, whose inputs have no types or shapes of their own.
-        shapes: Option<&'a Shapes>,
-    },
-    Profiles {
-        graph: Digest,
-        shapes: &'a Shapes,
-        must_be_complete: bool,
-    },
-    Legalize {
-        graph: Digest,
-        envelope: &'a Envelope,
-        options: &'a Narrowing,
-    },
-    Fold {
-        graph: Digest,
-        envelope: &'a Envelope,
-    },
-    Lower {
-        graph: Digest,
-        envelope: &'a Envelope,
-        target: &'a Abilities,
-        /// For a lower precision: its options, the profiles to make up inputs for, and the data.
-        halving: Option<(&'a Halving, &'a Profiles, Option<Digest>)>,
-    },
-    Onnx {
-        graph: Digest,
-        metadata: Digest,
-    },
-    Engine {
-        graph: Digest,
-        toolchain: &'a Identity,
-        profiles: &'a Profiles,
-        options: &'a BuilderOptions,
-        plugins: &'a [Digest],
-    },
-    Tidl {
-        /// The digest of each file that the compiler is given.
-        bundle: &'a BTreeMap<String, Digest>,
-        /// `None` for the bundle itself.
-        tools: Option<Digest>,
-    },
-    Verify {
-        graphs: &'a [Digest],
-        engine: Option<(Digest, &'a Gpu, Rounding)>,
-        profiles: &'a Profiles,
-        data: Option<Digest>,
-        tolerances: &'a Tolerances,
-        precision: Precision,
-    },
-    /// Holds the longest timeout that the build of an engine has not fitted.
-    Overrun {
-        engine: Digest,
-    },
-    Timings {
-        toolchain: &'a Identity,
-        hardware: Option<HardwareCompatibility>,
-    },
+/// The parts of a key, by name.
+pub type Ingredients = Map<String, Value>;
+
+#[derive(Clone)]
+pub struct Key {
+    /// Keeps apart the keys of different steps.
+    pub name: &'static str,
+    /// What `--explain` compares.
+    pub ingredients: Ingredients,
+    fields: Ingredients,
+    survives_upgrades: bool,
 }
 
-impl Key<'_> {
+impl Key {
+    /// A key that changes with kiln's sources.
+    pub fn new(name: &'static str, options: &impl Serialize) -> Self {
+        let fields = ingredients_of(options);
+        Self { name, ingredients: fields.clone(), fields, survives_upgrades: false }
+    }
+
+    /// A key that later releases find again. Its name, and the names and order of its fields, must
+    /// never change.
+    pub fn stable(name: &'static str, options: &impl Serialize) -> Self {
+        Self { survives_upgrades: true, ..Self::new(name, options) }
+    }
+
+    /// Adds the graph that the step reads.
+    pub fn on_graph(mut self, graph: Digest) -> Self {
+        self.fields.insert("graph".into(), json!(graph));
+        self.ingredients.insert("graph".into(), json!(graph));
+        self
+    }
+
+    /// Gives `--explain` names for a field of a stable key, which cannot be renamed. The field stays
+    /// an ingredient, so a change that `parts` leaves out is still noticed.
+    pub fn explained_by(mut self, parts: impl IntoIterator<Item = (impl Into<String>, Value)>) -> Self {
+        self.ingredients.extend(parts.into_iter().map(|(name, value)| (name.into(), value)));
+        self
+    }
+
     pub fn digest(&self) -> Digest {
         self.digest_for(SOURCES, ENGINE_VERSION)
     }
 
     fn digest_for(&self, sources: &str, engine_version: u32) -> Digest {
-        match self {
-            Self::Engine { .. } | Self::Tidl { .. } | Self::Overrun { .. } | Self::Timings { .. } => {
-                Digest::of_value(&(engine_version, self))
-            }
-            _ => Digest::of_value(&(sources, self)),
-        }
+        let code = if self.survives_upgrades { json!(engine_version) } else { json!(sources) };
+        Digest::of_value(&json!([code, {self.name: self.fields}]))
+    }
+}
+
+/// The fields of a struct, in the order of their declaration.
+pub fn ingredients_of(options: &impl Serialize) -> Ingredients {
+    match json!(options) {
+        Value::Object(fields) => fields,
+        other => unreachable!("options are a struct, and not {other}"),
     }
 }
 

@@ -6,36 +6,39 @@ use std::path::Path;
 use bytes::Bytes;
 use serde_json::{Value, json};
 
-use super::Job;
-use super::engine::Engine;
+use super::job::Job;
 use super::report::{Interface, Offload};
-use super::run::Step;
 use crate::diagnostic::{Code, Error, Result};
 use crate::mapped::MappedFile;
 use crate::store::Digest;
-use crate::targets::tensorrt::{BuilderOptions, Identity};
+use crate::targets::tensorrt::{BuilderOptions, Built, Identity};
 
 /// Keys may be added without a change to this.
 const FORMAT_VERSION: u64 = 1;
 
 pub const IN_FOLDER: &str = "manifest.json";
 
+/// What a manifest says of an engine.
+pub struct EngineFacts<'a> {
+    pub key: Digest,
+    pub sha256: Digest,
+    pub bytes: usize,
+    pub built: &'a Built,
+    pub toolchain: &'a Identity,
+    pub options: &'a BuilderOptions,
+    /// The flags that `--retry-cheaper` fell back to.
+    pub cheaper: Option<&'a str>,
+}
+
 /// It holds no path and no time, so the same key gives the same manifest anywhere.
-pub fn write(
-    job: &Job,
-    toolchain: &Identity,
-    step: &Step<Engine>,
-    options: &BuilderOptions,
-    cheaper: Option<&str>,
-    engine_bytes: usize,
-) -> Bytes {
-    let Engine { blob, built } = &step.output;
+pub fn of_engine(job: &Job, engine: &EngineFacts) -> Bytes {
+    let EngineFacts { key, sha256, bytes, built, toolchain, options, cheaper } = engine;
     let manifest = json!({
         "format_version": FORMAT_VERSION,
         "kiln": env!("CARGO_PKG_VERSION"),
         "target": job.target,
-        "key": step.key,
-        "engine": {"sha256": blob, "bytes": engine_bytes},
+        "key": key,
+        "engine": {"sha256": sha256, "bytes": bytes},
         "toolchain": toolchain,
         "options": options,
         "precision": job.precision,

@@ -1,16 +1,22 @@
 //! A conversion from end to end.
 //!
-//! The calling process only supervises (`supervise`). The stages run in a worker (`stages`), where
+//! The calling process only supervises (`supervise`). The stages run in a worker (`convert`), where
 //! reading a file, waiting for a lock and a vendor's builder can all be killed at a deadline.
+//!
+//! Imports point one way, which a test checks. So a file names the file that defines an item, and
+//! not the re-exports below.
 
 mod backend;
 mod checks;
+mod convert;
+mod cut;
 mod deliver;
 mod depfile;
 mod engine;
 mod explain;
 mod export;
 mod graphs;
+mod import;
 mod inference;
 mod inspect;
 mod job;
@@ -23,6 +29,8 @@ mod samples;
 mod source;
 mod stages;
 mod supervise;
+#[cfg(test)]
+mod tests;
 mod tidl;
 mod timings;
 mod triton;
@@ -30,11 +38,9 @@ mod verify;
 
 pub use inference::{Inference, InferenceReport};
 pub use inspect::{Inspection, ModelSummary};
-pub use job::{Job, Stage, Target, Timeouts};
+pub use job::{Job, Stage, Target, Timeouts, Tolerances, TritonModel};
 pub use reduce::{Reduced, Reduction};
-pub use report::{Artifact, Offload, Port, Progress, Report, StageReport};
+pub use report::{Artifact, Comparison, Offload, Port, Progress, Report, StageReport, Verification};
 #[cfg(any(test, feature = "fuzzing"))]
 pub(crate) use source::Source;
 pub use supervise::{Kiln, serve_as_worker};
-pub use triton::TritonModel;
-pub use verify::{Comparison, Tolerances, Verification};

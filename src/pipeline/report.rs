@@ -4,8 +4,9 @@ use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Stage, Verification};
+use super::job::Stage;
 use crate::diagnostic::{Error, Warning};
+use crate::eval::Distance;
 use crate::graph::{Extent, Model, Type};
 use crate::passes::KeptNode;
 use crate::targets::tidl::{Compilation, Partition};
@@ -48,6 +49,39 @@ pub struct Offload {
     pub predicted: Partition,
     /// `None` unless TI's compiler has run.
     pub compiled: Option<Compilation>,
+}
+
+/// What `--verify` compared, and what it could not.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Verification {
+    /// One for each subject and output.
+    pub comparisons: Vec<Comparison>,
+    /// The checks that did not run, each with its reason.
+    pub not_run: Vec<String>,
+    /// The engine's median, on the input at opt or the first of the data.
+    pub latency_ms: Option<f64>,
+}
+
+/// One output of one form of the model, on all inputs.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Comparison {
+    /// `prepared graph`, `engine` or `imported graph`.
+    pub subject: String,
+    /// `imported graph`, or `expected outputs` from the data.
+    pub reference: String,
+    /// Its name.
+    pub output: String,
+    /// The inputs that it was compared on.
+    pub inputs: Vec<String>,
+    /// On the worst of those.
+    #[serde(flatten)]
+    pub distance: Distance,
+    /// The most that it may be off.
+    pub tolerance: f64,
+    /// Whether it is within that.
+    pub passed: bool,
 }
 
 /// A stage that finished.
@@ -121,7 +155,7 @@ pub enum Event {
     Finished(Finished),
     /// One that belongs to no stage.
     Warning(Warning),
-    Changes(Option<Vec<String>>),
+    Changes(Vec<String>),
     Kept(Vec<KeptNode>),
     Offload(Offload),
     Verified(Verification),
@@ -165,7 +199,7 @@ impl Report {
                 observe(Progress::Warning(&warning));
                 self.warnings.push(warning);
             }
-            Event::Changes(changes) => self.changes = changes,
+            Event::Changes(changes) => self.changes = Some(changes),
             Event::Kept(nodes) => self.kept_fp32 = nodes,
             Event::Offload(offload) => self.offload = Some(offload),
             Event::Verified(verification) => self.verification = Some(verification),

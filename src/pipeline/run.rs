@@ -7,13 +7,16 @@ use std::time::Instant;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
+use super::explain::Explainer;
+use super::graphs::{self, Prepared};
+use super::job::{Job, Stage};
 use super::keys::Key;
 use super::report::{Event, Finished, Interface, StageReport};
 use super::source::Source;
-use super::{Job, Stage, graphs};
 use crate::data::Dataset;
 use crate::diagnostic::{Code, Error, Result, Warning};
 use crate::graph::Model;
+use crate::passes::{Kept, Mixture};
 use crate::store::{Digest, Store};
 use crate::worker::{Activity, Channel};
 
@@ -28,8 +31,9 @@ pub struct Run<'a> {
     pub source: Source,
     pub dataset: Dataset,
     pub store: Store,
-    /// Entries are followed without reading their graphs, until a graph turns out to be damaged.
-    pub is_wary: Cell<bool>,
+    pub explainer: Explainer,
+    /// Set when a stored graph turns out to be damaged. Until then, a hit does not read its graph.
+    pub has_found_damage: Cell<bool>,
     /// When the last stage finished.
     pub lap: Cell<Instant>,
 }
@@ -66,6 +70,7 @@ impl Run<'_> {
         is_usable: impl Fn(&T) -> bool,
         compute: impl FnOnce(&mut Vec<Warning>) -> Result<(T, Vec<Digest>)>,
     ) -> Result<Step<T>> {
+        self.explainer.add(stage, key);
         Channel::enter(stage.name(), Activity::Computing);
         if let Some(hit) = self.lookup(key, &is_usable) {
             return Ok(hit);
@@ -76,8 +81,10 @@ impl Run<'_> {
             return Ok(hit);
         }
         if stage == Stage::Emit && self.job.cache_only {
-            return Err(Error::toolchain(Code::NotInCache, "the artifact is not in the cache, and may not be built here")
-.hint("build it first, with the same model, options and toolchain, on a machine that writes to the cache"));
+            let message = "the artifact is not in the cache, and may not be built here";
+            let hint = "build it first, with the same model, options and toolchain, \
+                        on a machine that writes to the cache";
+            return Err(Error::toolchain(Code::NotInCache, message).hint(hint));
         }
         let mut warnings = vec![];
         let (output, blobs) = compute(&mut warnings)?;
@@ -85,6 +92,24 @@ impl Run<'_> {
         let (record, key) = (Record { output, warnings }, key.digest());
         self.store.publish(key, &record, blobs)?;
         Ok(Step { output: record.output, warnings: record.warnings, key, cached: false })
+    }
+
+    /// The same, for a step whose output is a graph.
+    pub fn cached_graph(
+        &self,
+        stage: Stage,
+        key: &Key,
+        make: impl FnOnce(&mut Vec<Warning>) -> Result<(Model, Kept)>,
+    ) -> Result<Step<Prepared>> {
+        let is_usable = |prepared: &Prepared| {
+            !self.has_found_damage.get() || graphs::load(&self.store, prepared.graph).is_some()
+        };
+        self.cached(stage, key, is_usable, |warnings| {
+            let (model, kept) = make(warnings)?;
+            let (graph, blobs) = graphs::save(&self.store, &model)?;
+            let (interface, mixture) = (Interface::of(&model), Mixture::of(&model));
+            Ok((Prepared { graph, interface, kept, mixture }, blobs))
+        })
     }
 
     /// Tells the parent that a stage is done.
@@ -103,7 +128,7 @@ impl Run<'_> {
 
     pub fn load(&self, graph: Digest) -> Result<Model> {
         graphs::load(&self.store, graph).ok_or_else(|| {
-            self.is_wary.set(true);
+            self.has_found_damage.set(true);
             Error::internal(format!("the graph {graph} cannot be read back"))
         })
     }

@@ -1,5 +1,7 @@
 //! The inputs that a conversion runs its model on: the user's data, or else seeded ones.
 
+use serde::{Serialize, Serializer};
+
 use crate::data::{self, Case, Dataset, Sample};
 use crate::diagnostic::{Result, join};
 use crate::graph::Model;
@@ -7,16 +9,19 @@ use crate::profile::{Point, Profiles};
 use crate::store::Digest;
 
 /// More would take long, and the limits that they are held to leave room.
-const MOST_MEASURED: usize = 16;
+const MAX_MEASURED: usize = 16;
 
-/// `None` without data.
-pub fn digest(dataset: &Dataset) -> Option<Digest> {
+/// What stands for the data in a key: its digest, or null if there is none.
+pub fn serialize_digest<S: Serializer>(dataset: &Dataset, serializer: S) -> Result<S::Ok, S::Error> {
+    if dataset.files.is_empty() {
+        return serializer.serialize_none();
+    }
     let files: Vec<_> = dataset
         .files
         .iter()
         .map(|file| (file.path.file_name().map(|name| name.to_string_lossy()), Digest::of(&file.bytes)))
         .collect();
-    (!files.is_empty()).then(|| Digest::of_value(&(files, &dataset.images)))
+    Digest::of_value(&(files, &dataset.images)).serialize(serializer)
 }
 
 /// Visits all the data, or else an input at opt, min and max of each profile.
@@ -57,7 +62,7 @@ pub fn to_measure(dataset: &Dataset, model: &Model, profiles: &Profiles) -> Resu
     }
     dataset
         .cases(&slots(model, profiles)?, &outputs(model))
-        .take(MOST_MEASURED)
+        .take(MAX_MEASURED)
         .map(|case| Ok(case?.inputs))
         .collect()
 }

@@ -8,12 +8,12 @@ use std::time::Duration;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
-use super::reduce::Cut;
-use super::report::Event;
-use super::{
-    Inference, InferenceReport, Inspection, Job, Progress, Report, Stage, Target, Timeouts, deliver,
-    inference, inspect, stages,
-};
+use super::cut::Cut;
+use super::inference::{self, Inference, InferenceReport};
+use super::inspect::{self, Inspection};
+use super::job::{Job, Stage, Target, Timeouts};
+use super::report::{Event, Progress, Report};
+use super::{convert, deliver};
 use crate::diagnostic::{Code, Error, ErrorKind, Result};
 use crate::profile::Shapes;
 use crate::store::{Store, TRANSFERS};
@@ -50,7 +50,7 @@ pub fn serve_as_worker() {
     CAN_BE_WORKER.store(true, Ordering::Relaxed);
     worker::serve_if_worker(|task| match task {
         Task::Convert { job, scratch, plain_folder, overruns } => {
-            answer(stages::convert(&job, &scratch, plain_folder.as_deref(), overruns))
+            answer(convert::convert(&job, &scratch, plain_folder.as_deref(), overruns))
         }
         Task::Cut(cut) => answer(cut.run()),
         Task::Predict { path, shapes, options } => answer(inspect::predict(&path, &shapes, &options)),
@@ -228,7 +228,7 @@ impl Kiln {
             .run(task, &mut clock, &mut |update: Update<()>| relay(&update, observe))?
         {
             Outcome::Answered(answer) => Ok(answer),
-            Outcome::Overran(_) => unreachable!("only a conversion sets itself a ration"),
+            Outcome::Overran(_) => unreachable!("only a conversion limits its attempts"),
         }
     }
 

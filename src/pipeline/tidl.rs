@@ -4,13 +4,15 @@ use std::collections::BTreeMap;
 use std::path::Path;
 
 use serde::{Deserialize, Serialize};
+use serde_json::json;
 
 use super::deliver::{self, MAIN, Staged};
+use super::graphs::Prepared;
+use super::job::Stage;
 use super::keys::Key;
+use super::manifest;
 use super::report::{Event, Offload};
 use super::run::{Run, Step};
-use super::stages::Prepared;
-use super::{Stage, manifest};
 use crate::diagnostic::{Code, Error, Result, Warning};
 use crate::profile::Profiles;
 use crate::store::Digest;
@@ -25,10 +27,37 @@ struct Compiled {
     artifacts: Digests,
 }
 
+/// All that the artifacts depend on. The fields are those of a [stable key](Key::stable).
+#[derive(Serialize)]
+pub struct EmitTidl<'a> {
+    /// The digest of each file that the compiler is given.
+    pub bundle: &'a Digests,
+    /// `None` for the bundle itself.
+    pub tools: Option<Digest>,
+}
+
+impl EmitTidl<'_> {
+    pub fn key(&self) -> Key {
+        let (mut frames, mut settings) = (vec![], vec![]);
+        for (name, digest) in self.bundle {
+            if name.starts_with("calibration/") {
+                frames.push(digest);
+            } else if !name.ends_with(".onnx") {
+                settings.push(digest);
+            }
+        }
+        Key::stable("Tidl", self).explained_by([
+            ("the calibration data", json!(Digest::of_value(&frames))),
+            ("the TIDL settings", json!(Digest::of_value(&settings))),
+            ("TI's tools", json!(self.tools)),
+        ])
+    }
+}
+
 /// TI's tools, and the digest of all that they consist of.
 pub struct Compiler {
     tools: Tools,
-    pub digest: Digest,
+    digest: Digest,
 }
 
 impl Compiler {
@@ -55,7 +84,8 @@ pub fn emit(
     let mut offload = Offload { predicted, compiled: None };
     Channel::event(&Event::Offload(offload.clone()));
     let bundle = Bundle::of(&model, profiles, options, &run.dataset, &mut notices)?;
-    let key = Key::Tidl { bundle: &digests(&bundle.files), tools: compiler.map(|compiler| compiler.digest) };
+    let key =
+        EmitTidl { bundle: &digests(&bundle.files), tools: compiler.map(|compiler| compiler.digest) }.key();
     let (mut step, mut files) = match compiler {
         None => {
             require_enough(run, "kiln predicts", &offload.predicted.counts, &offload.predicted)?;

@@ -6,15 +6,16 @@ use std::io::Write;
 use std::path::Path;
 
 use bytes::Bytes;
+use serde_json::json;
 
-use super::Stage;
 use super::backend::Platform;
+use super::job::Stage;
 use super::keys::Key;
 use super::run::Run;
 use crate::diagnostic::{Code, Result, Warning};
 use crate::mapped::MappedFile;
 use crate::store::Digest;
-use crate::targets::tensorrt::{Flavor, Timings};
+use crate::targets::tensorrt::{Flavor, HardwareCompatibility, Identity, Timings};
 use crate::worker::{Activity, Channel};
 
 pub struct TimingCache<'a> {
@@ -37,7 +38,7 @@ impl<'a> TimingCache<'a> {
             return None;
         }
         let hardware = run.job.builder.hardware_compatibility;
-        Some(Self { run, key: Key::Timings { toolchain: &platform.identity, hardware }.digest(), file })
+        Some(Self { run, key: key(&platform.identity, hardware), file })
     }
 
     pub fn load_into(&self, timings: &Timings) {
@@ -100,6 +101,10 @@ impl<'a> TimingCache<'a> {
             ));
         }
     }
+}
+
+pub fn key(toolchain: &Identity, hardware: Option<HardwareCompatibility>) -> Digest {
+    Key::stable("Timings", &json!({"toolchain": toolchain, "hardware": hardware})).digest()
 }
 
 fn wait() {

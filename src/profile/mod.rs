@@ -84,7 +84,7 @@ impl Profiles {
     }
 
     /// The greatest first dimension of the first input, in any profile.
-    pub fn most_batch(&self) -> Option<i64> {
+    pub fn max_batch(&self) -> Option<i64> {
         self.each
             .iter()
             .filter_map(|profile| Some((*profile.first()?.axes.as_ref()?.first()?)?[Point::Max as usize]))

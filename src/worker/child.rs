@@ -50,8 +50,9 @@ impl Channel {
         send(&Message::<(), ()>::Phase(None));
     }
 
-    pub fn ration(attempt: Option<usize>) {
-        send(&Message::<(), ()>::Ration(attempt));
+    /// Starts a numbered attempt that may take half of the time left, or with `None` ends it.
+    pub fn limit_attempt(attempt: Option<usize>) {
+        send(&Message::<(), ()>::LimitAttempt(attempt));
     }
 
     pub fn event(event: &impl Serialize) {

@@ -41,7 +41,7 @@ enum Message<Event, Answer> {
     /// Names what the vendor's code is doing. Without a name, only says that it is still doing it.
     Phase(Option<String>),
     /// Starts a numbered attempt that may take half of the stage's remaining time, or ends it.
-    Ration(Option<usize>),
+    LimitAttempt(Option<usize>),
     Event(Event),
     Done(Result<Answer>),
 }

@@ -70,7 +70,7 @@ pub struct Supervisor<'a> {
 
 pub enum Outcome<Answer> {
     Answered(Answer),
-    /// The worker was stopped because this attempt used up its ration of time.
+    /// The worker was stopped because this attempt used up its share of time.
     Overran(usize),
 }
 
@@ -88,7 +88,7 @@ struct Watch<'a, 'c> {
     phase: Option<String>,
     last_sign_of_life: Instant,
     /// An attempt, and the stage's remaining time at which it ends.
-    ration: Option<(usize, Duration)>,
+    attempt: Option<(usize, Duration)>,
 }
 
 impl Supervisor<'_> {
@@ -119,7 +119,7 @@ impl Supervisor<'_> {
                 watch.cancel();
                 break watch.with_evidence(overdue);
             }
-            if let Some((attempt, _)) = watch.ration.filter(|&(_, end)| watch.clock.remaining() <= end) {
+            if let Some((attempt, _)) = watch.attempt.filter(|&(_, end)| watch.clock.remaining() <= end) {
                 watch.cancel();
                 return Ok(Outcome::Overran(attempt));
             }
@@ -152,7 +152,15 @@ impl Supervisor<'_> {
         // A worker that cannot take its task has died, and that is reported.
         process.child.stdin.iter_mut().for_each(|stdin| _ = writeln!(stdin, "{task}"));
         let log = Log::new(self.log_folder.clone());
-        Ok(Watch { process, lines, log, clock, phase: None, last_sign_of_life: Instant::now(), ration: None })
+        Ok(Watch {
+            process,
+            lines,
+            log,
+            clock,
+            phase: None,
+            last_sign_of_life: Instant::now(),
+            attempt: None,
+        })
     }
 }
 
@@ -199,7 +207,9 @@ impl Watch<'_, '_> {
             }
             Ok(Message::Phase(Some(phase))) => observe(Update::Phase(self.phase.insert(phase))),
             Ok(Message::Phase(None)) => {}
-            Ok(Message::Ration(attempt)) => self.ration = attempt.zip(Some(self.clock.remaining() / 2)),
+            Ok(Message::LimitAttempt(attempt)) => {
+                self.attempt = attempt.zip(Some(self.clock.remaining() / 2))
+            }
             Ok(Message::Event(event)) => observe(Update::Event(event)),
             Ok(Message::Done(answer)) => return Some(answer),
             Err(text) => self.log.push(text),

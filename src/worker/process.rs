@@ -12,7 +12,7 @@ use rustix::process::{Pid, Signal, WaitId, WaitIdOptions, kill_process, kill_pro
 use super::{FAMILY_VARIABLE, WORKER_ARGUMENT};
 
 /// A process that is stuck in a driver may not die for a long time, and is not waited for.
-const MOST_REAPING: Duration = Duration::from_millis(500);
+const MAX_REAP_TIME: Duration = Duration::from_millis(500);
 
 /// Killed when dropped.
 pub struct Process {
@@ -53,7 +53,7 @@ impl Drop for Process {
     fn drop(&mut self) {
         self.kill();
         let start = Instant::now();
-        while matches!(self.child.try_wait(), Ok(None)) && start.elapsed() < MOST_REAPING {
+        while matches!(self.child.try_wait(), Ok(None)) && start.elapsed() < MAX_REAP_TIME {
             std::thread::sleep(Duration::from_millis(1));
         }
     }

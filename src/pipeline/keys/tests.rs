@@ -1,26 +1,37 @@
 //! One test for each ingredient: a change to it gives new keys to the steps that read it, and to no other.
 
-use super::*;
-use crate::graph::DType;
+use std::collections::BTreeMap;
+
+use super::Key;
+use crate::data::{Dataset, SampleData};
 use crate::graph::text::parse;
-use crate::passes::Int64;
+use crate::passes::{Abilities, Int64, Precision};
+use crate::pipeline::engine::{EmitEngine, overrun_key};
+use crate::pipeline::export::EmitOnnx;
+use crate::pipeline::import::{BindProfiles, GivenShapes, Import};
+use crate::pipeline::job::{Job, Tolerances};
+use crate::pipeline::stages::{self, Context};
+use crate::pipeline::tidl::EmitTidl;
+use crate::pipeline::timings;
+use crate::pipeline::verify::Verify;
 use crate::profile::testing::{profiles, shapes};
-use crate::targets::tensorrt::{Gpu, HardwareCompatibility};
+use crate::store::Digest;
+use crate::targets::tensorrt::{BuilderOptions, Gpu, HardwareCompatibility, Identity};
 
 struct Ingredients {
     sources: &'static str,
     engine_version: u32,
-    pieces: Vec<Digest>,
+    model: Digest,
     graph: Digest,
     metadata: Digest,
     shapes: &'static str,
     must_be_complete: bool,
-    narrowing: Narrowing,
+    job: Job,
+    target: Abilities,
     toolchain: Identity,
     options: BuilderOptions,
     plugins: Vec<Digest>,
-    halving: Halving,
-    data: Option<Digest>,
+    dataset: Dataset,
     tolerances: Tolerances,
     bundle: BTreeMap<String, Digest>,
     tools: Option<Digest>,
@@ -31,12 +42,13 @@ impl Ingredients {
         Self {
             sources: "sources",
             engine_version: 1,
-            pieces: vec![Digest::of(b"header"), Digest::of(b"weight")],
+            model: Digest::of(b"model"),
             graph: Digest::of(b"graph"),
             metadata: Digest::of(b"metadata"),
             shapes: "--dim n=1:2:4 --range x=0..9",
             must_be_complete: true,
-            narrowing: Narrowing { int64: Int64::Auto, target: Abilities::onnx(), io_types: [].into() },
+            job: Job { precision: Precision::Fp16, ..Job::new("", "") },
+            target: Abilities::onnx(),
             toolchain: Identity {
                 name: "TensorRT".into(),
                 version: "10.3.0.26".into(),
@@ -46,49 +58,59 @@ impl Ingredients {
             },
             options: BuilderOptions::default(),
             plugins: vec![Digest::of(b"plugin")],
-            halving: Halving { precision: Precision::Fp16, keep: vec![] },
-            data: None,
+            dataset: Dataset::open(&SampleData::default()).unwrap(),
             tolerances: Tolerances::default(),
             bundle: [("calibration".into(), Digest::of(b"frame"))].into(),
             tools: Some(Digest::of(b"tools")),
         }
     }
 
-    fn keys(&self) -> [(&'static str, Digest); 10] {
-        let Self { graph, metadata, must_be_complete, data, tools, .. } = *self;
-        let Self { narrowing, toolchain, options, plugins, halving, tolerances, bundle, .. } = self;
+    fn keys(&self) -> Vec<(&'static str, Key)> {
+        let Self { model, graph, metadata, must_be_complete, tools, .. } = *self;
+        let Self { job, target, toolchain, options, plugins, dataset, tolerances, bundle, .. } = self;
         let engine = toolchain.gpu.as_ref().map(|gpu| (Digest::of(b"engine"), gpu, options.rounding()));
-        let precision = halving.precision;
         let profiles = &profiles(&parse("input x: int64[n]; output x").unwrap(), self.shapes);
-        let (shapes, envelope) = (&shapes(self.shapes).unwrap(), &profiles.envelope());
-        [
-            ("import", Key::Import { pieces: &self.pieces, shapes: None }),
-            ("profiles", Key::Profiles { graph, shapes, must_be_complete }),
-            ("legalize", Key::Legalize { graph, envelope, options: narrowing }),
-            ("fold", Key::Fold { graph, envelope }),
-            ("lower", Key::Lower { graph, envelope, target: &narrowing.target, halving: None }),
-            ("onnx", Key::Onnx { graph, metadata }),
-            ("engine", Key::Engine { graph, toolchain, profiles, options, plugins }),
-            (
-                "halve",
-                Key::Lower {
-                    graph,
-                    envelope,
-                    target: &narrowing.target,
-                    halving: Some((halving, profiles, data)),
-                },
-            ),
-            ("verify", Key::Verify { graphs: &[graph], engine, profiles, data, tolerances, precision }),
-            ("tidl", Key::Tidl { bundle, tools }),
-        ]
-        .map(|(name, key)| (name, key.digest_for(self.sources, self.engine_version)))
+        let shapes = &shapes(self.shapes).unwrap();
+        let graph_stages = |job| {
+            let stages = stages::planned(Context { job, target, profiles, dataset }).unwrap();
+            stages.into_iter().map(|stage| (stage.name.name(), stage.key.on_graph(graph)))
+        };
+        let in_fp32 = Job { precision: Precision::Fp32, keep_fp32: vec![], ..job.clone() };
+        let (_, halve) = graph_stages(job).find(|(name, _)| *name == "lower").unwrap();
+        let precision = job.precision;
+        let mut keys = vec![
+            ("import", Import { model, shapes: None }.key()),
+            ("profiles", BindProfiles { shapes: GivenShapes(shapes), must_be_complete }.key(graph)),
+        ];
+        keys.extend(graph_stages(&in_fp32));
+        keys.extend([
+            ("onnx", EmitOnnx { graph, metadata }.key()),
+            ("engine", EmitEngine { graph, toolchain, profiles, options, plugins }.key()),
+            ("halve", halve),
+            ("verify", Verify { graphs: &[graph], engine, profiles, dataset, tolerances, precision }.key()),
+            ("tidl", EmitTidl { bundle, tools }.key()),
+        ]);
+        keys
     }
+
+    fn digests(&self) -> Vec<(&'static str, Digest)> {
+        let digest = |(name, key): (_, Key)| (name, key.digest_for(self.sources, self.engine_version));
+        self.keys().into_iter().map(digest).collect()
+    }
+}
+
+/// Any file will do, since a key only takes its name and bytes.
+fn some_data() -> Dataset {
+    let mut dataset = Dataset::open(&SampleData::default()).unwrap();
+    let path = concat!(env!("CARGO_MANIFEST_DIR"), "/LICENSE");
+    dataset.files.push(crate::mapped::MappedFile::open(path.as_ref()).unwrap());
+    dataset
 }
 
 fn steps_that_miss_after(change: fn(&mut Ingredients)) -> String {
     let mut changed = Ingredients::new();
     change(&mut changed);
-    let pairs = changed.keys().into_iter().zip(Ingredients::new().keys());
+    let pairs = changed.digests().into_iter().zip(Ingredients::new().digests());
     pairs.filter(|(new, old)| new != old).map(|((name, _), _)| name).collect::<Vec<_>>().join(" ")
 }
 
@@ -104,7 +126,7 @@ macro_rules! ingredients {
 ingredients! {
     kiln_s_sources: |i| i.sources = "edited" => "import profiles legalize fold lower onnx halve verify";
     the_version_of_emit: |i| i.engine_version = 2 => "engine tidl";
-    a_weight: |i| i.pieces[1] = Digest::of(b"trained") => "import";
+    a_weight: |i| i.model = Digest::of(b"trained") => "import";
     the_input_graph: |i| i.graph = Digest::of(b"other") => "profiles legalize fold lower onnx engine halve verify";
     a_doc_string: |i| i.metadata = Digest::of(b"other") => "onnx";
     the_opt_shape: |i| i.shapes = "--dim n=1:3:4 --range x=0..9" => "profiles engine halve verify";
@@ -112,13 +134,13 @@ ingredients! {
     the_max_shape: |i| i.shapes = "--dim n=1:2:8 --range x=0..9" => "profiles legalize fold lower engine halve verify";
     a_range: |i| i.shapes = "--dim n=1:2:4 --range x=0..8" => "profiles legalize fold lower engine halve verify";
     the_need_for_bounds: |i| i.must_be_complete = false => "profiles";
-    the_int64_mode: |i| i.narrowing.int64 = Int64::Strict => "legalize";
-    an_io_type: |i| i.narrowing.io_types = [("x".into(), DType::I32)].into() => "legalize";
-    the_target_s_abilities: |i| i.narrowing.target.has_int64 = false => "legalize lower halve";
-    not_the_target_s_name: |i| i.narrowing.target.name = "other".into() => "";
-    the_precision: |i| i.halving.precision = Precision::Bf16 => "halve verify";
-    a_kept_node: |i| i.halving.keep = vec!["head*".into()] => "halve";
-    the_data: |i| i.data = Some(Digest::of(b"samples")) => "halve verify";
+    the_int64_mode: |i| i.job.int64 = Int64::Strict => "legalize";
+    an_io_type: |i| i.job.io_types = [("x".into(), "int32".into())].into() => "legalize";
+    the_target_s_abilities: |i| i.target.has_int64 = false => "legalize lower halve";
+    not_the_target_s_name: |i| i.target.name = "other".into() => "";
+    the_precision: |i| i.job.precision = Precision::Bf16 => "halve verify";
+    a_kept_node: |i| i.job.keep_fp32 = vec!["head*".into()] => "halve";
+    the_data: |i| i.dataset = some_data() => "halve verify";
     a_tolerance: |i| i.tolerances.floats = Some(0.1) => "verify";
     a_file_of_the_bundle: |i| i.bundle = [("calibration".into(), Digest::of(b"other"))].into() => "tidl";
     ti_s_tools: |i| i.tools = None => "tidl";
@@ -143,11 +165,30 @@ ingredients! {
     the_compute_capabilities: |i| i.options.compute_capabilities = vec![89] => "engine";
 }
 
-/// Engines outlive upgrades of kiln only as long as their keys are spelled the same.
+/// What a release has stored outlives an upgrade only as long as its keys are spelled the same.
 #[test]
-fn the_key_of_an_engine_is_stable() {
+fn the_keys_of_artifacts_and_timings_are_stable() {
+    let ingredients = Ingredients::new();
+    let keys = BTreeMap::from_iter(ingredients.keys());
+    let engine = keys["engine"].digest();
+    assert_eq!(engine.to_string(), "5afb35d18d1d9b38d0ae05b7a5ad45ce9b9b68bb5c71add3d6c45a2af033477b");
+
+    let spelled = |json: String| Digest::of(json.as_bytes());
     assert_eq!(
-        Ingredients::new().keys()[6].1.to_string(),
-        "5afb35d18d1d9b38d0ae05b7a5ad45ce9b9b68bb5c71add3d6c45a2af033477b"
+        overrun_key(&keys["engine"]),
+        spelled(format!(r#"[1,{{"Overrun":{{"engine":"{engine}"}}}}]"#))
+    );
+    let (frame, tools) = (Digest::of(b"frame"), Digest::of(b"tools"));
+    assert_eq!(
+        keys["tidl"].digest(),
+        spelled(format!(r#"[1,{{"Tidl":{{"bundle":{{"calibration":"{frame}"}},"tools":"{tools}"}}}}]"#))
+    );
+    let toolchain = concat!(
+        r#"{"name":"TensorRT","version":"10.3.0.26","library_bytes":[100,10],"platform":"linux-x86_64","#,
+        r#""gpu":{"name":"NVIDIA A10","compute_capability":[8,6]}}"#,
+    );
+    assert_eq!(
+        timings::key(&ingredients.toolchain, None),
+        spelled(format!(r#"[1,{{"Timings":{{"toolchain":{toolchain},"hardware":null}}}}]"#))
     );
 }

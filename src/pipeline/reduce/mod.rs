@@ -2,8 +2,6 @@
 //!
 //! The calling process only searches (`search`). Workers cut each part out (`cut`) and convert it.
 
-mod anonymize;
-mod cut;
 mod search;
 
 use std::path::{Path, PathBuf};
@@ -12,11 +10,10 @@ use std::time::{Duration, Instant};
 use fs_err as fs;
 use serde::Serialize;
 
-pub use cut::Cut;
-use cut::Part;
-
-use super::supervise::Task;
-use super::{Job, Kiln, Stage, Target, deliver};
+use super::cut::{Cut, Part};
+use super::deliver;
+use super::job::{Job, Stage, Target};
+use super::supervise::{Kiln, Task};
 use crate::diagnostic::{Code, Error, ErrorKind, Result};
 use crate::profile::{ProfileSpec, Shapes};
 

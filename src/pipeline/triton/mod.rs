@@ -4,46 +4,26 @@ mod text_format;
 
 use std::path::{Path, PathBuf};
 
-use serde::{Deserialize, Serialize};
-
-use super::Port;
-use super::deliver::place;
-use super::report::Interface;
 use crate::diagnostic::{Code, Error, Result, join, name_list};
 use crate::graph::Extent;
-
+use crate::pipeline::deliver::place;
+use crate::pipeline::job::TritonModel;
+use crate::pipeline::report::{Interface, Port};
 use crate::targets::tensorrt::{Binding, Built};
 use text_format::{Message, quoted};
 
 const CONFIG: &str = "config.pbtxt";
 
-/// A model in a Triton repository.
-#[derive(Clone, Debug, Serialize, Deserialize)]
-#[non_exhaustive]
-pub struct TritonModel {
-    /// The repository's folder.
-    pub repository: PathBuf,
-    /// The model's folder in it.
-    pub name: String,
-    /// The version's folder in that. Default: 1.
-    pub version: u32,
-}
-
 impl TritonModel {
-    /// Its first version.
-    pub fn new(repository: impl Into<PathBuf>, name: impl Into<String>) -> Self {
-        Self { repository: repository.into(), name: name.into(), version: 1 }
-    }
-
     /// Holds an existing configuration against what the engine is going to have.
-    pub(super) fn check(&self, interface: &Interface, most_batch: Option<i64>) -> Result<()> {
+    pub(super) fn check(&self, interface: &Interface, max_batch: Option<i64>) -> Result<()> {
         let size = |extent: &Extent| extent.fixed().map_or(-1, |size| size as i64);
         let binding = |port: &Port| {
             let shape = port.shape.as_ref().map(|shape| shape.iter().map(size).collect());
             (port.name.clone(), port.dtype.clone(), shape)
         };
         let ports = [&interface.inputs, &interface.outputs].map(|ports| ports.iter().map(binding).collect());
-        self.existing()?.map_or(Ok(()), |config| self.require_match(&config, &ports, most_batch))
+        self.existing()?.map_or(Ok(()), |config| self.require_match(&config, &ports, max_batch))
     }
 
     /// Gives the files that it wrote.
@@ -122,7 +102,7 @@ impl TritonModel {
         &self,
         config: &Message,
         [inputs, outputs]: &[Ports; 2],
-        most_batch: Option<i64>,
+        max_batch: Option<i64>,
     ) -> Result<()> {
         let batch = config.numbers("max_batch_size").first().copied().unwrap_or(0);
         let settings = [("name", self.name.as_str()), ("platform", "tensorrt_plan"), ("backend", "tensorrt")];
@@ -135,7 +115,7 @@ impl TritonModel {
             })
             .collect();
         faults.extend(
-            most_batch
+            max_batch
                 .filter(|&most| batch > most)
                 .map(|most| format!("its max_batch_size is {batch}, but the profile allows {most}")),
         );

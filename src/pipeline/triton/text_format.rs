@@ -3,7 +3,7 @@
 use std::iter::Peekable;
 use std::str::Chars;
 
-const MOST_NESTING: usize = 32;
+const MAX_NESTING: usize = 32;
 
 /// A list counts as its field once for each item.
 #[derive(Debug, Default, PartialEq)]
@@ -63,7 +63,7 @@ impl Reader<'_> {
     fn message(&mut self, end: Option<char>, depth: usize) -> Option<Message> {
         let mut fields = vec![];
         while self.peek() != end {
-            let key = self.word().filter(|_| depth < MOST_NESTING)?;
+            let key = self.word().filter(|_| depth < MAX_NESTING)?;
             self.take(':');
             let is_list = self.take('[');
             while !(is_list && self.take(']')) {

@@ -2,15 +2,14 @@
 
 use rustc_hash::FxHashMap;
 
-use super::Distance;
 use crate::data::Sample;
-use crate::eval;
+use crate::eval::{self, Distance};
 use crate::graph::{Model, Tensor};
 use crate::passes::with_plain_operators;
-use crate::pipeline::Stage;
+use crate::pipeline::job::Stage;
 
 /// The elements that are kept of each tensor, evenly spread. All would not fit in memory.
-const MOST_ELEMENTS: usize = 4096;
+const MAX_ELEMENTS: usize = 4096;
 
 struct Trace {
     output: Tensor,
@@ -67,6 +66,6 @@ fn trace(model: &Model, inputs: &Sample, output: &str) -> Option<Trace> {
 fn excerpt(tensor: &Tensor) -> Option<Tensor> {
     let width = Some(tensor.dtype().bits() / 8).filter(|&width| width > 0)?;
     // An odd step does not keep to one column.
-    let elements: Vec<_> = tensor.data().chunks(width).step_by((tensor.len() / MOST_ELEMENTS) | 1).collect();
+    let elements: Vec<_> = tensor.data().chunks(width).step_by((tensor.len() / MAX_ELEMENTS) | 1).collect();
     Tensor::new(tensor.dtype(), vec![elements.len()], elements.concat().into())
 }

@@ -1,88 +1,53 @@
 //! `--verify`: holds the prepared graph and the engine against the imported graph, run on the CPU.
 
 mod blame;
+mod emitted;
 mod session;
 #[cfg(test)]
 mod tests;
 mod wide_tensors;
 
-use std::collections::BTreeMap;
+use serde::Serialize;
 
-use serde::{Deserialize, Serialize};
+pub use emitted::Emitted;
 
+use super::graphs::Prepared;
+use super::job::{Stage, Tolerances};
 use super::keys::Key;
 use super::report::Event;
 use super::run::Run;
-use super::stages::Prepared;
-use super::{Stage, samples};
-use crate::data::Sample;
+use super::samples;
+use crate::data::{Dataset, Sample};
 use crate::diagnostic::{Code, Error, Result, Warning, name_list};
-use crate::eval::Distance;
+use crate::passes::Precision;
 use crate::profile::Profiles;
 use crate::store::Digest;
-use crate::targets::tensorrt::{Inference, Release, Toolchain};
+use crate::targets::tensorrt::{Gpu, Inference, Rounding, Toolchain};
 use crate::worker::{Activity, Channel};
 use session::{EngineRun, Session};
 use wide_tensors::Risk;
 
 const TIMED_RUNS: u32 = 100;
 
-/// How far an output may be from its reference: the relative error of floats, or the share of
-/// integers that differ. The defaults go by the precision.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-#[non_exhaustive]
-pub struct Tolerances {
-    /// For the float outputs that are not in `outputs`.
-    pub floats: Option<f64>,
-    /// For single outputs, of either kind.
-    pub outputs: BTreeMap<String, f64>,
+#[derive(Serialize)]
+pub struct Verify<'a> {
+    /// From `import` on, since a difference is traced to its stage.
+    pub graphs: &'a [Digest],
+    /// `None` unless it can run here.
+    pub engine: Option<(Digest, &'a Gpu, Rounding)>,
+    pub profiles: &'a Profiles,
+    #[serde(rename = "the data", serialize_with = "samples::serialize_digest")]
+    pub dataset: &'a Dataset,
+    #[serde(rename = "the tolerances")]
+    pub tolerances: &'a Tolerances,
+    #[serde(rename = "--precision")]
+    pub precision: Precision,
 }
 
-/// What `--verify` compared, and what it could not.
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
-#[non_exhaustive]
-pub struct Verification {
-    /// One for each subject and output.
-    pub comparisons: Vec<Comparison>,
-    /// The checks that did not run, each with its reason.
-    pub not_run: Vec<String>,
-    /// The engine's median, on the input at opt or the first of the data.
-    pub latency_ms: Option<f64>,
-}
-
-/// One output of one form of the model, on all inputs.
-#[derive(Clone, Debug, Serialize, Deserialize)]
-#[non_exhaustive]
-pub struct Comparison {
-    /// `prepared graph`, `engine` or `imported graph`.
-    pub subject: String,
-    /// `imported graph`, or `expected outputs` from the data.
-    pub reference: String,
-    /// Its name.
-    pub output: String,
-    /// The inputs that it was compared on.
-    pub inputs: Vec<String>,
-    /// On the worst of those.
-    #[serde(flatten)]
-    pub distance: Distance,
-    /// The most that it may be off.
-    pub tolerance: f64,
-    /// Whether it is within that.
-    pub passed: bool,
-}
-
-/// What `emit` made, as far as it can be run.
-pub enum Emitted<'a> {
-    /// The prepared graph itself.
-    Graph,
-    Engine {
-        toolchain: &'a Toolchain,
-        blob: Digest,
-    },
-    /// An engine that another machine has built.
-    Foreign(Release),
-    /// Something that does not run here, and why.
-    Inert(String),
+impl Verify<'_> {
+    pub fn key(&self) -> Key {
+        Key::new("verify", self)
+    }
 }
 
 /// `graphs` has the output of each graph stage, from `import` on.
@@ -123,21 +88,22 @@ fn verify(
     Channel::enter(Stage::Verify.name(), Activity::Vendor);
     let (engine, not_run) = match emitted {
         Emitted::Graph => (None, None),
-        Emitted::Inert(why) => (None, Some(why)),
+        Emitted::NotRunnable(why) => (None, Some(why)),
         Emitted::Foreign(_) => (None, Some("the engine was not run: it is another machine's".into())),
         Emitted::Engine { toolchain, blob } => match toolchain.gpu_to_run_on() {
             Ok(gpu) => (Some((toolchain, blob, gpu)), None),
             Err(unfit) => (None, Some(format!("the engine was not run: {}", unfit.message))),
         },
     };
-    let key = Key::Verify {
+    let key = Verify {
         graphs: &graphs.iter().map(|(_, prepared)| prepared.graph).collect::<Vec<_>>(),
         engine: engine.as_ref().map(|(_, blob, gpu)| (*blob, gpu, job.builder.rounding())),
         profiles,
-        data: samples::digest(&run.dataset),
+        dataset: &run.dataset,
         tolerances,
         precision: job.precision,
-    };
+    }
+    .key();
     let compare = |_: &mut Vec<Warning>| {
         let models = graphs
             .iter()

@@ -1,12 +1,13 @@
 //! The comparisons of one verification, input by input.
 
-use super::{Comparison, Distance, Tolerances, Verification, blame};
+use super::blame;
 use crate::data::{Case, Sample};
 use crate::diagnostic::{Code, Error, ErrorKind, Result};
-use crate::eval;
+use crate::eval::{self, Distance};
 use crate::graph::{Model, Tensor};
 use crate::passes::{Precision, with_plain_operators};
-use crate::pipeline::Stage;
+use crate::pipeline::job::{Stage, Tolerances};
+use crate::pipeline::report::{Comparison, Verification};
 use crate::targets::tensorrt::Rounding;
 
 /// Runs the engine under a profile. When asked to, also gives its latency in milliseconds.

@@ -3,7 +3,7 @@ use crate::data::Case;
 use crate::diagnostic::ErrorKind;
 use crate::graph::text::parse;
 use crate::graph::{DType, Tensor};
-use crate::passes::Precision;
+use crate::pipeline::report::Verification;
 use crate::targets::tensorrt::BuilderOptions;
 
 const RIGHT: &str = "input x: float32[4]; a = Relu(x); b = Neg(a); y = Exp(b); output y";

@@ -1,10 +1,10 @@
 //! Engines that are verified unasked. Without strong typing, TensorRT gives all the floats at the border
 //! of a fused region one type, whatever is pinned, and only it knows where those borders lie.
 
-use super::Emitted;
+use super::emitted::Emitted;
 use crate::diagnostic::{Code, Error, Warning, name_list};
-use crate::pipeline::stages::Prepared;
-use crate::pipeline::{Job, Stage};
+use crate::pipeline::graphs::Prepared;
+use crate::pipeline::job::{Job, Stage};
 
 /// An engine that may round tensors to FP16 which do not fit it.
 #[derive(Clone, Copy)]
@@ -19,7 +19,7 @@ impl<'a> Risk<'a> {
         let (release, runs_here) = match emitted {
             Emitted::Engine { toolchain, .. } => (toolchain.release, true),
             Emitted::Foreign(release) => (*release, false),
-            Emitted::Graph | Emitted::Inert(_) => return None,
+            Emitted::Graph | Emitted::NotRunnable(_) => return None,
         };
         let (came_mixed, kept) = (graphs[0].1.mixture.computes_in_fp32, &graphs[graphs.len() - 1].1.kept);
         let tensors = &kept.wide_tensors;

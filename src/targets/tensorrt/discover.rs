@@ -45,7 +45,8 @@ pub fn first(flavor: Flavor, folder: Option<&Path>) -> Result<Libraries> {
     let other = found.first().map(|other| {
         format!("there is {} in {}, but its engines differ", other.flavor, other.folder().display())
     });
-    Err(Error::toolchain(Code::ToolchainMissing, format!("there is no {flavor} ({}) {place}", stems(flavor).0)).details(other).hint(match flavor {
+    let message = format!("there is no {flavor} ({}) {place}", stems(flavor).0);
+    Err(Error::toolchain(Code::ToolchainMissing, message).details(other).hint(match flavor {
         Flavor::Rtx => "run `kiln setup tensorrt-rtx`, or name its folder with --tensorrt",
         Flavor::TensorRt => "name its folder with --tensorrt; with no GPU, run `kiln setup tensorrt-rtx` and use --target tensorrt-rtx",
     }))

@@ -67,7 +67,9 @@ impl Release {
         if mixed_loops.is_empty() || self.is_strongly_typed(options) {
             return Ok(());
         }
-        Err(Error::refused(Code::UnsupportedPrecision, "among 16-bit floats, a loop that carries FP32 needs strong typing, which TensorRT 8 and a DLA lack")
+        let message = "among 16-bit floats, a loop that carries FP32 needs strong typing, \
+                       which TensorRT 8 and a DLA lack";
+        Err(Error::refused(Code::UnsupportedPrecision, message)
             .details([format!("loops: {}", name_list(mixed_loops))])
             .hint("build the model's FP32 form, as it is or with --plain-fp16 and --verify"))
     }

@@ -1,17 +1,19 @@
 //! Cuts some nodes out of a model, as a model of their own. This runs in the worker.
 
+mod anonymize;
+
 use std::path::PathBuf;
 
 use rustc_hash::{FxHashMap, FxHashSet};
 use serde::{Deserialize, Serialize};
 
-use super::anonymize::anonymize;
+use super::source::Source;
 use crate::analysis::{Analysis, Dim};
 use crate::diagnostic::{Error, Result, join};
 use crate::graph::{DType, Extent, Graph, Model, Names, Node, Output, Type, ValueId};
-use crate::pipeline::source::Source;
 use crate::profile::{self, Point, Shapes};
 use crate::{data, onnx};
+use anonymize::anonymize;
 
 #[derive(Serialize, Deserialize)]
 pub struct Cut {

@@ -1,0 +1,128 @@
+//! One conversion, from `import` to `verify`. This runs in the worker.
+
+use std::cell::Cell;
+use std::path::Path;
+use std::time::Instant;
+
+use super::backend::Backend;
+use super::deliver::{self, Staged};
+use super::explain::Explainer;
+use super::graphs::Prepared;
+use super::job::{Job, Stage};
+use super::report::Event;
+use super::run::Run;
+use super::source::Source;
+use super::stages::{self, Context, GraphStage};
+use super::verify::{self, Emitted};
+use super::{engine, export, import, tidl};
+use crate::data::Dataset;
+use crate::diagnostic::{Code, Result, Warning};
+use crate::passes::Abilities;
+use crate::profile::Profiles;
+use crate::store::{Digest, Store};
+use crate::worker::{Activity, Channel};
+
+/// The output of each graph stage so far.
+type Graphs = Vec<(Stage, Prepared)>;
+
+pub fn convert(job: &Job, scratch: &Path, plain_folder: Option<&Path>, overruns: usize) -> Result<Staged> {
+    Channel::enter(Stage::Import.name(), Activity::Computing);
+    let (lap, mut store, mut notices) = (Cell::new(Instant::now()), Store::new(job.cache.as_deref()), vec![]);
+    job.remote.iter().try_for_each(|remote| store.connect(remote, &mut notices))?;
+    let (source, dataset) = (Source::open(&job.model)?, Dataset::open(&job.data)?);
+    let read = deliver::files_read(job, &source, &dataset)?;
+    let pieces = store.borrow(&source.pieces());
+    let explainer = Explainer::new(job, &store);
+    let run = Run {
+        job,
+        scratch,
+        overruns,
+        plain_folder,
+        source,
+        dataset,
+        store,
+        explainer,
+        has_found_damage: Cell::new(false),
+        lap,
+    };
+    let staged = match run_stages(&run, &pieces) {
+        Err(_) if run.has_found_damage.get() => run_stages(&run, &pieces),
+        result => result,
+    };
+    notices
+        .into_iter()
+        .chain(run.store.close(job.cache_max_bytes))
+        .for_each(|warning| Channel::event(&Event::Warning(warning)));
+    run.require_unchanged_source().and(staged).map(|staged| Staged { read, ..staged })
+}
+
+fn run_stages(run: &Run, pieces: &[Digest]) -> Result<Staged> {
+    let (job, mut notices) = (run.job, vec![]);
+    let (imported, profiles) = import::run(run, pieces)?;
+    let backend = Backend::find(run, &mut notices)?;
+    let target = Abilities { has_plugins: !job.plugins.is_empty(), ..backend.abilities() };
+    job.precision.require_in(&target)?;
+    if job.skip.contains(&Stage::Legalize) && !target.has_int64 {
+        notices.push(Warning::new(
+            Code::Int64Clamped,
+            format!("legalize is skipped, so {} clamps any INT64 unchecked", target.name),
+        ));
+    }
+    let context = Context { job, target: &target, profiles: &profiles, dataset: &run.dataset };
+    let graphs = prepare(run, imported, context)?;
+    let staged = emit_and_verify(run, &graphs, &profiles, &backend, notices)?;
+    run.explainer.save(&run.store);
+    Ok(staged)
+}
+
+fn prepare(run: &Run, imported: Prepared, context: Context) -> Result<Graphs> {
+    let mut graph = imported.graph;
+    let mut graphs = vec![(Stage::Import, imported)];
+    for GraphStage { name, key, pass } in stages::planned(context)? {
+        let step = run.cached_graph(name, &key.on_graph(graph), |warnings| {
+            // Always from the stored form, so that a stage sees the same graph after a hit as after a miss.
+            let mut model = run.load(graph)?;
+            let kept = pass.run(&mut model, warnings)?;
+            Ok((model, kept))
+        })?;
+        run.finish(name, &step, &step.output.interface);
+        graph = step.output.graph;
+        graphs.push((name, step.output));
+    }
+    Ok(graphs)
+}
+
+fn emit_and_verify(
+    run: &Run,
+    graphs: &Graphs,
+    profiles: &Profiles,
+    backend: &Backend,
+    notices: Vec<Warning>,
+) -> Result<Staged> {
+    let (job, (_, prepared)) = (run.job, &graphs[graphs.len() - 1]);
+    Channel::event(&Event::Kept(prepared.kept.nodes.clone()));
+    let verify = |emitted| verify::as_needed(run, graphs, profiles, emitted);
+    match backend {
+        Backend::Onnx(_) => {
+            export::emit(run, prepared, notices).and_then(|staged| verify(Emitted::Graph).map(|()| staged))
+        }
+        Backend::Tidl(compiler) => {
+            let staged = tidl::emit(run, prepared, profiles, compiler.as_ref(), notices)?;
+            verify(Emitted::NotRunnable("TIDL's artifacts are only checked by its own emulation".into()))
+                .map(|()| staged)
+        }
+        Backend::TensorRt(platform) => {
+            job.triton.iter().try_for_each(|model| model.check(&prepared.interface, profiles.max_batch()))?;
+            let (mut staged, engine) = engine::emit(run, prepared, profiles, platform, notices)?;
+            verify(match &platform.toolchain {
+                Some(toolchain) => Emitted::Engine { toolchain, blob: engine.blob },
+                None => Emitted::Foreign(platform.release),
+            })?;
+            if let Some(model) = &job.triton {
+                let bytes = run.store.get(engine.blob).expect("the engine was just read or stored");
+                staged.written = model.publish(&bytes, &engine.built, &prepared.interface)?;
+            }
+            Ok(staged)
+        }
+    }
+}

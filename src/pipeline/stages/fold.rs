@@ -1,0 +1,27 @@
+//! The stage that folds constants and shape arithmetic.
+
+use serde::Serialize;
+
+use super::pass::{Context, Pass};
+use crate::diagnostic::{Result, Warning};
+use crate::graph::Model;
+use crate::passes::{self, Kept};
+use crate::profile::Envelope;
+
+#[derive(Serialize)]
+pub struct Fold {
+    envelope: Envelope,
+}
+
+impl Fold {
+    pub fn of(context: Context) -> Self {
+        Self { envelope: context.profiles.envelope().of_inputs_only() }
+    }
+}
+
+impl Pass for Fold {
+    fn run(&self, model: &mut Model, _: &mut Vec<Warning>) -> Result<Kept> {
+        passes::fold(model, &self.envelope);
+        Ok(Kept::default())
+    }
+}

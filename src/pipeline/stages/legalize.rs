@@ -1,0 +1,41 @@
+//! The stage that narrows INT64 and FLOAT64.
+
+use std::collections::BTreeMap;
+
+use serde::{Serialize, Serializer};
+
+use super::pass::{Context, Pass};
+use crate::diagnostic::{Result, Warning};
+use crate::graph::{DType, Model};
+use crate::passes::{self, Abilities, Int64, Kept, Narrowing};
+use crate::profile::Envelope;
+
+#[derive(Serialize)]
+pub struct Legalize<'a> {
+    #[serde(rename = "--int64")]
+    int64: Int64,
+    #[serde(rename = "--io-type", serialize_with = "as_typed")]
+    io_types: BTreeMap<String, DType>,
+    envelope: Envelope,
+    target: &'a Abilities,
+}
+
+impl<'a> Legalize<'a> {
+    pub fn of(Context { job, target, profiles, .. }: Context<'a>) -> Result<Self> {
+        Ok(Self { int64: job.int64, io_types: job.parsed_io_types()?, envelope: profiles.envelope(), target })
+    }
+}
+
+/// Spells the types as on the command line, since `--explain` shows them.
+fn as_typed<S: Serializer>(types: &BTreeMap<String, DType>, serializer: S) -> Result<S::Ok, S::Error> {
+    serializer.collect_map(types.iter().map(|(name, dtype)| (name, dtype.to_string())))
+}
+
+impl Pass for Legalize<'_> {
+    fn run(&self, model: &mut Model, warnings: &mut Vec<Warning>) -> Result<Kept> {
+        let options =
+            Narrowing { int64: self.int64, target: self.target.clone(), io_types: self.io_types.clone() };
+        passes::legalize(model, &self.envelope, &options, warnings)?;
+        Ok(Kept::default())
+    }
+}

@@ -1,0 +1,24 @@
+//! What a graph stage is made from, and what it does.
+
+use crate::data::Dataset;
+use crate::diagnostic::{Result, Warning};
+use crate::graph::Model;
+use crate::passes::{Abilities, Kept};
+use crate::pipeline::job::Job;
+use crate::profile::Profiles;
+
+/// All that a stage may take its options from.
+#[derive(Clone, Copy)]
+pub struct Context<'a> {
+    pub job: &'a Job,
+    pub target: &'a Abilities,
+    pub profiles: &'a Profiles,
+    pub dataset: &'a Dataset,
+}
+
+/// The options of a stage. They are also its key, and `run` sees nothing else but the graph, so an
+/// option cannot be read and yet be missing from the key.
+pub trait Pass {
+    /// Rewrites the model, and gives what it has kept in FLOAT32.
+    fn run(&self, model: &mut Model, warnings: &mut Vec<Warning>) -> Result<Kept>;
+}
