@@ -13,6 +13,9 @@ use crate::operators::shape_inputs;
 /// TensorRT's limit on the elements of a shape tensor.
 const MAX_SHAPE_VALUES: u64 = 64;
 
+const RENAME_AXES: &str =
+    "give each axis a name of its own in the model, as in dynamic_axes of torch.onnx.export";
+
 struct Input<'a> {
     name: &'a str,
     declared: &'a Type,
@@ -38,10 +41,9 @@ pub fn bind(
         });
         profile.map_err(|error| error.details((specs.len() > 1).then(|| format!("in profile {index}"))))
     };
-    Ok(Profiles {
-        each: specs.iter().enumerate().map(bind).collect::<Result<_>>()?,
-        ranges: shapes.ranges.clone(),
-    })
+    let each: Vec<_> = specs.iter().enumerate().map(bind).collect::<Result<_>>()?;
+    warn_of_repeated_dimensions(&inputs, &each, warnings);
+    Ok(Profiles { each, ranges: shapes.ranges.clone() })
 }
 
 /// The option that bounds one axis of an input, for a hint.
@@ -255,19 +257,52 @@ fn share_named_dimensions(inputs: &[Input], spec: &ProfileSpec, profile: &mut [I
         let claims: Vec<_> =
             by_input.chain(spec.dims.get(name).map(|&triple| ("--dim".into(), triple))).collect();
         if claims.iter().any(|(_, triple)| *triple != claims[0].1) {
-            return Err(Error::refused(
-                Code::InvalidProfile,
-                format!("the dimension `{name}` is given different sizes"),
-            )
-            .details(claims.iter().map(|(source, triple)| format!("{} by {source}", join(triple, ":"))))
-            .hint(format!(
-                "dimensions of one name are equal; bound it once, with --dim {}=MIN:OPT:MAX",
-                shell_word(name)
-            )));
+            let is_repeated = uses.windows(2).any(|pair| pair[0].0 == pair[1].0);
+            let remedy = match is_repeated {
+                true => format!("if they can differ, {RENAME_AXES}"),
+                false => format!("bound it once, with --dim {}=MIN:OPT:MAX", shell_word(name)),
+            };
+            let message = format!("the dimension `{name}` is given different sizes");
+            return Err(Error::refused(Code::InvalidProfile, message)
+                .details(claims.iter().map(|(source, triple)| format!("{} by {source}", join(triple, ":"))))
+                .hint(format!("dimensions of one name are equal; {remedy}")));
         }
         uses.into_iter().for_each(|(_, axis)| *axis = claims.first().map(|(_, triple)| *triple));
     }
     Ok(())
+}
+
+/// Some exporters give every open axis one name, such as `dynamic`, without meaning that they are equal.
+fn warn_of_repeated_dimensions(
+    inputs: &[Input],
+    profiles: &[Vec<InputProfile>],
+    warnings: &mut Vec<Warning>,
+) {
+    for (index, input) in inputs.iter().enumerate() {
+        let mut axes_by_name = BTreeMap::<_, Vec<_>>::new();
+        for (axis, extent) in input.declared.shape().unwrap_or_default().iter().enumerate() {
+            if let Extent::Named(name) = extent {
+                axes_by_name.entry(name).or_default().push(axis);
+            }
+        }
+        for (name, axes) in axes_by_name {
+            // Where the profile allows a single size, the axes are equal whatever they are called.
+            let has_one_size = |profile: &Vec<InputProfile>| {
+                let bounds = profile[index].axes.as_ref().and_then(|bounds| bounds[axes[0]]);
+                bounds.is_some_and(|[min, _, max]| min == max)
+            };
+            if axes.len() == 1 || profiles.iter().all(has_one_size) {
+                continue;
+            }
+            let message = format!(
+                "axes {} of `{}` share the name `{name}`, so the result is only right where they are equal",
+                join(&axes, " and "),
+                input.name,
+            );
+            let hint = format!("if they can differ, {RENAME_AXES}");
+            warnings.push(Warning::new(Code::RepeatedDimension, message).hint(hint));
+        }
+    }
 }
 
 fn require_bounds(inputs: &[Input], profile: Vec<InputProfile>) -> Result<Vec<InputProfile>> {

@@ -1,6 +1,6 @@
 use super::testing::{profiles, shapes};
 use super::*;
-use crate::diagnostic::ErrorKind;
+use crate::diagnostic::{Code, ErrorKind};
 use crate::graph::text::parse;
 
 const PAIR: &str = "
@@ -66,6 +66,22 @@ fn a_missing_point_is_copied_with_a_warning() {
     assert_eq!(profiles.each[0][0].describe(Point::Opt).unwrap(), "4x8");
     assert_eq!(warnings.len(), 1);
     assert!(warnings[0].to_string().contains("add --opt-shapes ids:4x8"));
+}
+
+#[test]
+fn one_name_on_two_axes_of_an_input_is_a_warning_unless_their_size_is_fixed() {
+    let codes = |text: &str, options| {
+        let mut warnings = vec![];
+        bind(&parse(text).unwrap(), &shapes(options).unwrap(), false, &mut warnings).unwrap();
+        warnings.iter().map(|warning| warning.code).collect::<Vec<_>>()
+    };
+    let square = "input x: float32[1, side, side]; output x";
+    for options in ["", "--dim side=2:4:8", "--dim side=2 --profile 1 --dim side=2:4:8"] {
+        assert_eq!(codes(square, options), [Code::RepeatedDimension], "{options}");
+    }
+    assert_eq!(codes(square, "--dim side=2 --profile 1 --dim side=4"), []);
+    assert_eq!(codes(PAIR, ""), []);
+    assert!(refusal(square, "--shapes x:1x2x3").contains("give each axis a name of its own"));
 }
 
 #[test]
