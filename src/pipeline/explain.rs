@@ -72,7 +72,7 @@ impl Explainer {
             None => return,
             Some(Note::Keys(last)) => changes(last, &keys),
             Some(Note::Other(_)) => {
-                vec!["kiln itself changed; what else did is not known until the next build".into()]
+                vec!["kiln itself changed, so other changes since the last build are not known".into()]
             }
         };
         // Before `emit`, it is too early to say that nothing has changed.

@@ -15,7 +15,7 @@ mod syntax;
 pub use archive::Archive;
 
 use crate::analysis::{Analysis, Builder};
-use crate::diagnostic::{Code, Error, Result, Warning};
+use crate::diagnostic::{self, Error, Result, Warning};
 use crate::graph::{Graph, Model, Values};
 use crate::profile::Shapes;
 use archive::Code;
@@ -34,9 +34,9 @@ impl Archive {
         let (code, program) = (Code::of(self), self.program()?);
         let forward = code
             .method(&program.root_class()?, "forward")
-            .map_err(|cause| Error::refused(Code::MalformedModel, cause))?
+            .map_err(|cause| Error::refused(diagnostic::Code::MalformedModel, cause))?
             .ok_or_else(|| {
-                Error::refused(Code::UnsupportedCode, "the module has no `forward`")
+                Error::refused(diagnostic::Code::UnsupportedCode, "the module has no `forward`")
                     .hint("save a module whose forward calls the method that you need")
             })?;
         let mut model =

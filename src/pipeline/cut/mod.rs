@@ -11,7 +11,7 @@ use super::source::Source;
 use crate::analysis::{Analysis, Dim};
 use crate::diagnostic::{Error, Result, join};
 use crate::graph::{DType, Extent, Graph, Model, Names, Node, Output, Type, ValueId};
-use crate::profile::{self, Point, Shapes};
+use crate::profile::{self, Point, ProfileSpec, Shapes};
 use crate::{data, onnx};
 use anonymize::anonymize;
 
@@ -36,6 +36,21 @@ pub struct Part {
     /// The values of its `--dim` and `--range` options.
     pub dims: Vec<String>,
     pub ranges: Vec<String>,
+}
+
+impl Part {
+    pub fn shapes(&self) -> Result<Shapes> {
+        let (mut shapes, mut profile) = (Shapes::default(), ProfileSpec::default());
+        self.dims.iter().try_for_each(|dim| profile.add_dim(dim))?;
+        self.ranges.iter().try_for_each(|range| shapes.add_range(range))?;
+        shapes.profiles.push(profile);
+        Ok(shapes)
+    }
+
+    pub fn options(&self) -> Vec<String> {
+        let dims = self.dims.iter().map(|dim| format!("--dim={dim}"));
+        dims.chain(self.ranges.iter().map(|range| format!("--range={range}"))).collect()
+    }
 }
 
 /// What is known of the original's values under its first profile.

@@ -15,7 +15,6 @@ use super::deliver;
 use super::job::{Job, Stage, Target};
 use super::supervise::{Kiln, Task};
 use crate::diagnostic::{Code, Error, ErrorKind, Result};
-use crate::profile::{ProfileSpec, Shapes};
 
 /// A conversion that fails, and how to shrink it.
 #[derive(Clone, Debug)]
@@ -194,21 +193,6 @@ impl Reducer<'_> {
             Some(error) if error.kind == ErrorKind::Timeout && Instant::now() >= end => Ok(None),
             error => Ok(Some(error)),
         }
-    }
-}
-
-impl Part {
-    fn shapes(&self) -> Result<Shapes> {
-        let (mut shapes, mut profile) = (Shapes::default(), ProfileSpec::default());
-        self.dims.iter().try_for_each(|dim| profile.add_dim(dim))?;
-        self.ranges.iter().try_for_each(|range| shapes.add_range(range))?;
-        shapes.profiles.push(profile);
-        Ok(shapes)
-    }
-
-    fn options(&self) -> Vec<String> {
-        let dims = self.dims.iter().map(|dim| format!("--dim={dim}"));
-        dims.chain(self.ranges.iter().map(|range| format!("--range={range}"))).collect()
     }
 }
 

@@ -1,6 +1,7 @@
 use super::*;
 use crate::data::Case;
 use crate::diagnostic::ErrorKind;
+use crate::eval::Distance;
 use crate::graph::text::parse;
 use crate::graph::{DType, Tensor};
 use crate::pipeline::report::Verification;

@@ -18,7 +18,7 @@ pub use pickle::{Item, Pickle};
 pub use tensors::{Saved, dtype};
 
 use crate::allowance::Allowance;
-use crate::diagnostic::{Code, Error, Result};
+use crate::diagnostic::{self, Error, Result};
 use crate::graph::DType;
 use crate::mapped::MappedFile;
 
@@ -71,7 +71,7 @@ impl Archive {
     pub fn open(file: MappedFile) -> Result<Self> {
         let not_torchscript = |(what, hint): (&str, &str)| {
             Error::refused(
-                Code::UnknownFormat,
+                diagnostic::Code::UnknownFormat,
                 format!("`{}` is not TorchScript: it is {what}", file.path.display()),
             )
             .hint(hint)
@@ -117,7 +117,7 @@ impl Archive {
         match String::from_utf8_lossy(&text).trim().parse() {
             Ok(version @ ..=NEWEST_VERSION) => Ok(version),
             Ok(version) => Err(Error::refused(
-                Code::UnsupportedVersion,
+                diagnostic::Code::UnsupportedVersion,
                 format!("the archive has version {version}; kiln reads up to {NEWEST_VERSION}"),
             )),
             Err(_) => Err(malformed("its version is not a number".into())),
@@ -126,7 +126,7 @@ impl Archive {
 
     pub(super) fn program(&self) -> Result<Program> {
         if self.record("byteorder").is_ok_and(|order| order.starts_with(b"big")) {
-            return Err(Error::refused(Code::UnsupportedVersion, "the archive is big-endian")
+            return Err(Error::refused(diagnostic::Code::UnsupportedVersion, "the archive is big-endian")
                 .hint("load and save it on a little-endian machine"));
         }
         if self.records.contains_key("model.json") {
@@ -198,7 +198,7 @@ impl Program {
 }
 
 pub(super) fn malformed(cause: String) -> Error {
-    Error::refused(Code::MalformedModel, format!("the TorchScript archive is malformed: {cause}"))
+    Error::refused(diagnostic::Code::MalformedModel, format!("the TorchScript archive is malformed: {cause}"))
 }
 
 type Listing = (ZipArchive<Cursor<Bytes>>, FxHashMap<String, Record>);
