@@ -1,6 +1,6 @@
 //! What the standard demands of a node by itself, as far as the passes rely on it.
 
-use crate::diagnostic::{Error, Result};
+use crate::diagnostic::{Code, Error, Result};
 use crate::graph::{Kind, Model, Node, Op};
 
 /// No runtime has a larger window, and products of two such numbers cannot overflow.
@@ -9,7 +9,9 @@ pub const MOST_WINDOW: i64 = i32::MAX as i64;
 pub fn require_well_formed(model: &Model) -> Result<()> {
     let known = model.graph.all_nodes().into_iter().filter(|node| node.op.signature().is_some());
     match known.into_iter().find_map(|node| Some((node, fault(node)?))) {
-        Some((node, fault)) => Err(Error::refused(format!("{} {fault}", node.describe(&model.values)))),
+        Some((node, fault)) => {
+            Err(Error::refused(Code::MalformedModel, format!("{} {fault}", node.describe(&model.values))))
+        }
         None => Ok(()),
     }
 }

@@ -2,11 +2,10 @@
 
 use std::path::Path;
 
-use serde_json::{Value, json};
-
+use super::job::{Stage, Target};
 use super::run::Run;
-use super::{Stage, Target, tidl};
-use crate::diagnostic::{Error, Result, Warning};
+use super::tidl;
+use crate::diagnostic::{Code, Error, Result, Warning};
 use crate::mapped::MappedFile;
 use crate::passes::Abilities;
 use crate::store::Digest;
@@ -73,34 +72,18 @@ impl Backend {
             Self::Tidl(_) => targets::tidl::abilities(),
         }
     }
-
-    /// For `--explain`.
-    pub fn ingredients(&self) -> Vec<(&'static str, Value)> {
-        match self {
-            Self::Onnx(_) | Self::Tidl(None) => vec![],
-            Self::Tidl(Some(compiler)) => vec![("TI's tools", json!(compiler.digest))],
-            Self::TensorRt(platform) => {
-                let Identity { name, version, library_bytes, platform: system, gpu } = &platform.identity;
-                vec![
-                    ("the toolchain", json!(format!("{name} {version} on {system}"))),
-                    ("the toolchain's libraries", json!(library_bytes)),
-                    ("the GPU", json!(gpu.as_ref().map(ToString::to_string))),
-                    ("the plugins", json!(platform.plugins)),
-                ]
-            }
-        }
-    }
 }
 
 fn read(what: &str, path: &Path) -> Result<MappedFile> {
-    MappedFile::open(path)
-        .map_err(|cause| Error::toolchain(format!("cannot read {what} `{}`: {cause}", path.display())))
+    MappedFile::open(path).map_err(|cause| {
+        Error::toolchain(Code::UnreadableFile, format!("cannot read {what} `{}`: {cause}", path.display()))
+    })
 }
 
 /// The toolchain that a conversion on the described machine would choose.
 fn described(path: &Path, flavor: Flavor) -> Result<(Release, Identity)> {
     let unfit = |why: String| {
-        Error::toolchain(format!("`{}` {why}", path.display()))
+        Error::toolchain(Code::InvalidPlatform, format!("`{}` {why}", path.display()))
             .hint("save it with `kiln doctor --json` on the machine that builds")
     };
     let file = read("the platform", path)?;

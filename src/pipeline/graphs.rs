@@ -1,9 +1,23 @@
 //! Graphs in the store: a small ONNX file whose external data are blobs, named by their digests.
 
-use crate::diagnostic::{Error, Result};
+use serde::{Deserialize, Serialize};
+
+use super::report::Interface;
+use crate::diagnostic::{Code, Error, Result};
 use crate::graph::Model;
 use crate::onnx::{self, External, WEIGHT_BYTES};
+use crate::passes::{Kept, Mixture};
 use crate::store::{Digest, Store};
+
+/// The output of a graph stage.
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Prepared {
+    pub graph: Digest,
+    pub interface: Interface,
+    pub kept: Kept,
+    /// Kept here so that a cached build is judged without loading the graph.
+    pub mixture: Mixture,
+}
 
 /// Returns the graph's digest, and all blobs that it consists of.
 pub fn save(store: &Store, model: &Model) -> Result<(Digest, Vec<Digest>)> {
@@ -22,7 +36,9 @@ pub fn save(store: &Store, model: &Model) -> Result<(Digest, Vec<Digest>)> {
 /// `None` if any part of the graph is missing or damaged.
 pub fn load(store: &Store, graph: Digest) -> Option<Model> {
     let mut weight = |location: &str| {
-        Digest::parse(location).and_then(|digest| store.get(digest)).ok_or_else(|| Error::refused(location))
+        Digest::parse(location)
+            .and_then(|digest| store.get(digest))
+            .ok_or_else(|| Error::refused(Code::CacheDamaged, location))
     };
     onnx::decode(store.get(graph)?, &mut weight).ok()
 }

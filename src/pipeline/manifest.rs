@@ -6,36 +6,39 @@ use std::path::Path;
 use bytes::Bytes;
 use serde_json::{Value, json};
 
-use super::Job;
-use super::engine::Engine;
+use super::job::Job;
 use super::report::{Interface, Offload};
-use super::run::Step;
-use crate::diagnostic::{Error, Result};
+use crate::diagnostic::{Code, Error, Result};
 use crate::mapped::MappedFile;
 use crate::store::Digest;
-use crate::targets::tensorrt::{BuilderOptions, Identity};
+use crate::targets::tensorrt::{BuilderOptions, Built, Identity};
 
 /// Keys may be added without a change to this.
 const FORMAT_VERSION: u64 = 1;
 
 pub const IN_FOLDER: &str = "manifest.json";
 
+/// What a manifest says of an engine.
+pub struct EngineFacts<'a> {
+    pub key: Digest,
+    pub sha256: Digest,
+    pub bytes: usize,
+    pub built: &'a Built,
+    pub toolchain: &'a Identity,
+    pub options: &'a BuilderOptions,
+    /// The flags that `--retry-cheaper` fell back to.
+    pub cheaper: Option<&'a str>,
+}
+
 /// It holds no path and no time, so the same key gives the same manifest anywhere.
-pub fn write(
-    job: &Job,
-    toolchain: &Identity,
-    step: &Step<Engine>,
-    options: &BuilderOptions,
-    cheaper: Option<&str>,
-    engine_bytes: usize,
-) -> Bytes {
-    let Engine { blob, built } = &step.output;
+pub fn of_engine(job: &Job, engine: &EngineFacts) -> Bytes {
+    let EngineFacts { key, sha256, bytes, built, toolchain, options, cheaper } = engine;
     let manifest = json!({
         "format_version": FORMAT_VERSION,
         "kiln": env!("CARGO_PKG_VERSION"),
         "target": job.target,
-        "key": step.key,
-        "engine": {"sha256": blob, "bytes": engine_bytes},
+        "key": key,
+        "engine": {"sha256": sha256, "bytes": bytes},
         "toolchain": toolchain,
         "options": options,
         "precision": job.precision,
@@ -81,21 +84,20 @@ pub fn find(path: &Path) -> Result<Option<Value>> {
         return Ok(None);
     };
     if manifest["format_version"].as_u64() > Some(FORMAT_VERSION) {
-        return Err(Error::refused(format!(
-            "the manifest is in format {}, from a newer kiln",
-            manifest["format_version"]
-        )));
+        return Err(Error::refused(
+            Code::UnsupportedVersion,
+            format!("the manifest is in format {}, from a newer kiln", manifest["format_version"]),
+        ));
     }
     let is_described = || {
         MappedFile::open(path)
             .is_ok_and(|file| manifest["engine"]["sha256"] == json!(Digest::of(&file.bytes)))
     };
     if own.is_none() && !is_described() {
-        return Err(Error::refused(format!(
-            "`{}` is not the engine that `{}` describes",
-            path.display(),
-            beside.display()
-        ))
+        return Err(Error::refused(
+            Code::ManifestMismatch,
+            format!("`{}` is not the engine that `{}` describes", path.display(), beside.display()),
+        )
         .hint("it is damaged or was replaced; convert the model again"));
     }
     Ok(Some(manifest))

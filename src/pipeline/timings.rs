@@ -6,15 +6,16 @@ use std::io::Write;
 use std::path::Path;
 
 use bytes::Bytes;
+use serde_json::json;
 
-use super::Stage;
 use super::backend::Platform;
+use super::job::Stage;
 use super::keys::Key;
 use super::run::Run;
-use crate::diagnostic::{Result, Warning};
+use crate::diagnostic::{Code, Result, Warning};
 use crate::mapped::MappedFile;
 use crate::store::Digest;
-use crate::targets::tensorrt::{Flavor, Timings};
+use crate::targets::tensorrt::{Flavor, HardwareCompatibility, Identity, Timings};
 use crate::worker::{Activity, Channel};
 
 pub struct TimingCache<'a> {
@@ -28,13 +29,16 @@ impl<'a> TimingCache<'a> {
     pub fn of(run: &'a Run, platform: &Platform, warnings: &mut Vec<Warning>) -> Option<Self> {
         let file = run.job.timing_cache.as_deref();
         if platform.release.flavor == Flavor::Rtx {
-            warnings.extend(
-                file.map(|_| Warning::new("TensorRT-RTX times no tactics, so --timing-cache is ignored")),
-            );
+            warnings.extend(file.map(|_| {
+                Warning::new(
+                    Code::OptionIgnored,
+                    "TensorRT-RTX times no tactics, so --timing-cache is ignored",
+                )
+            }));
             return None;
         }
         let hardware = run.job.builder.hardware_compatibility;
-        Some(Self { run, key: Key::Timings { toolchain: &platform.identity, hardware }.digest(), file })
+        Some(Self { run, key: key(&platform.identity, hardware), file })
     }
 
     pub fn load_into(&self, timings: &Timings) {
@@ -91,12 +95,16 @@ impl<'a> TimingCache<'a> {
             file.persist(&path).map(drop).map_err(|failure| failure.error)
         };
         if let Err(cause) = update() {
-            warnings.push(Warning::new(format!(
-                "the timing cache `{}` is left as it was: {cause}",
-                path.display()
-            )));
+            warnings.push(Warning::new(
+                Code::TimingCacheUnchanged,
+                format!("the timing cache `{}` is left as it was: {cause}", path.display()),
+            ));
         }
     }
+}
+
+pub fn key(toolchain: &Identity, hardware: Option<HardwareCompatibility>) -> Digest {
+    Key::stable("Timings", &json!({"toolchain": toolchain, "hardware": hardware})).digest()
 }
 
 fn wait() {

@@ -2,8 +2,6 @@
 //!
 //! The calling process only searches (`search`). Workers cut each part out (`cut`) and convert it.
 
-mod anonymize;
-mod cut;
 mod search;
 
 use std::path::{Path, PathBuf};
@@ -12,13 +10,11 @@ use std::time::{Duration, Instant};
 use fs_err as fs;
 use serde::Serialize;
 
-pub use cut::Cut;
-use cut::Part;
-
-use super::supervise::Task;
-use super::{Job, Kiln, Stage, Target, deliver};
-use crate::diagnostic::{Error, ErrorKind, Result};
-use crate::profile::{ProfileSpec, Shapes};
+use super::cut::{Cut, Part};
+use super::deliver;
+use super::job::{Job, Stage, Target};
+use super::supervise::{Kiln, Task};
+use crate::diagnostic::{Code, Error, ErrorKind, Result};
 
 /// A conversion that fails, and how to shrink it.
 #[derive(Clone, Debug)]
@@ -79,7 +75,8 @@ impl Kiln {
             .canonicalize()
             .is_ok_and(|output| job.model.canonicalize().is_ok_and(|model| model == output))
         {
-            return Err(Error::usage("the output would replace the model").hint("give -o another name"));
+            return Err(Error::usage(Code::OutputReplacesInput, "the output would replace the model")
+                .hint("give -o another name"));
         }
         let scratch = deliver::scratch_folder(&job.output, false)?;
         let end = Instant::now() + (*budget).min(Duration::from_hours(24 * 365));
@@ -139,10 +136,14 @@ impl Reducer<'_> {
         match self.convert(whole, self.end)? {
             None => {
                 Err(Error::new(ErrorKind::Timeout, "the budget ran out before the whole model had failed")
+                    .with_code(Code::TimedOut)
                     .hint("give it more with --budget, or make it fail sooner with --timeout"))
             }
-            Some(None) => Err(Error::refused("the conversion does not fail, so there is nothing to reduce")
-                .hint("reduce takes the first profile only, and seeded inputs in place of --data")),
+            Some(None) => Err(Error::refused(
+                Code::NotReproduced,
+                "the conversion does not fail, so there is nothing to reduce",
+            )
+            .hint("reduce takes the first profile only, and seeded inputs in place of --data")),
             Some(Some(error))
                 if matches!(error.kind, ErrorKind::Usage | ErrorKind::Toolchain | ErrorKind::Output) =>
             {
@@ -156,10 +157,13 @@ impl Reducer<'_> {
     fn confirm(&mut self, part: &Part, original: &Error) -> Result<Error> {
         let failure = self.convert(part, Instant::now() + Duration::from_hours(24 * 365))?.flatten();
         failure.filter(|error| is_same_failure(error, original)).ok_or_else(|| {
-            Error::refused(format!(
-                "with other names and weights, the {} nodes that are left no longer fail",
-                part.nodes
-            ))
+            Error::refused(
+                Code::NotReproduced,
+                format!(
+                    "with other names and weights, the {} nodes that are left no longer fail",
+                    part.nodes
+                ),
+            )
             .hint("leave out --anonymize, and look at what the small model gives away")
         })
     }
@@ -189,21 +193,6 @@ impl Reducer<'_> {
             Some(error) if error.kind == ErrorKind::Timeout && Instant::now() >= end => Ok(None),
             error => Ok(Some(error)),
         }
-    }
-}
-
-impl Part {
-    fn shapes(&self) -> Result<Shapes> {
-        let (mut shapes, mut profile) = (Shapes::default(), ProfileSpec::default());
-        self.dims.iter().try_for_each(|dim| profile.add_dim(dim))?;
-        self.ranges.iter().try_for_each(|range| shapes.add_range(range))?;
-        shapes.profiles.push(profile);
-        Ok(shapes)
-    }
-
-    fn options(&self) -> Vec<String> {
-        let dims = self.dims.iter().map(|dim| format!("--dim={dim}"));
-        dims.chain(self.ranges.iter().map(|range| format!("--range={range}"))).collect()
     }
 }
 

@@ -1,10 +1,10 @@
 //! Engines that are verified unasked. Without strong typing, TensorRT gives all the floats at the border
 //! of a fused region one type, whatever is pinned, and only it knows where those borders lie.
 
-use super::Emitted;
-use crate::diagnostic::{Error, Warning, name_list};
-use crate::pipeline::stages::Prepared;
-use crate::pipeline::{Job, Stage};
+use super::emitted::Emitted;
+use crate::diagnostic::{Code, Error, Warning, name_list};
+use crate::pipeline::graphs::Prepared;
+use crate::pipeline::job::{Job, Stage};
 
 /// An engine that may round tensors to FP16 which do not fit it.
 #[derive(Clone, Copy)]
@@ -19,7 +19,7 @@ impl<'a> Risk<'a> {
         let (release, runs_here) = match emitted {
             Emitted::Engine { toolchain, .. } => (toolchain.release, true),
             Emitted::Foreign(release) => (*release, false),
-            Emitted::Graph | Emitted::Inert(_) => return None,
+            Emitted::Graph | Emitted::NotRunnable(_) => return None,
         };
         let (came_mixed, kept) = (graphs[0].1.mixture.computes_in_fp32, &graphs[graphs.len() - 1].1.kept);
         let tensors = &kept.wide_tensors;
@@ -29,7 +29,8 @@ impl<'a> Risk<'a> {
     }
 
     pub fn warning(self) -> Warning {
-        Warning::new(self.cause()).hint("check the engine with --verify, or build it all in FP32")
+        Warning::new(Code::Fp16OverflowRisk, self.cause())
+            .hint("check the engine with --verify, or build it all in FP32")
     }
 
     pub fn explain(self, difference: Error) -> Error {

@@ -1,17 +1,19 @@
 //! Cuts some nodes out of a model, as a model of their own. This runs in the worker.
 
+mod anonymize;
+
 use std::path::PathBuf;
 
 use rustc_hash::{FxHashMap, FxHashSet};
 use serde::{Deserialize, Serialize};
 
-use super::anonymize::anonymize;
+use super::source::Source;
 use crate::analysis::{Analysis, Dim};
 use crate::diagnostic::{Error, Result, join};
 use crate::graph::{DType, Extent, Graph, Kind, Model, Names, Node, Output, Type, ValueId};
-use crate::pipeline::source::Source;
-use crate::profile::{self, Point, Shapes};
+use crate::profile::{self, Point, ProfileSpec, Shapes};
 use crate::{data, onnx};
+use anonymize::anonymize;
 
 #[derive(Serialize, Deserialize)]
 pub struct Cut {
@@ -34,6 +36,21 @@ pub struct Part {
     /// The values of its `--dim` and `--range` options.
     pub dims: Vec<String>,
     pub ranges: Vec<String>,
+}
+
+impl Part {
+    pub fn shapes(&self) -> Result<Shapes> {
+        let (mut shapes, mut profile) = (Shapes::default(), ProfileSpec::default());
+        self.dims.iter().try_for_each(|dim| profile.add_dim(dim))?;
+        self.ranges.iter().try_for_each(|range| shapes.add_range(range))?;
+        shapes.profiles.push(profile);
+        Ok(shapes)
+    }
+
+    pub fn options(&self) -> Vec<String> {
+        let dims = self.dims.iter().map(|dim| format!("--dim={dim}"));
+        dims.chain(self.ranges.iter().map(|range| format!("--range={range}"))).collect()
+    }
 }
 
 /// What is known of the original's values under its first profile.
