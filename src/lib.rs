@@ -42,12 +42,15 @@ mod graph;
 mod mapped;
 mod onnx;
 mod operators;
+mod opsets;
 mod passes;
 mod pipeline;
 mod profile;
 mod rewrite;
 mod store;
 mod targets;
+#[doc(hidden)]
+pub mod testing;
 mod torchscript;
 mod worker;
 
@@ -68,8 +71,5 @@ pub use targets::tensorrt::{
 };
 pub use targets::tidl::{Compilation, Fallback, OffloadCounts, Partition, TidlOptions, TidlTask};
 
-/// Encodes the IR's text form as ONNX. For kiln's own tests, and not part of its API.
 #[doc(hidden)]
-pub fn text_to_onnx(text: &str) -> Result<Vec<u8>, String> {
-    Ok(onnx::encode(&graph::text::parse(text)?, &mut |_| None).concat().into())
-}
+pub use testing::text_to_onnx;

@@ -65,10 +65,9 @@ fn sources(site: &Site, index: usize) -> Option<Vec<Fact>> {
         op if op.is(Kind::Scatters) && !combines => operands(&[0, 2]),
         Op::OneHot => operands(&[2]),
         Op::Pad if site.has(2) => operands(&[0, 2]),
-        Op::Pad => with(operands(&[0]), site.node.float("value").unwrap_or(0.0).into()),
-        Op::CenterCropPad | Op::Trilu => with(operands(&[0]), 0.0),
-        Op::Resize | Op::Upsample if site.node.string("mode").is_none_or(|mode| mode == "nearest") => {
-            with(operands(&[0]), site.node.float("extrapolation_value").unwrap_or(0.0).into())
+        Op::CenterCropPad | Op::Pad | Op::Trilu => with(operands(&[0]), 0.0),
+        Op::Resize if site.node.string("mode") == Some("nearest") => {
+            with(operands(&[0]), site.node.float("extrapolation_value")?.into())
         }
         Op::Bernoulli | Op::EyeLike => vec![number(0.0), number(1.0)],
         Op::ConstantOfShape => vec![site.node.tensor("value").map_or_else(|| number(0.0), Fact::of_constant)],
@@ -93,8 +92,8 @@ fn computed(site: &Site, index: usize) -> Inferred<Range> {
     };
     let count =
         |operand| site.shape(operand).map_or_else(|_| any_size(), |shape| Dim::product(shape).range());
-    let axis = |default| {
-        let size = site.shape(0).and_then(|shape| Ok(shape[site.axis(default, shape.len())?].range()));
+    let axis = || {
+        let size = site.shape(0).and_then(|shape| Ok(shape[site.axis(shape.len())?].range()));
         size.unwrap_or_else(|_| any_size())
     };
     let up_to = |most: Range| most.hull(Range::point(0));
@@ -103,8 +102,7 @@ fn computed(site: &Site, index: usize) -> Inferred<Range> {
         (Ok(shape), Ok(axes)) => Dim::product(axes.iter().map(|&axis| &shape[axis])).range(),
         _ => up_to(count(0)),
     };
-    let scanned = || match (site.shape(0), site.shape(0).and_then(|shape| site.axes("axis", 1, shape.len())))
-    {
+    let scanned = || match (site.shape(0), site.shape(0).and_then(|shape| site.axes(1, shape.len()))) {
         (Ok(shape), Ok(Some(axes))) if axes.len() == 1 => up_to(shape[axes[0]].range()),
         _ => up_to(largest_dim(0)),
     };
@@ -112,8 +110,7 @@ fn computed(site: &Site, index: usize) -> Inferred<Range> {
         Op::Shape => largest_dim(0),
         Op::Size => count(0),
         Op::SequenceLength => any_size(),
-        Op::ArgMax | Op::ArgMin => below(axis(0)),
-        Op::TopK => below(axis(-1)),
+        Op::ArgMax | Op::ArgMin | Op::TopK => below(axis()),
         Op::NonZero => below(largest_dim(0)),
         Op::NonMaxSuppression => below(largest_dim(1)),
         Op::Multinomial => below(largest_dim(0)),

@@ -8,7 +8,6 @@ use crate::graph::{Attribute, DType, Node, Op, Tensor, ValueId, Values};
 
 /// Its methods take `&self`, so that calls nest like the formula that they spell.
 pub struct Builder<'a> {
-    pub opset: i64,
     values: RefCell<&'a mut Values>,
     analysis: RefCell<Analysis>,
     nodes: RefCell<Vec<Node>>,
@@ -17,8 +16,12 @@ pub struct Builder<'a> {
 
 impl<'a> Builder<'a> {
     pub fn new(values: &'a mut Values, analysis: Analysis) -> Self {
-        let (opset, nodes, scope) = (analysis.opset, RefCell::default(), RefCell::default());
-        Self { opset, values: values.into(), analysis: analysis.into(), nodes, scope }
+        Self {
+            values: values.into(),
+            analysis: analysis.into(),
+            nodes: RefCell::default(),
+            scope: RefCell::default(),
+        }
     }
 
     /// Names what follows after something that the user knows, so that diagnostics point to it.
@@ -199,43 +202,23 @@ impl<'a> Builder<'a> {
     }
 
     pub fn unsqueeze(&self, id: ValueId, axes: &[i64]) -> ValueId {
-        self.with_axes(Op::Unsqueeze, id, axes, 13, None)
+        self.op(Op::Unsqueeze, [id, self.ints(axes)])
     }
 
     pub fn squeeze(&self, id: ValueId, axes: &[i64]) -> ValueId {
-        if axes.is_empty() { id } else { self.with_axes(Op::Squeeze, id, axes, 13, None) }
+        if axes.is_empty() { id } else { self.op(Op::Squeeze, [id, self.ints(axes)]) }
     }
 
     pub fn split(&self, id: ValueId, axis: i64, sizes: &[i64]) -> Vec<ValueId> {
         let parts: Vec<_> = sizes.iter().map(|_| self.value("part")).collect();
-        let (inputs, outputs) = (vec![Some(id)], parts.iter().copied().map(Some).collect());
-        let split = Node { inputs, outputs, ..Node::bare(Op::Split) }.with("axis", axis.into());
-        self.push(if self.opset >= 13 {
-            split.with_input(1, self.ints(sizes))
-        } else {
-            split.with("split", sizes.into())
-        });
+        let (inputs, outputs) =
+            (vec![Some(id), Some(self.ints(sizes))], parts.iter().copied().map(Some).collect());
+        self.push(Node { inputs, outputs, ..Node::bare(Op::Split) }.with("axis", axis.into()));
         parts
     }
 
     /// One of the Reduce operators.
     pub fn reduce(&self, op: Op, id: ValueId, axes: &[i64], keeps_axes: bool) -> ValueId {
-        let keepdims = ("keepdims", i64::from(keeps_axes).into());
-        self.with_axes(op, id, axes, if op == Op::ReduceSum { 13 } else { 18 }, Some(keepdims))
-    }
-
-    /// The axes are an operand from the opset `since`, and an attribute before.
-    fn with_axes(
-        &self,
-        op: Op,
-        id: ValueId,
-        axes: &[i64],
-        since: i64,
-        attribute: Option<(&str, Attribute)>,
-    ) -> ValueId {
-        match self.opset >= since {
-            true => self.op_with(op, [id, self.ints(axes)], attribute),
-            false => self.op_with(op, [id], attribute.into_iter().chain([("axes", axes.into())])),
-        }
+        self.op_with(op, [id, self.ints(axes)], [("keepdims", i64::from(keeps_axes).into())])
     }
 }

@@ -10,7 +10,7 @@ use crate::graph::{DType, Graph, Node, Op, ValueId, Values};
 use crate::operators::axis_index;
 
 /// A loop of known length is followed turn by turn if that visits no more nodes than this.
-const MOST_UNROLLED_NODES: i128 = 20_000;
+const MAX_UNROLLED_NODES: i128 = 20_000;
 
 impl Analysis {
     /// The branch that an If takes on every run.
@@ -33,7 +33,7 @@ impl Analysis {
                 joined.map(Iterator::collect).or(yes).or(no)
             }
             Op::Loop => self.infer_loop(node, values),
-            Op::Scan if self.opset >= 9 => self.infer_scan(node, values),
+            Op::Scan => self.infer_scan(node, values),
             _ => None,
         }
     }
@@ -104,7 +104,7 @@ impl Analysis {
         values: &Values,
     ) -> (Vec<Fact>, Vec<Fact>) {
         let cost = turns.hi.value.saturating_mul(body.all_nodes().len() as i128 + 1);
-        let is_short = cost <= MOST_UNROLLED_NODES && self.loop_depth == 0;
+        let is_short = cost <= MAX_UNROLLED_NODES && self.loop_depth == 0;
         let mut carried: Vec<_> = initial.into_iter().map(Carried::new).collect();
         self.loop_depth += 1;
         let mut turn = 0;

@@ -13,9 +13,9 @@ use super::range::Range;
 use crate::graph::DType;
 
 /// A larger expression is replaced by a new variable, which keeps every operation cheap.
-const MOST_WEIGHT: usize = 128;
+const MAX_WEIGHT: usize = 128;
 /// A greater coefficient suggests a hash, which may be meant to wrap around, and not a size.
-const MOST_SIZE_COEFFICIENT: u128 = 1 << 16;
+const MAX_SIZE_COEFFICIENT: u128 = 1 << 16;
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum Dim {
@@ -32,6 +32,8 @@ pub enum Form {
     FloorDiv(Dim, Dim),
     Min(Dim, Dim),
     Max(Dim, Dim),
+    /// The first, unless that is 0.
+    OrIfZero(Dim, Dim),
     /// Sizes that are each either 1 or the value of the whole.
     Broadcast(Vec<Dim>),
 }
@@ -91,7 +93,7 @@ impl Dim {
         let weight = expression.variables().map(|atom| atom.weight).sum();
         match range.exact() {
             Some(value) if DType::I64.holds(value) || DType::U64.holds(value) => Self::Known(value),
-            _ if weight > MOST_WEIGHT => Self::variable(range, is_size),
+            _ if weight > MAX_WEIGHT => Self::variable(range, is_size),
             _ => Self::Symbolic(Rc::new(Annotated { expression, range, is_size, weight })),
         }
     }
@@ -150,7 +152,7 @@ impl Dim {
     pub fn stored_as(self, dtype: DType) -> Self {
         let range = self.range();
         let is_modest =
-            || self.polynomial().terms().all(|(_, factor)| factor.unsigned_abs() <= MOST_SIZE_COEFFICIENT);
+            || self.polynomial().terms().all(|(_, factor)| factor.unsigned_abs() <= MAX_SIZE_COEFFICIENT);
         let is_unbounded = || range.outside(dtype).all(|bound| !bound.causes.is_empty());
         match self.known() {
             _ if range.fits(dtype) => self,
@@ -231,6 +233,16 @@ impl Dim {
             Ok((_, greatest)) => greatest.within(self.range().max(other.range())),
             Err((a, b)) => Self::compound(Form::Max(a.clone(), b.clone()), &[a, b], a.range().max(b.range())),
         }
+    }
+
+    /// This size, or `other` where it is 0. Neither is negative.
+    pub fn or_if_zero(&self, other: &Self) -> Self {
+        // A multiple of this is 0 whenever this is.
+        if other.polynomial().divide_exactly(&self.polynomial()).is_some() {
+            return self.clone();
+        }
+        let range = self.range().max(Range::point(1)).hull(other.range());
+        Self::compound(Form::OrIfZero(self.clone(), other.clone()), &[self, other], range)
     }
 
     /// The size to which two dimensions broadcast, or `None` if they never can.

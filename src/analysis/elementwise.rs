@@ -28,15 +28,8 @@ pub fn apply(site: &Site, operands: &[Scalar], dtype: DType) -> Option<Scalar> {
     match (site.node.op, operands) {
         (Op::Cast | Op::CastLike, _) => cast(site, first, dtype),
         (Op::Clip, _) => {
-            let by_attribute = [("min", Binary::Max), ("max", Binary::Min)]
-                .into_iter()
-                .filter_map(|(name, op)| Some((op, Float(Span::of([site.node.float(name)?.into()])))));
-            let by_operand =
-                [(1, Binary::Max), (2, Binary::Min)].into_iter().filter(|&(index, _)| site.has(index));
-            let by_operand = by_operand.map(|(_, op)| op).zip(rest.iter().cloned());
-            by_attribute
-                .chain(by_operand)
-                .try_fold(first.clone(), |a, (op, limit)| binary(op, &a, &limit, dtype))
+            let ops = [(1, Binary::Max), (2, Binary::Min)].into_iter().filter(|&(index, _)| site.has(index));
+            ops.zip(rest).try_fold(first.clone(), |a, ((_, op), limit)| binary(op, &a, limit, dtype))
         }
         (Op::Where, [Int(Dim::Known(condition)), yes, no]) => {
             Some(if *condition != 0 { yes } else { no }.clone())

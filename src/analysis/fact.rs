@@ -9,7 +9,7 @@ use crate::graph::{DType, Tensor};
 /// Tensors of up to this many elements are tracked element by element.
 pub const SMALL: usize = 128;
 /// The bounds of a larger weight are not worth a pass over its data.
-const MOST_SCANNED: usize = 1 << 12;
+const MAX_SCANNED: usize = 1 << 12;
 
 /// Everything here holds on every run that stays within the profile.
 #[derive(Clone, Debug, PartialEq)]
@@ -61,14 +61,14 @@ impl Fact {
         let shape = tensor.shape().iter().map(|&size| Dim::Known(size as i128)).collect();
         let mut fact =
             Self { range: Range::full(Some(dtype), Causes::NONE), ..Self::of_type(Some(dtype), Some(shape)) };
-        if let Some(ints) = tensor.ints().filter(|_| count <= MOST_SCANNED || dtype.bits() >= 32) {
+        if let Some(ints) = tensor.ints().filter(|_| count <= MAX_SCANNED || dtype.bits() >= 32) {
             let (lo, hi) = ints.clone().fold((i128::MAX, i128::MIN), |(lo, hi), v| (lo.min(v), hi.max(v)));
             (fact.range, fact.is_tight) =
                 if count == 0 { (Range::point(0), false) } else { (Range::new(lo, hi), true) };
             fact.elements =
                 (count <= SMALL).then(|| ints.map(|value| Scalar::Int(Dim::Known(value))).collect());
         }
-        if let Some(floats) = tensor.floats().filter(|_| count <= MOST_SCANNED || dtype == DType::F64) {
+        if let Some(floats) = tensor.floats().filter(|_| count <= MAX_SCANNED || dtype == DType::F64) {
             fact.span = Span::of(floats.clone());
             fact.elements =
                 (count <= SMALL).then(|| floats.map(|value| Scalar::Float(Span::of([value]))).collect());
@@ -128,9 +128,9 @@ impl Fact {
     /// A small integer tensor that has no elements yet gets a variable for each, so that all shapes
     /// computed from it are related.
     pub fn reconcile(&mut self) {
-        const MOST_VARIABLES: usize = 16;
+        const MAX_VARIABLES: usize = 16;
         if self.elements.is_none() && self.is_integer() {
-            let count = self.count().filter(|&count| count <= MOST_VARIABLES);
+            let count = self.count().filter(|&count| count <= MAX_VARIABLES);
             self.elements = count.map(|count| (0..count).map(|_| self.any_element()).collect());
         }
         if self.count() == Some(0) {

@@ -40,7 +40,6 @@ use site::{Site, Stop};
 
 pub struct Analysis {
     envelope: Envelope,
-    pub opset: i64,
     facts: Vec<Option<Rc<Fact>>>,
     /// The fact of a value that the walk has not reached.
     nothing: Rc<Fact>,
@@ -64,15 +63,8 @@ impl Analysis {
     /// Starts an analysis that a [`Builder`] continues node by node.
     pub fn of_inputs(model: &Model, envelope: &Envelope) -> Self {
         let (nothing, causes) = (Rc::new(Fact::of_type(None, None)), RefCell::default());
-        let mut analysis = Self {
-            envelope: envelope.clone(),
-            opset: model.opset(),
-            facts: vec![],
-            nothing,
-            causes,
-            fault: None,
-            loop_depth: 0,
-        };
+        let mut analysis =
+            Self { envelope: envelope.clone(), facts: vec![], nothing, causes, fault: None, loop_depth: 0 };
         analysis.infer_inputs(model);
         analysis
     }
@@ -129,7 +121,7 @@ impl Analysis {
     fn apply_rules(&mut self, node: &Node, signature: &Signature, values: &Values) -> Vec<Fact> {
         let Some(result) = node.results().next() else { return vec![] };
         let operands = node.inputs.iter().map(|id| id.map(|id| self.fact(id))).collect();
-        let site = Site { node, opset: self.opset, operands, result, causes: &self.causes };
+        let site = Site { node, operands, result, causes: &self.causes };
         let (mut shapes, complaint) = match shapes::infer(&site) {
             Ok(shapes) => match shapes.iter().flatten().find(|dim| dim.range().hi.value < 0) {
                 Some(dim) => {
@@ -158,14 +150,11 @@ impl Analysis {
 
     /// For a value that no rule covers: its declared type and rank, but not its declared sizes.
     fn declared_fact(&self, id: ValueId, values: &Values) -> Fact {
-        let mut declared = values[id].declared.as_ref();
+        let declared = values[id].declared.as_ref();
         let any_size = |_| Dim::any_size(Range::any_size(self.blame(Cause::Size(id))));
         let shape = declared.and_then(Type::shape).map(|shape| shape.iter().map(any_size).collect());
         let is_container = declared.is_some_and(|declared| declared.dtype().is_none());
-        while let Some(Type::Sequence(item) | Type::Optional(item)) = declared {
-            declared = Some(item);
-        }
-        let mut fact = Fact { is_container, ..Fact::of_type(declared.and_then(Type::dtype), shape) };
+        let mut fact = Fact { is_container, ..Fact::of_type(declared.and_then(Type::element_dtype), shape) };
         if fact.dtype.is_none() || fact.is_integer() {
             fact.range = Range::full(fact.dtype, self.blame(Cause::Values(id)));
         }
@@ -211,8 +200,6 @@ fn result_dtype(site: &Site, signature: &Signature, index: usize) -> Option<DTyp
         Outcome::Same => {
             (0..site.operands.len()).filter(|&i| signature.operand(i) == Operand::Data).find_map(dtype)
         }
-        // Dropout's mask had the data's type until opset 10.
-        Outcome::Always(_) if site.node.op == Op::Dropout && site.opset < 10 => dtype(0),
         Outcome::Always(dtype) => Some(dtype),
         Outcome::Like(operand) => dtype(operand),
         Outcome::Chosen(_) => chosen_dtype(site.node, dtype),

@@ -30,7 +30,6 @@ pub fn show(shape: &[Dim]) -> String {
 
 pub struct Site<'a> {
     pub node: &'a Node,
-    pub opset: i64,
     pub operands: Vec<Option<&'a Fact>>,
     /// The node's first result, which is blamed for whatever a rule cannot bound.
     pub result: ValueId,
@@ -73,23 +72,38 @@ impl<'a> Site<'a> {
         self.dims(index)?.pop().ok_or(Stop::Unknown)
     }
 
-    /// A list that older opsets give as an attribute, and newer ones as an operand.
-    pub fn list(&self, attribute: &str, index: usize) -> Inferred<Option<Vec<Dim>>> {
-        match self.node.ints(attribute) {
-            Some(values) => Ok(Some(values.iter().map(|&value| Dim::Known(value.into())).collect())),
-            None => self.has(index).then(|| self.dims(index)).transpose(),
-        }
+    /// The elements of an integer operand that may be left out.
+    pub fn list(&self, index: usize) -> Inferred<Option<Vec<Dim>>> {
+        self.has(index).then(|| self.dims(index)).transpose()
     }
 
     /// Like [`Self::list`], for axes of a tensor of the given rank.
-    pub fn axes(&self, attribute: &str, index: usize, rank: usize) -> Inferred<Option<Vec<usize>>> {
+    pub fn axes(&self, index: usize, rank: usize) -> Inferred<Option<Vec<usize>>> {
         let resolve = |axis: &Dim| resolve_axis(axis.known().ok_or(Stop::Unknown)? as i64, rank);
-        self.list(attribute, index)?.map(|axes| axes.iter().map(resolve).collect()).transpose()
+        self.list(index)?.map(|axes| axes.iter().map(resolve).collect()).transpose()
+    }
+
+    /// An attribute that lists sizes.
+    pub fn sizes_in(&self, attribute: &str) -> Inferred<Vec<Dim>> {
+        let sizes = self.node.ints(attribute).ok_or(Stop::Unknown)?;
+        Ok(sizes.iter().map(|&size| Dim::Known(size.into())).collect())
+    }
+
+    /// An attribute that lists axes, if the node has it.
+    pub fn axes_in(&self, attribute: &str, rank: usize) -> Inferred<Option<Vec<usize>>> {
+        self.node
+            .ints(attribute)
+            .map(|axes| axes.iter().map(|&axis| resolve_axis(axis, rank)).collect())
+            .transpose()
+    }
+
+    pub fn int(&self, attribute: &str) -> Inferred<i64> {
+        self.node.int(attribute).ok_or(Stop::Unknown)
     }
 
     /// The `axis` attribute.
-    pub fn axis(&self, default: i64, rank: usize) -> Inferred<usize> {
-        resolve_axis(self.node.int("axis").unwrap_or(default), rank)
+    pub fn axis(&self, rank: usize) -> Inferred<usize> {
+        resolve_axis(self.int("axis")?, rank)
     }
 
     pub fn blame(&self, cause: fn(ValueId) -> Cause) -> Causes {

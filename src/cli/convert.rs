@@ -56,6 +56,9 @@ pub struct Convert {
     /// Leave out legalize, fold, lower, or a verify that was not asked for
     #[arg(long, value_name = "STAGE,...", value_delimiter = ',', value_parser = values::optional_stage)]
     skip: Vec<Stage>,
+    /// Apply no rewrite after this many, to find a wrong one by bisection
+    #[arg(long, value_name = "N")]
+    max_rewrites: Option<usize>,
     /// The limit for every stage, or for one [default: 2h for emit, 10m for the others]
     #[arg(long, value_name = "[STAGE=]DURATION", value_parser = values::timeout)]
     timeout: Vec<values::Timeout>,
@@ -188,6 +191,7 @@ impl Convert {
         job.data = self.samples.resolve();
         job.verify = self.verify.then(|| self.tolerances());
         job.skip.extend(&self.skip);
+        job.max_rewrites = self.max_rewrites;
         job.builder = self.tensorrt.builder_options();
         job.plugins.clone_from(&self.tensorrt.plugin);
         job.tensorrt = self.tensorrt.machine.tensorrt();

@@ -46,14 +46,8 @@ fn reduction(op: Op) -> Option<fn(&[f64]) -> f64> {
 }
 
 fn softmax(call: &Call, values: Vec<f64>, finish: fn(f64) -> f64) -> Option<Vec<f64>> {
-    let mut shape = call.operand(0)?.shape().to_vec();
-    // Before opset 13, all axes from the given one on counted as one.
-    let flattens = call.opset < 13;
-    let axis = axis_index(call.node.int("axis").unwrap_or(if flattens { 1 } else { -1 }), shape.len())?;
-    if flattens {
-        let inner: usize = shape.split_off(axis + 1).into_iter().product();
-        shape[axis] *= inner;
-    }
+    let shape = call.operand(0)?.shape();
+    let axis = axis_index(call.node.int("axis")?, shape.len())?;
     let mut values = ArrayD::from_shape_vec(shape, values).ok()?;
     for mut lane in values.lanes_mut(Axis(axis)) {
         let peak = greatest(&lane.to_vec());
@@ -84,13 +78,10 @@ mod tests {
     use crate::graph::{DType, Node};
 
     #[test]
-    fn softmax_flattens_before_opset_13_and_takes_infinities() {
-        let input = Tensor::from_floats(DType::F32, vec![1, 2, 2], [9e9, 9e9, 9e9, f64::NEG_INFINITY]);
-        let node = Node::bare(Op::Softmax);
-        for (opset, right) in [(11, [1.0 / 3.0, 1.0 / 3.0, 1.0 / 3.0, 0.0]), (13, [0.5, 0.5, 1.0, 0.0])] {
-            let results = vec![Expected { dtype: DType::F32, shape: Some(vec![1, 2, 2]) }];
-            let call = Call { node: &node, opset, operands: vec![Some(&input)], results };
-            assert_eq!(evaluate(&call), Some(Tensor::from_floats(DType::F32, vec![1, 2, 2], right)));
-        }
+    fn softmax_takes_huge_values_and_infinities() {
+        let input = Tensor::from_floats(DType::F32, vec![2, 2], [9e9, 9e9, 9e9, f64::NEG_INFINITY]);
+        let results = vec![Expected { dtype: DType::F32, shape: Some(vec![2, 2]) }];
+        let call = Call { node: &Node::bare(Op::Softmax), operands: vec![Some(&input)], results };
+        assert_eq!(evaluate(&call), Some(Tensor::from_floats(DType::F32, vec![2, 2], [0.5, 0.5, 1.0, 0.0])));
     }
 }

@@ -19,6 +19,9 @@ pub use run::{cast, run};
 use crate::graph::{DType, Graph, Kind, Model, Node, Output, Tensor};
 use crate::operators::{Operands, axis_index, rearrange};
 
+/// The one that tract knows best. A node that needs a later one gets that.
+const OPSET: i64 = 17;
+
 /// What analysis says of a result.
 pub struct Expected {
     pub dtype: DType,
@@ -28,7 +31,6 @@ pub struct Expected {
 
 pub struct Call<'a> {
     pub node: &'a Node,
-    pub opset: i64,
     pub operands: Vec<Option<&'a Tensor>>,
     pub results: Vec<Expected>,
 }
@@ -53,8 +55,7 @@ impl<'a> Call<'a> {
 
     /// A model of nothing but the call.
     pub fn alone(&self) -> Model {
-        let mut model =
-            Model { ir_version: 8, opsets: [(String::new(), self.opset)].into(), ..Model::default() };
+        let mut model = Model { ir_version: 8, opsets: [(String::new(), OPSET)].into(), ..Model::default() };
         let constant = |tensor: &Option<&Tensor>| {
             tensor.map(|tensor| model.values.add_constant("operand", tensor.clone()))
         };
@@ -81,7 +82,7 @@ impl<'a> Call<'a> {
     fn reduced_lanes<T>(&self, values: ArrayD<T>) -> Option<Vec<T>> {
         let axes: Vec<i64> = match self.operand(1) {
             Some(axes) => axes.ints()?.map(|axis| axis as i64).collect(),
-            None => self.node.ints("axes").unwrap_or_default().into(),
+            None => vec![],
         };
         let axes: Vec<_> =
             axes.into_iter().map(|axis| axis_index(axis, values.ndim())).collect::<Option<_>>()?;

@@ -128,7 +128,6 @@ impl Runner<'_> {
         let operands = node.inputs.iter().map(|id| id.map_or(Some(None), |id| self.get(id).map(Some)));
         let mut call = Call {
             node,
-            opset: self.model.opset(),
             operands: operands.collect::<Option<_>>()?,
             results: node.outputs.iter().map(|_| Expected { dtype: DType::F32, shape: None }).collect(),
         };
@@ -155,8 +154,7 @@ impl Runner<'_> {
             index == 0 || node.input(index).is_some_and(|id| self.model.values.constant(id).is_none())
         };
         let by_tract = || tract::run(&call, is_variable).filter(|results| call.agrees_with(results));
-        let is_arithmetic = matches!(node.op, Op::Add | Op::Div | Op::Mul | Op::Sub)
-            || node.op == Op::Softmax && call.opset >= 13;
+        let is_arithmetic = matches!(node.op, Op::Add | Op::Div | Op::Mul | Op::Softmax | Op::Sub);
         let is_large = |tensor: &Tensor| tensor.dtype() == DType::F32 && tensor.len() >= MANY;
         let results = match node.op {
             Op::Cast if call.operand(0)?.floats().is_some() && dtypes[0].is_float() => {

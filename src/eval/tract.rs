@@ -24,7 +24,7 @@ fn is_trusted(call: &Call) -> bool {
         Op::DepthToSpace | Op::EyeLike | Op::IsInf | Op::IsNaN | Op::Trilu => true,
         Op::SpaceToDepth => lacks(&["mode"]),
         Op::Pad => call.operand(3).is_none() && node.string("mode").is_none_or(|mode| mode == "constant") && !crops(call),
-        Op::Scatter | Op::ScatterElements => lacks(&["reduction"]),
+        Op::ScatterElements => node.string("reduction") == Some("none"),
         Op::ArgMax | Op::ArgMin => is_finite(input),
         Op::Exp => input.dtype() == DType::F32,
         // Between nodes of 16 bits, runtimes keep more precision than a folded constant would have.
@@ -34,7 +34,7 @@ fn is_trusted(call: &Call) -> bool {
         | Op::Softsign | Op::Tan | Op::Tanh | Op::ThresholdedRelu | Op::TopK => true,
         Op::BatchNormalization => node.outputs.len() == 1,
         Op::Celu => lacks(&["alpha"]),
-        Op::Hardmax => call.opset >= 13,
+        Op::Hardmax => true,
         Op::GridSample => node.string("mode").is_none_or(|mode| !mode.ends_with("cubic")),
         Op::Resize => resizes_plainly(call),
         Op::AveragePool | Op::Conv | Op::MaxPool => node.outputs.len() == 1 && !node.flag("ceil_mode"),
@@ -43,18 +43,16 @@ fn is_trusted(call: &Call) -> bool {
 }
 
 fn crops(pad: &Call) -> bool {
-    let by_attribute = pad.node.ints("pads").into_iter().flatten().map(|&size| size.into());
-    pad.operand(1).and_then(Tensor::ints).into_iter().flatten().chain(by_attribute).any(|size| size < 0)
+    pad.operand(1).and_then(Tensor::ints).into_iter().flatten().any(|size| size < 0)
 }
 
 /// Runtimes differ where a scale leaves a fraction of an element, and on axes that shrink to one.
 fn resizes_plainly(call: &Call) -> bool {
-    let coordinates = call.node.string("coordinate_transformation_mode").unwrap_or("half_pixel");
+    let coordinates = call.node.string("coordinate_transformation_mode").unwrap_or_default();
     let mut scales = call.operand(2).and_then(Tensor::floats).into_iter().flatten();
     let shrinks_to_one = |(&from, &to): (&usize, &usize)| from > 1 && to == 1;
     let shapes = call.operand(0).map(Tensor::shape).zip(call.results[0].shape.as_ref());
-    call.opset >= 11
-        && shapes.is_some_and(|(from, to)| !from.iter().zip(to).any(shrinks_to_one))
+    shapes.is_some_and(|(from, to)| !from.iter().zip(to).any(shrinks_to_one))
         && matches!(coordinates, "asymmetric" | "half_pixel" | "pytorch_half_pixel")
         && !call.node.flag("antialias")
         && scales.all(|scale| scale.fract() == 0.0)
@@ -64,7 +62,7 @@ pub fn evaluate(call: &Call) -> Option<Vec<Tensor>> {
     if !is_trusted(call) {
         return None;
     }
-    let encoded = onnx::encode(&call.alone(), &mut |_| None).concat();
+    let encoded = onnx::encode(&call.alone(), &mut |_| None).ok()?.concat();
     // Not optimized: tract would then turn a division into a product, and round differently.
     let run =
         || FRAMEWORK.model_for_read(&mut &*encoded)?.into_typed()?.into_runnable()?.run(Default::default());
@@ -79,7 +77,7 @@ pub fn run(call: &Call, is_variable: impl Fn(usize) -> bool) -> Option<Vec<Tenso
     let is_wrong = match node.op {
         Op::Attention | Op::BitShift | Op::LogSoftmax => true,
         Op::Pad => crops(call),
-        Op::Celu | Op::GridSample | Op::Hardmax => !is_trusted(call),
+        Op::Celu | Op::GridSample => !is_trusted(call),
         Op::Resize => {
             node.flag("antialias")
                 || node.attributes.contains_key("axes")
@@ -101,7 +99,7 @@ pub fn run(call: &Call, is_variable: impl Fn(usize) -> bool) -> Option<Vec<Tenso
             (None, Some(Type::tensor(DType::F32, extents)));
         model.graph.inputs.push(id);
     }
-    let encoded = onnx::encode(&model, &mut |_| None).concat();
+    let encoded = onnx::encode(&model, &mut |_| None).ok()?.concat();
     let run = || FRAMEWORK.model_for_read(&mut &*encoded)?.into_optimized()?.into_runnable()?.run(inputs);
     let results = catch_unwind(AssertUnwindSafe(run)).ok()?.ok()?;
     // tract has a type of its own for the INT64 that may be a size.

@@ -8,9 +8,10 @@ use crate::analysis::check_profiles;
 use crate::diagnostic::{Code, Error, Result};
 use crate::graph::{Model, text, verify};
 use crate::mapped::MappedFile;
-use crate::passes::{self, Int64, Narrowing};
+use crate::passes::{self, Int64, Narrowing, Precision, Widths};
 use crate::pipeline::Source;
 use crate::profile::{self, Point, ProfileSpec, Shapes};
+use crate::rewrite::RewriteLog;
 use crate::{onnx, targets};
 
 const PICKLE: &[u8] = b"c__torch__\nM\n)\x81}b.";
@@ -85,20 +86,16 @@ fn prepare(mut model: Model, shapes: &Shapes) -> Result<()> {
     assert_eq!(verify(&model), [""; 0]);
     let profiles = profile::bind(&model, shapes, false, &mut vec![])?;
     check_profiles(&model, &profiles)?;
-    let target = targets::abilities_for("tensorrt-8.5")?;
-    let narrowing = Narrowing { int64: Int64::Auto, target, io_types: Default::default() };
-    passes::legalize(
-        &mut model,
-        &profiles.envelope(),
-        &narrowing,
-        &mut crate::rewrite::RewriteLog::default(),
-        &mut vec![],
-    )?;
+    let target = targets::contract_for("tensorrt-8.5")?;
+    let narrowing =
+        Narrowing { int64: Int64::Auto, target: Widths::of(&target), io_types: Default::default() };
+    let (log, warnings) = (&mut RewriteLog::default(), &mut vec![]);
+    passes::legalize(&mut model, &profiles.envelope(), &narrowing, log, warnings)?;
     let envelope = profiles.envelope().of_inputs_only();
-    passes::fold(&mut model, &envelope, &mut crate::rewrite::RewriteLog::default())?;
-    passes::lower(&mut model, &envelope, &narrowing.target, &mut crate::rewrite::RewriteLog::default())?;
-    passes::spell_out_branches(&mut model, &narrowing.target);
-    let written = onnx::encode(&model, &mut |_| None).concat();
+    passes::fold(&mut model, &envelope, log)?;
+    passes::lower(&mut model, &envelope, &target, Precision::Fp32, log, warnings)?;
+    passes::spell_out_branches(&mut model, &target);
+    let written = onnx::encode(&model, &mut |_| None)?.concat();
     onnx::decode(written, &mut |location| Err(Error::refused(Code::UnreadableFile, location)))
         .expect("kiln reads what it writes");
     Ok(())

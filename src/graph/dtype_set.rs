@@ -44,8 +44,12 @@ impl DTypeSet {
         Self(self.0 | other.0)
     }
 
-    pub fn without(self, other: impl Into<Self>) -> Self {
-        Self(self.0 & !other.into().0)
+    pub const fn without(self, other: Self) -> Self {
+        Self(self.0 & !other.0)
+    }
+
+    pub fn len(self) -> u32 {
+        self.0.count_ones()
     }
 
     pub fn contains(self, dtype: DType) -> bool {

@@ -47,6 +47,7 @@ pub struct Value {
 pub struct Values(Vec<Value>);
 
 impl Model {
+    /// The opset in which the model is to be written. Its nodes have the form of the newest; see `opsets`.
     pub fn opset(&self) -> i64 {
         self.opsets.get("").copied().unwrap_or_default()
     }
@@ -158,6 +159,11 @@ impl Values {
 
     pub fn constant(&self, id: ValueId) -> Option<&Tensor> {
         self[id].constant.as_ref()
+    }
+
+    /// Those that are no longer used too.
+    pub fn iter(&self) -> impl Iterator<Item = &Value> {
+        self.0.iter()
     }
 
     pub fn len(&self) -> usize {

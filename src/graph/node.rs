@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use bytes::Bytes;
 
-use super::{Graph, Op, Tensor, ValueId, Values};
+use super::{Graph, Omitted, Op, Operand, Tensor, ValueId, Values};
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Node {
@@ -51,11 +51,15 @@ impl Node {
         self
     }
 
-    /// Any operands that are missing before it count as left out.
     pub fn with_input(mut self, index: usize, value: impl Into<Option<ValueId>>) -> Self {
+        self.set_input(index, value);
+        self
+    }
+
+    /// Any operands that are missing before it count as left out.
+    pub fn set_input(&mut self, index: usize, value: impl Into<Option<ValueId>>) {
         self.inputs.resize(self.inputs.len().max(index + 1), None);
         self.inputs[index] = value.into();
-        self
     }
 
     pub fn without(mut self, name: &str) -> Self {
@@ -79,8 +83,22 @@ impl Node {
         self.outputs.iter().flatten().copied()
     }
 
+    /// The operand whose type the table's row lists: the first of the data, or else the first.
+    pub fn data(&self) -> Option<ValueId> {
+        let operands = self.op.signature().map_or(&[][..], |signature| &signature.operands);
+        self.input(operands.iter().position(|&operand| operand == Operand::Data).unwrap_or(0))
+    }
+
+    /// The node's own, or else its operator's default. The typed forms below go by this.
+    pub fn attribute(&self, name: &str) -> Option<&Attribute> {
+        self.attributes.get(name).or_else(|| match self.op.row().attribute(name)?.omitted.as_ref()? {
+            Omitted::Value(default) => Some(default),
+            Omitted::Each(_) | Omitted::Advisory => None,
+        })
+    }
+
     pub fn int(&self, name: &str) -> Option<i64> {
-        match self.attributes.get(name)? {
+        match self.attribute(name)? {
             Attribute::Int(value) => Some(*value),
             _ => None,
         }
@@ -91,28 +109,28 @@ impl Node {
     }
 
     pub fn ints(&self, name: &str) -> Option<&[i64]> {
-        match self.attributes.get(name)? {
+        match self.attribute(name)? {
             Attribute::Ints(values) => Some(values),
             _ => None,
         }
     }
 
     pub fn float(&self, name: &str) -> Option<f32> {
-        match self.attributes.get(name)? {
+        match self.attribute(name)? {
             Attribute::Float(value) => Some(*value),
             _ => None,
         }
     }
 
     pub fn string(&self, name: &str) -> Option<&str> {
-        match self.attributes.get(name)? {
+        match self.attribute(name)? {
             Attribute::String(bytes) => std::str::from_utf8(bytes).ok(),
             _ => None,
         }
     }
 
     pub fn tensor(&self, name: &str) -> Option<&Tensor> {
-        match self.attributes.get(name)? {
+        match self.attribute(name)? {
             Attribute::Tensor(tensor) => Some(tensor),
             _ => None,
         }

@@ -45,6 +45,14 @@ impl Type {
         }
     }
 
+    /// The element type of a tensor, or of the tensors in a container.
+    pub fn element_dtype(&self) -> Option<DType> {
+        match self {
+            Self::Sequence(item) | Self::Optional(item) => item.element_dtype(),
+            _ => self.dtype(),
+        }
+    }
+
     pub fn shape(&self) -> Option<&[Extent]> {
         match self {
             Self::Tensor { shape, .. } => shape.as_deref(),

@@ -64,6 +64,11 @@ impl OnnxFile {
     pub fn to_model(&self) -> Result<Model> {
         read::model(&self.proto)
     }
+
+    /// With each node in the form of the file's opset, which is only fit to be shown.
+    pub fn to_model_as_written(&self) -> Result<Model> {
+        read::model_as_written(&self.proto)
+    }
 }
 
 fn external_data(tensor: &proto::Tensor, files: &mut Vec<MappedFile>) -> Result<Bytes> {

@@ -6,6 +6,8 @@ use rustc_hash::FxHashMap;
 
 use super::proto;
 use crate::diagnostic::{Code, Error, Result};
+use crate::graph::Op;
+use crate::opsets::differs_between;
 
 /// Positions in a model's list of functions, by domain, name and overload.
 pub struct Functions<'a>(FxHashMap<[&'a str; 3], usize>);
@@ -52,8 +54,9 @@ fn substitute(nodes: &mut [proto::Node], given: &FxHashMap<&str, &proto::Attribu
 pub fn merge_opsets(function: &proto::Function, opsets: &mut BTreeMap<String, i64>) -> Result<()> {
     for opset in &function.opset_import {
         let model_version = *opsets.entry(domain(&opset.domain).into()).or_insert(opset.version);
-        let between = model_version.min(opset.version) + 1..=model_version.max(opset.version);
-        let differs = |node: &&proto::Node| redefinitions(&node.op_type).iter().any(|v| between.contains(v));
+        let differs = |node: &&proto::Node| {
+            differs_between(Op::named(domain(&node.domain), &node.op_type), opset.version, model_version)
+        };
         if let Some(node) = function.node.iter().find(differs).filter(|_| domain(&opset.domain).is_empty()) {
             return Err(Error::refused(Code::UnsupportedVersion, format!(
                 "the function `{}` is written for opset {} and the model for {model_version}, which differ on {}",
@@ -63,20 +66,4 @@ pub fn merge_opsets(function: &proto::Function, opsets: &mut BTreeMap<String, i6
         }
     }
     Ok(())
-}
-
-/// The opsets at which an operator changed its operands or its meaning.
-fn redefinitions(op: &str) -> &'static [i64] {
-    match op {
-        "Slice" | "TopK" => &[10],
-        "Clip" | "Pad" | "Resize" => &[11],
-        "Dropout" => &[12],
-        "Softmax" | "LogSoftmax" | "Hardmax" | "Squeeze" | "Unsqueeze" | "ReduceSum" => &[13],
-        "Split" => &[13, 18],
-        "RoiAlign" => &[16],
-        "GridSample" | "DFT" => &[20],
-        "GroupNormalization" => &[21],
-        _ if op.starts_with("Reduce") => &[18],
-        _ => &[],
-    }
 }

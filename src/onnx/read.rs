@@ -18,6 +18,7 @@ use crate::graph::{
     self, Attribute, DType, Graph, Model, NEWEST_OPSET, Node, OLDEST_OPSET, Op, Output, Tensor, ValueId,
     Values,
 };
+use crate::opsets;
 
 const MOST_NESTING: usize = 64;
 /// What inlining may add, beyond the size of the model itself: about a million nodes.
@@ -41,6 +42,13 @@ pub fn decode(encoded: Bytes, external: &mut dyn FnMut(&str) -> Result<Bytes>) -
 }
 
 pub fn model(proto: &proto::Model) -> Result<Model> {
+    let mut model = model_as_written(proto)?;
+    opsets::upgrade(&mut model)?;
+    Ok(model)
+}
+
+/// With each node in the form of the file's opset, which is only fit to be shown.
+pub fn model_as_written(proto: &proto::Model) -> Result<Model> {
     let opsets =
         proto.opset_import.iter().map(|o| (functions::domain(&o.domain).into(), o.version)).collect();
     let own_bytes = if proto.functions.is_empty() { 0 } else { proto.encoded_len() };

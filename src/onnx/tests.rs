@@ -10,7 +10,7 @@ use crate::graph::{DType, Model, Tensor};
 use crate::mapped::MappedFile;
 
 fn message(text: &str) -> proto::Model {
-    proto::Model::decode(encode(&parse(text).unwrap(), &mut |_| None).concat()).unwrap()
+    proto::Model::decode(encode_as_is(&parse(text).unwrap(), &mut |_| None).concat()).unwrap()
 }
 
 fn graph(model: &mut proto::Model) -> &mut proto::Graph {
@@ -106,7 +106,7 @@ fn functions_are_inlined_with_the_attributes_of_each_call() {
     model.functions.push(proto::Function { domain, name, input, output, node: body, ..Default::default() });
     let inlined = read::model(&model).unwrap();
     let leaks = inlined.graph.nodes.iter().filter(|node| node.op == crate::graph::Op::LeakyRelu);
-    assert_eq!(leaks.map(|node| node.float("alpha")).collect::<Vec<_>>(), [Some(0.5), None]);
+    assert_eq!(leaks.map(|node| node.float("alpha")).collect::<Vec<_>>(), [Some(0.5), Some(0.01)]);
 
     let call = &mut model.functions[0].node[0];
     (call.domain, call.op_type) = ("local".into(), "Leak".into());
@@ -116,7 +116,7 @@ fn functions_are_inlined_with_the_attributes_of_each_call() {
 /// Writes `model.onnx`, whose one weight is at `location`.
 fn write_model(folder: &Path, location: &str) -> std::path::PathBuf {
     let model = parse("const w = uint8[4096] {7}; output y = w").unwrap();
-    let file = encode(&model, &mut |_| Some(External { location: location.into(), offset: 4 }));
+    let file = encode_as_is(&model, &mut |_| Some(External { location: location.into(), offset: 4 }));
     std::fs::create_dir_all(folder).unwrap();
     std::fs::write(folder.join("model.onnx"), file.concat()).unwrap();
     folder.join("model.onnx")
@@ -164,7 +164,7 @@ fn weights_are_never_copied() {
     let path = folder.path().join("model.onnx");
     std::fs::write(&path, message("const w = float32[2048] {1}; output y = w").encode_to_vec()).unwrap();
     let file = OnnxFile::open(MappedFile::open(&path).unwrap()).unwrap();
-    let written = encode(&file.to_model().unwrap(), &mut |_| None);
+    let written = encode_as_is(&file.to_model().unwrap(), &mut |_| None);
     let weight = written.0.iter().find(|piece| piece.len() == 8192).unwrap();
     assert!(file.files()[0].bytes.as_ptr_range().contains(&weight.as_ptr()));
 }
@@ -177,7 +177,7 @@ fn weights_past_two_gigabytes_go_into_a_file_of_their_own() {
     for id in model.graph.nodes[0].operands().collect::<Vec<_>>() {
         model.values[id].constant.clone_from(&weight);
     }
-    let (file, data) = encode_files(&model, &Bytes::new(), "out.onnx.data");
+    let (file, data) = encode_files(&model, &Bytes::new(), "out.onnx.data").unwrap();
     let second = &proto::Model::decode(file.concat()).unwrap().graph.unwrap().initializer[1];
     let fields = ["location", "offset", "length"].map(|key| tensors::external_field(second, key).unwrap());
     assert_eq!(fields, ["out.onnx.data", "1073745920", "1073741825"]);

@@ -11,6 +11,7 @@ use super::proto::{self, kind};
 use super::{MOST_SUBGRAPH_DEPTH, WEIGHT_BYTES, tensors, types};
 use crate::diagnostic::{Code, Error, Result};
 use crate::graph::{Attribute, DType, Graph, Model, Names, Node, Op, Tensor, Type, ValueId};
+use crate::opsets::spell;
 
 /// Protobuf cannot read a longer message.
 const MOST_MESSAGE_BYTES: usize = i32::MAX as usize;
@@ -46,11 +47,12 @@ pub(super) fn too_deep() -> Error {
 }
 
 /// The model's file and, if it is too large for one, the contents of the file `data_name`.
-pub fn encode_files(model: &Model, metadata: &Bytes, data_name: &str) -> (Encoded, Option<Encoded>) {
-    let (mut file, mut data) = (encode(model, &mut |_| None), None);
+pub fn encode_files(model: &Model, metadata: &Bytes, data_name: &str) -> Result<(Encoded, Option<Encoded>)> {
+    let model = &*spell(model)?;
+    let (mut file, mut data) = (encode_as_is(model, &mut |_| None), None);
     if file.len() + metadata.len() > MOST_MESSAGE_BYTES {
         let (pieces, mut end) = (&mut data.insert(Encoded::default()).0, 0usize);
-        file = encode(model, &mut |weight| {
+        file = encode_as_is(model, &mut |weight| {
             let offset = end.next_multiple_of(PAGE);
             pieces.extend([Bytes::from_static(&[0; PAGE][..]).slice(..offset - end), weight.clone()]);
             end = offset + weight.len();
@@ -58,11 +60,16 @@ pub fn encode_files(model: &Model, metadata: &Bytes, data_name: &str) -> (Encode
         });
     }
     file.0.insert(1, metadata.clone());
-    (file, data)
+    Ok((file, data))
 }
 
 /// Encodes a model. `place` may move each weight out of it.
-pub fn encode(model: &Model, place: &mut dyn FnMut(&Bytes) -> Option<External>) -> Encoded {
+pub fn encode(model: &Model, place: &mut dyn FnMut(&Bytes) -> Option<External>) -> Result<Encoded> {
+    Ok(encode_as_is(&*spell(model)?, place))
+}
+
+/// For a model whose nodes have the form of its opset already.
+pub fn encode_as_is(model: &Model, place: &mut dyn FnMut(&Bytes) -> Option<External>) -> Encoded {
     let mut writer = Writer { model, names: Names::of(model), node_names: Names::default() };
     let mut graph = Encoded::from(&writer.graph(&model.graph));
     for (id, tensor) in model.constants() {

@@ -1,6 +1,6 @@
-//! Results whose type an attribute chooses.
+//! The types that nodes bring into a model.
 
-use crate::graph::{Attribute, DType, Node, Op, Outcome};
+use crate::graph::{Attribute, DType, DTypeSet, Model, Node, Op, Outcome};
 
 /// The type of an [`Outcome::Chosen`] result, given a way to learn the operands' types.
 pub fn chosen_dtype(node: &Node, operand: impl Fn(usize) -> Option<DType>) -> Option<DType> {
@@ -11,7 +11,6 @@ pub fn chosen_dtype(node: &Node, operand: impl Fn(usize) -> Option<DType>) -> Op
     node.int(name).and_then(DType::from_code).or_else(|| match node.op {
         Op::Cast => None,
         Op::Bernoulli | Op::EyeLike | Op::RandomNormalLike | Op::RandomUniformLike => operand(0),
-        Op::Multinomial => Some(DType::I32),
         Op::DequantizeLinear => operand(1),
         Op::QuantizeLinear if node.input(2).is_some() => operand(2),
         Op::QuantizeLinear => Some(DType::U8),
@@ -28,6 +27,26 @@ pub fn choose_dtype(node: &mut Node, dtype: DType) {
         None => Attribute::Int(dtype.code()),
     };
     node.attributes.insert(name.into(), attribute);
+}
+
+/// Encloses the types of a model's tensors. It only looks where a type can start, which takes no analysis.
+pub fn possible_dtypes(model: &Model) -> DTypeSet {
+    let mut dtypes = DTypeSet::EMPTY;
+    let mut add = |dtype: Option<DType>| dtypes = dtype.map_or(dtypes, |dtype| dtypes | dtype);
+    for value in model.values.iter() {
+        add(value.constant.as_ref().map(|tensor| tensor.dtype()));
+        add(value.declared.as_ref().and_then(|declared| declared.element_dtype()));
+    }
+    model.graph.for_each_node(&mut |node| {
+        for outcome in node.op.signature().iter().flat_map(|signature| &signature.results) {
+            match outcome {
+                Outcome::Always(dtype) => add(Some(*dtype)),
+                Outcome::Chosen(_) => add(chosen_dtype(node, |_| None)),
+                Outcome::Same | Outcome::Like(_) => {}
+            }
+        }
+    });
+    dtypes
 }
 
 fn choosing_attribute(node: &Node) -> Option<&'static str> {

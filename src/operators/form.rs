@@ -1,14 +1,15 @@
 //! What the standard demands of a node by itself, as far as the passes rely on it.
 
+use std::mem::discriminant;
+
 use crate::diagnostic::{Code, Error, Result};
-use crate::graph::{Kind, Model, Node, Op};
+use crate::graph::{Kind, Model, Node, Omitted, Op};
 
 /// No runtime has a larger window, and products of two such numbers cannot overflow.
-pub const MOST_WINDOW: i64 = i32::MAX as i64;
+pub const MAX_WINDOW: i64 = i32::MAX as i64;
 
 pub fn require_well_formed(model: &Model) -> Result<()> {
-    let known = model.graph.all_nodes().into_iter().filter(|node| node.op.signature().is_some());
-    match known.into_iter().find_map(|node| Some((node, fault(node)?))) {
+    match model.graph.all_nodes().into_iter().find_map(|node| Some((node, fault(node)?))) {
         Some((node, fault)) => {
             Err(Error::refused(Code::MalformedModel, format!("{} {fault}", node.describe(&model.values))))
         }
@@ -17,14 +18,23 @@ pub fn require_well_formed(model: &Model) -> Result<()> {
 }
 
 fn fault(node: &Node) -> Option<String> {
-    // Before opset 14, BatchNormalization had two more.
-    let most = node.op.signature()?.results.len() + if node.op == Op::BatchNormalization { 2 } else { 0 };
-    if !node.op.is(Kind::ManyResults) && node.outputs.iter().skip(most).any(Option::is_some) {
-        return Some(format!("has {} outputs, but the operator gives {most}", node.outputs.len()));
+    if node.op == Op::Scan && node.graph("body")?.inputs.len() != node.inputs.len() {
+        return Some("has more operands than its body has inputs".into());
     }
-    let limits = [("kernel_shape", 1), ("strides", 1), ("dilations", 1), ("pads", -MOST_WINDOW)];
+    let max = node.op.signature()?.results.len();
+    if !node.op.is(Kind::ManyResults) && node.outputs.iter().skip(max).any(Option::is_some) {
+        return Some(format!("has {} outputs, but the operator gives {max}", node.outputs.len()));
+    }
+    // Reading it as absent would quietly give the operator its default.
+    for (name, value) in &node.attributes {
+        let default = node.op.row().attribute(name).and_then(|attribute| attribute.omitted.as_ref());
+        if matches!(default, Some(Omitted::Value(default)) if discriminant(default) != discriminant(value)) {
+            return Some(format!("has an attribute `{name}` of the wrong type"));
+        }
+    }
+    let limits = [("kernel_shape", 1), ("strides", 1), ("dilations", 1), ("pads", -MAX_WINDOW)];
     limits.into_iter().find_map(|(name, least)| {
-        let size = node.ints(name)?.iter().find(|&&size| !(least..=MOST_WINDOW).contains(&size))?;
+        let size = node.ints(name)?.iter().find(|&&size| !(least..=MAX_WINDOW).contains(&size))?;
         Some(format!("cannot have {size} in its `{name}`"))
     })
 }

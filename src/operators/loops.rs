@@ -22,10 +22,8 @@ pub fn states(node: &Node) -> Vec<State> {
         _ => return vec![],
     };
     let Some(body) = node.graph("body") else { return vec![] };
-    // The Scan of opset 8 starts with an operand that its body does not see.
-    let unseen = node.inputs.len().saturating_sub(body.inputs.len());
     let state = |(index, &current)| State {
-        initial: unseen + inputs_before + index,
+        initial: inputs_before + index,
         current,
         next: outputs_before + index,
         last: node.output(index),

@@ -9,9 +9,12 @@ mod patterns;
 mod shape_inputs;
 
 pub use arithmetic::{Binary, Unary};
-pub use dtypes::{choose_dtype, chosen_dtype};
-pub use form::{MOST_WINDOW, require_well_formed};
+pub use dtypes::{choose_dtype, chosen_dtype, possible_dtypes};
+pub use form::{MAX_WINDOW, require_well_formed};
 pub use loops::{State, states};
 pub use movement::{Operands, axis_index, rearrange};
 pub use patterns::{layer_norm_members, spelled_out_norms};
 pub use shape_inputs::shape_inputs;
+
+/// kiln's own flag on an Attention of opset 23, whose mask is broadcast over the keys. Any other's is padded.
+pub const BROADCASTS_MASK: &str = "kiln.broadcasts_mask";

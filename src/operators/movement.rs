@@ -34,7 +34,7 @@ pub fn rearrange<T: Clone>(
         return Some(vec![flat(all.map_collect(|&c, yes, no| if c != 0 { yes } else { no }.clone()).view())]);
     }
     let data = operands.data(0)?;
-    let axis = || axis_index(node.int("axis").unwrap_or(0), data.ndim()).map(Axis);
+    let axis = || axis_index(node.int("axis")?, data.ndim()).map(Axis);
     let elements = match node.op {
         _ if node.op.is(Kind::Reshapes) => flat(data),
         Op::Expand => flat(data.broadcast(shape)?),
@@ -81,7 +81,7 @@ pub fn rearrange<T: Clone>(
             let data = flat(data);
             starts.into_iter().flat_map(|start| &data[start..][..length]).cloned().collect()
         }
-        Op::ScatterND if node.string("reduction").is_none_or(|reduction| reduction == "none") => {
+        Op::ScatterND if node.string("reduction") == Some("none") => {
             let ((starts, length), updates) =
                 (blocks(&operands.ints(1)?, data.shape())?, flat(operands.data(2)?));
             let mut data = flat(data);
@@ -133,12 +133,11 @@ fn slice<'a, T>(
     operands: &impl Operands<T>,
     mut data: ArrayViewD<'a, T>,
 ) -> Option<ArrayViewD<'a, T>> {
-    let list = |name, index| match node.input(index) {
-        Some(_) => operands.ints(index).map(|values| Some(values.into_iter().collect())),
-        None => Some(node.ints(name).map(<[i64]>::to_vec)),
+    let list = |index| match node.input(index) {
+        Some(_) => operands.ints(index).map(|values| Some(values.into_iter().collect::<Vec<_>>())),
+        None => Some(None),
     };
-    let (starts, ends, axes, steps) =
-        (list("starts", 1)??, list("ends", 2)??, list("axes", 3)?, list("steps", 4)?);
+    let (starts, ends, axes, steps) = (list(1)??, list(2)??, list(3)?, list(4)?);
     for (index, (&start, &end)) in starts.iter().zip(&ends).enumerate() {
         let axis = Axis(axis_index(
             axes.as_ref().map_or(Some(index as i64), |a| a.get(index).copied())?,

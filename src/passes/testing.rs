@@ -1,14 +1,14 @@
 //! What the passes' tests share.
 
-use super::Abilities;
-use crate::targets::abilities_for;
+use super::Contract;
+use crate::targets::contract_for;
 
-pub fn with_int64() -> Abilities {
-    abilities_for("tensorrt-rtx").unwrap()
+pub fn with_int64() -> Contract {
+    contract_for("tensorrt-rtx").unwrap()
 }
 
-pub fn without_int64() -> Abilities {
-    abilities_for("tensorrt-8.5").unwrap()
+pub fn without_int64() -> Contract {
+    contract_for("tensorrt-8.5").unwrap()
 }
 
 /// A printed graph on one line, without its opset.

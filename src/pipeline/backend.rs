@@ -1,4 +1,4 @@
-//! What a conversion emits with. It is found before the passes run, since they must know its abilities.
+//! What a conversion emits with. It is found before the passes run, since they must know its contract.
 
 use std::path::Path;
 
@@ -7,14 +7,14 @@ use super::run::Run;
 use super::tidl;
 use crate::diagnostic::{Code, Error, Result, Warning};
 use crate::mapped::MappedFile;
-use crate::passes::Abilities;
+use crate::passes::Contract;
 use crate::store::Digest;
 use crate::targets::tensorrt::{Checkup, Flavor, Identity, Release, Toolchain};
-use crate::targets::{self, abilities_for};
+use crate::targets::{self, contract_for};
 use crate::worker::{Activity, Channel};
 
 pub enum Backend {
-    Onnx(Abilities),
+    Onnx(Contract),
     TensorRt(Box<Platform>),
     /// Without a compiler for `--prepare-only`.
     Tidl(Option<tidl::Compiler>),
@@ -36,11 +36,7 @@ impl Backend {
         let enter = || Channel::enter(Stage::Emit.name(), Activity::Vendor);
         let flavor = match job.target {
             Target::Onnx => {
-                return job
-                    .prepare_for
-                    .as_deref()
-                    .map_or(Ok(Abilities::onnx()), abilities_for)
-                    .map(Self::Onnx);
+                return job.prepare_for.as_deref().map_or(Ok(Contract::onnx()), contract_for).map(Self::Onnx);
             }
             Target::Tidl if job.tidl.prepare_only => return Ok(Self::Tidl(None)),
             Target::Tidl => {
@@ -65,11 +61,11 @@ impl Backend {
         Ok(Self::TensorRt(Platform { release, identity, plugins, toolchain }.into()))
     }
 
-    pub fn abilities(&self) -> Abilities {
+    pub fn contract(&self) -> Contract {
         match self {
             Self::Onnx(abilities) => abilities.clone(),
-            Self::TensorRt(platform) => platform.release.abilities(),
-            Self::Tidl(_) => targets::tidl::abilities(),
+            Self::TensorRt(platform) => platform.release.contract(),
+            Self::Tidl(_) => targets::tidl::contract(),
         }
     }
 }

@@ -3,7 +3,7 @@
 use super::job::{Job, Stage, Target, has_extension};
 use crate::diagnostic::{Code, Error, Result};
 use crate::passes::{Int64, Precision};
-use crate::targets::abilities_for;
+use crate::targets::contract_for;
 use crate::targets::tidl::TidlOptions;
 
 impl Job {
@@ -12,7 +12,7 @@ impl Job {
         if let Some((_, complaint)) = self.contradictions().into_iter().find(|(holds, _)| *holds) {
             return Err(Error::usage(Code::ConflictingOptions, complaint));
         }
-        self.prepare_for.as_deref().map(abilities_for).transpose()?;
+        self.prepare_for.as_deref().map(contract_for).transpose()?;
         self.parsed_io_types()?;
         if self.target == Target::Tidl {
             self.tidl.check()?;

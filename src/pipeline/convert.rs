@@ -17,8 +17,8 @@ use super::verify::{self, Emitted};
 use super::{engine, export, import, tidl};
 use crate::data::Dataset;
 use crate::diagnostic::{Code, Result, Warning};
-use crate::passes::Abilities;
 use crate::profile::Profiles;
+use crate::rewrite::RewriteLog;
 use crate::store::{Digest, Store};
 use crate::worker::{Activity, Channel};
 
@@ -60,9 +60,9 @@ fn run_stages(run: &Run, pieces: &[Digest]) -> Result<Staged> {
     let (job, mut notices) = (run.job, vec![]);
     let (imported, profiles) = import::run(run, pieces)?;
     let backend = Backend::find(run, &mut notices)?;
-    let target = Abilities { has_plugins: !job.plugins.is_empty(), ..backend.abilities() };
+    let target = backend.contract().with_loaded_plugins(!job.plugins.is_empty());
     job.precision.require_in(&target)?;
-    if job.skip.contains(&Stage::Legalize) && !target.has_int64 {
+    if job.skip.contains(&Stage::Legalize) && !target.has_int64() {
         notices.push(Warning::new(
             Code::Int64Clamped,
             format!("legalize is skipped, so {} clamps any INT64 unchecked", target.name),
@@ -78,14 +78,19 @@ fn run_stages(run: &Run, pieces: &[Digest]) -> Result<Staged> {
 fn prepare(run: &Run, imported: Prepared, context: Context) -> Result<Graphs> {
     let mut graph = imported.graph;
     let mut graphs = vec![(Stage::Import, imported)];
+    let mut rewrites_left = run.job.max_rewrites;
     for GraphStage { name, key, pass } in stages::planned(context)? {
-        let step = run.cached_graph(name, &key.on_graph(graph), |warnings| {
+        let key = key.on_graph(graph).with("--max-rewrites", rewrites_left);
+        let step = run.cached_graph(name, &key, |log, warnings| {
+            *log = RewriteLog::with_limit(rewrites_left);
             // Always from the stored form, so that a stage sees the same graph after a hit as after a miss.
             let mut model = run.load(graph)?;
-            let kept = pass.run(&mut model, warnings)?;
+            let kept = pass.run(&mut model, log, warnings)?;
+            warnings.extend(log.warning());
             Ok((model, kept))
         })?;
         run.finish(name, &step, &step.output.interface);
+        rewrites_left = rewrites_left.map(|left| left - step.rewrites.values().sum::<usize>());
         graph = step.output.graph;
         graphs.push((name, step.output));
     }

@@ -165,7 +165,7 @@ impl Emitter<'_> {
         let build = |warnings: &mut Vec<Warning>| {
             let toolchain = platform.toolchain.as_ref().expect("another machine's engines are only fetched");
             let model = &run.load(self.graph)?;
-            let (file, data) = onnx::encode_files(model, &Bytes::new(), "prepared.data");
+            let (file, data) = onnx::encode_files(model, &Bytes::new(), "prepared.data")?;
             deliver::write(run.scratch, "prepared.onnx", &file.0)?;
             data.iter().try_for_each(|data| deliver::write(run.scratch, "prepared.data", &data.0))?;
 

@@ -30,7 +30,7 @@ impl EmitOnnx {
 pub fn emit(run: &Run, prepared: &Prepared, notices: Vec<Warning>) -> Result<Staged> {
     Channel::enter(Stage::Emit.name(), Activity::Computing);
     let (metadata, data_name) = (run.source.metadata(), deliver::file_name(&run.job.output, DATA));
-    let (file, data) = onnx::encode_files(&run.load(prepared.graph)?, &metadata, &data_name);
+    let (file, data) = onnx::encode_files(&run.load(prepared.graph)?, &metadata, &data_name)?;
     let write = || {
         data.iter().try_for_each(|data| deliver::write(run.scratch, DATA, &data.0))?;
         deliver::write(run.scratch, MAIN, &file.0)

@@ -1,5 +1,7 @@
 //! Graphs in the store: a small ONNX file whose external data are blobs, named by their digests.
 
+use std::collections::BTreeMap;
+
 use serde::{Deserialize, Serialize};
 
 use super::report::Interface;
@@ -17,6 +19,8 @@ pub struct Prepared {
     pub kept: Kept,
     /// Kept here so that a cached build is judged without loading the graph.
     pub mixture: Mixture,
+    /// How often each rule fired.
+    pub rewrites: BTreeMap<String, usize>,
 }
 
 /// Returns the graph's digest, and all blobs that it consists of.
@@ -27,7 +31,7 @@ pub fn save(store: &Store, model: &Model) -> Result<(Digest, Vec<Digest>)> {
     let encoded = onnx::encode(model, &mut |weight| {
         blobs.push(store.digest(weight));
         Some(External { location: blobs.last()?.to_string(), offset: 0 })
-    });
+    })?;
     let graph = store.put(&encoded.concat())?;
     blobs.push(graph);
     Ok((graph, blobs))

@@ -43,7 +43,7 @@ pub fn run(run: &Run, pieces: &[Digest]) -> Result<(Prepared, Profiles)> {
     let shapes = GivenShapes(&run.job.shapes);
     let import =
         Import { model: Digest::of_value(&pieces), shapes: run.source.reads_shapes().then_some(shapes) };
-    let mut step = run.cached_graph(Stage::Import, &import.key(), |warnings| {
+    let mut step = run.cached_graph(Stage::Import, &import.key(), |_, warnings| {
         Ok((run.source.to_model(shapes.0, warnings)?, Kept::default()))
     })?;
 

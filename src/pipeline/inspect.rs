@@ -17,6 +17,7 @@ use crate::diagnostic::{Result, Warning};
 use crate::graph::text;
 use crate::passes::{self, Int64Survey};
 use crate::profile::{self, Shapes};
+use crate::rewrite::RewriteLog;
 use crate::targets::tidl::{self, Partition, TidlOptions};
 
 /// What a file turned out to be.
@@ -59,13 +60,16 @@ pub fn inspect(path: &Path, shapes: &Shapes, with_graph: bool) -> Result<Inspect
         return Ok(Inspection::Manifest(manifest));
     }
     let mut warnings = vec![];
-    let model = Source::open(path)?.to_model(shapes, &mut warnings)?;
+    let source = Source::open(path)?;
+    let model = source.to_model(shapes, &mut warnings)?;
+    let written = source.to_model_as_written()?;
+    let shown = written.as_ref().unwrap_or(&model);
     let profiles = profile::bind(&model, shapes, false, &mut warnings)?;
     // A model that cannot run is just what people want to look at.
     warnings
         .extend(check_profiles(&model, &profiles).err().map(|error| Warning::new(error.code, error.message)));
     let mut operators = BTreeMap::new();
-    for node in model.graph.all_nodes() {
+    for node in shown.graph.all_nodes() {
         *operators.entry(node.op.to_string()).or_default() += 1;
     }
     let Interface { inputs, outputs } = Interface::of(&model);
@@ -76,8 +80,8 @@ pub fn inspect(path: &Path, shapes: &Shapes, with_graph: bool) -> Result<Inspect
         inputs,
         outputs,
         operators,
-        weight_bytes: model.constants().iter().map(|(_, tensor)| tensor.data().len()).sum(),
-        graph: with_graph.then(|| text::print(&model)),
+        weight_bytes: shown.constants().iter().map(|(_, tensor)| tensor.data().len()).sum(),
+        graph: with_graph.then(|| text::print(shown)),
         int64: passes::survey(model, &profiles.envelope())?,
         warnings,
     })))
@@ -91,9 +95,9 @@ pub fn predict(path: &Path, shapes: &Shapes, options: &TidlOptions) -> Result<Pa
     let mut model = Source::open(path)?.to_model(shapes, warnings)?;
     let profiles =
         &BindProfiles { shapes: GivenShapes(shapes), must_be_complete: false }.run(&model, warnings)?;
-    let (target, dataset) = (&tidl::abilities(), &Dataset::open(&job.data)?);
+    let (target, dataset) = (&tidl::contract(), &Dataset::open(&job.data)?);
     for stage in stages::planned(Context { job: &job, target, profiles, dataset })? {
-        stage.pass.run(&mut model, warnings)?;
+        stage.pass.run(&mut model, &mut RewriteLog::default(), warnings)?;
     }
     Partition::of(&model, options, None)
 }

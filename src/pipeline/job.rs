@@ -43,6 +43,8 @@ pub struct Job {
     pub verify: Option<Tolerances>,
     /// Stages to leave out. `Verify` stands for the check that some engines get unasked.
     pub skip: BTreeSet<Stage>,
+    /// Apply no rewrite after this many, to find a wrong one by bisection.
+    pub max_rewrites: Option<usize>,
     /// Options for TensorRT's builder.
     pub builder: BuilderOptions,
     /// If the build overruns half of the time left, start again with cheaper options.
@@ -167,6 +169,7 @@ impl Job {
             data: SampleData::default(),
             verify: None,
             skip: BTreeSet::new(),
+            max_rewrites: None,
             builder: BuilderOptions::default(),
             retry_cheaper: false,
             timing_cache: None,

@@ -43,9 +43,14 @@ impl Key {
     }
 
     /// Adds the graph that the step reads.
-    pub fn on_graph(mut self, graph: Digest) -> Self {
-        self.fields.insert("graph".into(), json!(graph));
-        self.ingredients.insert("graph".into(), json!(graph));
+    pub fn on_graph(self, graph: Digest) -> Self {
+        self.with("graph", graph)
+    }
+
+    /// Adds something that is only known once the step before has run.
+    pub fn with(mut self, name: &str, value: impl Serialize) -> Self {
+        self.fields.insert(name.into(), json!(value));
+        self.ingredients.insert(name.into(), json!(value));
         self
     }
 

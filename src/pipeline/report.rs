@@ -1,5 +1,6 @@
 //! What a conversion tells its caller, along the way and at the end.
 
+use std::collections::BTreeMap;
 use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
@@ -96,6 +97,9 @@ pub struct StageReport {
     pub cached: bool,
     /// How long it took.
     pub seconds: f64,
+    /// How often each rewrite rule fired. The rules and their names may change between releases.
+    #[serde(default)]
+    pub rewrites: BTreeMap<String, usize>,
 }
 
 /// An input or an output.

@@ -1,6 +1,7 @@
 //! The state of one conversion inside its worker, and the way every step goes through the cache.
 
 use std::cell::Cell;
+use std::collections::BTreeMap;
 use std::path::Path;
 use std::time::Instant;
 
@@ -17,6 +18,7 @@ use crate::data::Dataset;
 use crate::diagnostic::{Code, Error, Result, Warning};
 use crate::graph::Model;
 use crate::passes::{Kept, Mixture};
+use crate::rewrite::RewriteLog;
 use crate::store::{Digest, Store};
 use crate::worker::{Activity, Channel};
 
@@ -51,6 +53,8 @@ pub struct Step<T> {
     pub warnings: Vec<Warning>,
     pub key: Digest,
     pub cached: bool,
+    /// How often each rule fired, in a step whose output is a graph.
+    pub rewrites: BTreeMap<String, usize>,
 }
 
 impl Run<'_> {
@@ -58,7 +62,7 @@ impl Run<'_> {
         let key = key.digest();
         let Record { output, warnings } =
             self.store.lookup(key).filter(|record: &Record<T>| is_usable(&record.output))?;
-        Some(Step { output, warnings, key, cached: true })
+        Some(Step { output, warnings, key, cached: true, rewrites: BTreeMap::new() })
     }
 
     /// Looks a key up, and on a miss computes it under its lock. `compute` also lists the blobs that
@@ -91,7 +95,13 @@ impl Run<'_> {
         self.require_unchanged_source()?;
         let (record, key) = (Record { output, warnings }, key.digest());
         self.store.publish(key, &record, blobs)?;
-        Ok(Step { output: record.output, warnings: record.warnings, key, cached: false })
+        Ok(Step {
+            output: record.output,
+            warnings: record.warnings,
+            key,
+            cached: false,
+            rewrites: BTreeMap::new(),
+        })
     }
 
     /// The same, for a step whose output is a graph.
@@ -99,17 +109,20 @@ impl Run<'_> {
         &self,
         stage: Stage,
         key: &Key,
-        make: impl FnOnce(&mut Vec<Warning>) -> Result<(Model, Kept)>,
+        make: impl FnOnce(&mut RewriteLog, &mut Vec<Warning>) -> Result<(Model, Kept)>,
     ) -> Result<Step<Prepared>> {
         let is_usable = |prepared: &Prepared| {
             !self.has_found_damage.get() || graphs::load(&self.store, prepared.graph).is_some()
         };
-        self.cached(stage, key, is_usable, |warnings| {
-            let (model, kept) = make(warnings)?;
+        let step = self.cached(stage, key, is_usable, |warnings| {
+            let mut log = RewriteLog::default();
+            let (model, kept) = make(&mut log, warnings)?;
             let (graph, blobs) = graphs::save(&self.store, &model)?;
             let (interface, mixture) = (Interface::of(&model), Mixture::of(&model));
-            Ok((Prepared { graph, interface, kept, mixture }, blobs))
-        })
+            let rewrites = log.counts.into_iter().map(|(rule, count)| (rule.into(), count)).collect();
+            Ok((Prepared { graph, interface, kept, mixture, rewrites }, blobs))
+        })?;
+        Ok(Step { rewrites: step.output.rewrites.clone(), ..step })
     }
 
     /// Tells the parent that a stage is done.
@@ -120,7 +133,13 @@ impl Run<'_> {
             .iter()
             .map(|warning| Warning { stage: Some(stage.name().into()), ..warning.clone() });
         Channel::event(&Event::Finished(Finished {
-            stage: StageReport { name: stage, key: step.key.to_string(), cached: step.cached, seconds },
+            stage: StageReport {
+                name: stage,
+                key: step.key.to_string(),
+                cached: step.cached,
+                seconds,
+                rewrites: step.rewrites.clone(),
+            },
             interface: interface.clone(),
             warnings: warnings.collect(),
         }));

@@ -66,16 +66,24 @@ impl Source {
         matches!(self, Self::TorchScript(_))
     }
 
+    /// An ONNX file with each node in the form of its opset, which is only fit to be shown.
+    pub fn to_model_as_written(&self) -> Result<Option<Model>> {
+        match self {
+            Self::Onnx(file) => file.to_model_as_written().map(Some),
+            Self::TorchScript(_) => Ok(None),
+        }
+    }
+
     pub fn to_model(&self, shapes: &Shapes, warnings: &mut Vec<Warning>) -> Result<Model> {
         let model = match self {
             Self::Onnx(file) => file.to_model()?,
             Self::TorchScript(archive) => {
                 let mut model = archive.to_model(shapes, warnings)?;
                 remove_dead(&mut model);
+                require_well_formed(&model)?;
                 model
             }
         };
-        require_well_formed(&model)?;
         onnx::require_writable(&model).map(|()| model)
     }
 }

@@ -27,9 +27,16 @@ pub fn profiles(model: &Model, options: &str) -> Profiles {
     bind(model, &shapes(options).unwrap(), false, &mut vec![]).unwrap()
 }
 
+/// A model from its text, which may use the forms of its opset.
+pub fn model_from(text: &str) -> Model {
+    let mut model = text::parse(text).unwrap();
+    crate::opsets::upgrade(&mut model).unwrap();
+    model
+}
+
 /// A model from its text, with the envelope that the options give it.
 pub fn model_under(text: &str, options: &str) -> (Model, Envelope) {
-    let model = text::parse(text).unwrap();
+    let model = model_from(text);
     let envelope = profiles(&model, options).envelope();
     (model, envelope)
 }

@@ -2,12 +2,16 @@
 
 use std::collections::BTreeMap;
 
+use crate::diagnostic::{Code, Warning};
+
+const UNFIT: &str = "the result is only for debugging: it may have forms that the target misreads";
+
 #[derive(Debug, Default)]
 pub struct RewriteLog {
     /// How often each rule has fired.
     pub counts: BTreeMap<&'static str, usize>,
     /// The rule and the node of the rewrite that reached the limit.
-    pub stopped_after: Option<String>,
+    stopped_after: Option<String>,
     remaining: Option<usize>,
 }
 
@@ -19,6 +23,12 @@ impl RewriteLog {
 
     pub fn is_stopped(&self) -> bool {
         self.remaining == Some(0)
+    }
+
+    /// For the stage in which the limit was reached.
+    pub fn warning(&self) -> Option<Warning> {
+        let message = format!("--max-rewrites stopped the rewriting after {}", self.stopped_after.as_ref()?);
+        Some(Warning::new(Code::RewritesStopped, message).hint(UNFIT))
     }
 
     pub(super) fn record(&mut self, rule: &'static str, describe_node: impl FnOnce() -> String) {

@@ -43,10 +43,18 @@ impl<'a> Rule<'a> {
         Self { name, ops: ops.into_iter().collect(), apply: Box::new(apply) }
     }
 
+    pub fn ops(&self) -> &[Op] {
+        &self.ops
+    }
+
     /// The same rule, but only for the nodes that meet a condition.
-    pub fn only_where(self, condition: impl Fn(&Node) -> bool + 'a) -> Self {
+    pub fn only_where(self, condition: impl Fn(&Context, &Node) -> bool + 'a) -> Self {
         let Self { name, ops, mut apply } = self;
-        Self::new(name, ops, move |context, node| if condition(node) { apply(context, node) } else { None })
+        Self::new(
+            name,
+            ops,
+            move |context, node| if condition(context, node) { apply(context, node) } else { None },
+        )
     }
 }
 

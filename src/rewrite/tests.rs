@@ -21,14 +21,17 @@ fn abs_of_abs() -> Vec<Rule<'static>> {
 fn a_rule_sees_producers_and_is_counted() {
     let mut log = RewriteLog::default();
     assert_eq!(rewritten(CHAIN, "", abs_of_abs(), &mut log).unwrap(), "y = Abs(x); output y");
-    assert_eq!((log.counts, log.stopped_after), ([("abs-of-abs", 2)].into(), None));
+    assert_eq!((log.warning(), log.counts), (None, [("abs-of-abs", 2)].into()));
 }
 
 #[test]
 fn a_limit_stops_the_rules_and_names_the_last() {
     let mut log = RewriteLog::with_limit(Some(1));
     assert_eq!(rewritten(CHAIN, "", abs_of_abs(), &mut log).unwrap(), "a = Abs(x); y = Abs(a); output y");
-    assert_eq!(log.stopped_after.as_deref(), Some("abs-of-abs on Abs `b`"));
+    assert_eq!(
+        log.warning().unwrap().message,
+        "--max-rewrites stopped the rewriting after abs-of-abs on Abs `b`"
+    );
 }
 
 #[test]

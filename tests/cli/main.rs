@@ -7,6 +7,7 @@ mod deadlines;
 mod effort;
 mod engines;
 mod faults;
+mod graphs;
 mod machine;
 mod make;
 mod pipelines;

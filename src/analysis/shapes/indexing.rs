@@ -6,10 +6,8 @@ use crate::analysis::site::{Inferred, Site, Stop, invalid, show};
 
 pub fn slice(site: &Site) -> Inferred<Shape> {
     let mut shape = site.shape(0)?.to_vec();
-    let lists = (site.list("starts", 1), site.list("ends", 2), site.list("steps", 4));
-    let ((Ok(Some(starts)), Ok(Some(ends)), Ok(steps)), Ok(axes)) =
-        (lists, site.axes("axes", 3, shape.len()))
-    else {
+    let lists = (site.list(1), site.list(2), site.list(4));
+    let ((Ok(Some(starts)), Ok(Some(ends)), Ok(steps)), Ok(axes)) = (lists, site.axes(3, shape.len())) else {
         return Ok(shape.iter().map(up_to).collect());
     };
     let axes = axes.unwrap_or_else(|| (0..starts.len()).collect());
@@ -54,7 +52,7 @@ fn slice_length(size: &Dim, start: &Dim, end: &Dim, step: &Dim) -> Option<Dim> {
 
 pub fn gather(site: &Site) -> Inferred<Shape> {
     let (data, indices) = (site.shape(0)?, site.fact(1)?);
-    let axis = site.axis(0, data.len())?;
+    let axis = site.axis(data.len())?;
     let most = data[axis].range().hi.value;
     let beyond =
         [indices.range.hi.value, indices.range.lo.value].into_iter().find(|i| !(-most..most).contains(i));
@@ -66,21 +64,21 @@ pub fn gather(site: &Site) -> Inferred<Shape> {
 
 pub fn gather_nd(site: &Site) -> Inferred<Shape> {
     let (depth, outer) = site.shape(1)?.split_last().ok_or(Stop::Unknown)?;
-    let indexed = depth.plus(site.node.int("batch_dims").unwrap_or(0)).known().ok_or(Stop::Unknown)?;
+    let indexed = depth.plus(site.int("batch_dims")?).known().ok_or(Stop::Unknown)?;
     Ok([outer, site.shape(0)?.get(indexed as usize..).ok_or(Stop::Unknown)?].concat())
 }
 
 pub fn one_hot(site: &Site) -> Inferred<Shape> {
     let mut shape = site.shape(0)?.to_vec();
     let depth = site.dim(1).or_else(|_| Ok(super::windows::size_in(site, site.fact(1)?.span)))?;
-    shape.insert(site.axis(-1, shape.len() + 1)?, depth);
+    shape.insert(site.axis(shape.len() + 1)?, depth);
     Ok(shape)
 }
 
 pub fn top_k(site: &Site) -> Inferred<Shape> {
     let mut shape = site.shape(0)?.to_vec();
-    let axis = site.axis(-1, shape.len())?;
-    let k = site.node.int("k").map_or_else(|| site.dim(1), |k| Ok(Dim::Known(k.into())))?;
+    let axis = site.axis(shape.len())?;
+    let k = site.dim(1)?;
     if shape[axis].plus(1).is_at_most(&k) {
         return invalid(format!("axis {axis} of {} has fewer than {k} elements", show(&shape)));
     }
@@ -105,7 +103,7 @@ pub fn unique(site: &Site) -> Inferred<Vec<Shape>> {
 fn along_axis_or_flat(site: &Site) -> Inferred<(Shape, usize)> {
     let input = site.shape(0)?;
     match site.node.int("axis") {
-        Some(_) => Ok((input.to_vec(), site.axis(0, input.len())?)),
+        Some(_) => Ok((input.to_vec(), site.axis(input.len())?)),
         None => Ok((vec![Dim::product(input)], 0)),
     }
 }

@@ -14,10 +14,13 @@ pub fn reshape(site: &Site) -> Inferred<Shape> {
         match dim.known() {
             Some(-1) => None,
             Some(0) if copies_zero => Some(copied.cloned().unwrap_or_else(|| site.unknown_dim())),
-            // A size that is computed from other sizes is only 0 for an empty tensor, and never -1.
-            _ if dim.is_size() || dim.is_at_least(copies_zero.into()) || copied == Some(dim) => {
-                Some(dim.clone())
-            }
+            _ if dim.is_at_least(copies_zero.into()) || copied == Some(dim) => Some(dim.clone()),
+            _ if dim.is_at_least(0) => Some(match (input, copied) {
+                (_, Some(copied)) => dim.or_if_zero(copied),
+                // There is no size to copy, so the node only runs if this is not 0.
+                (Some(_), None) => dim.clone(),
+                (None, _) => site.unknown_dim(),
+            }),
             _ => Some(input.map_or_else(|| site.unknown_dim(), |input| any_factor(input, dim))),
         }
     };
@@ -64,14 +67,14 @@ fn remainder(input: &[Dim], given: &[Dim]) -> Dim {
 
 pub fn flatten(site: &Site) -> Inferred<Shape> {
     let Ok(input) = site.shape(0) else { return Ok(site.unknown_dims(2)) };
-    let axis = site.node.int("axis").unwrap_or(1);
+    let axis = site.int("axis")?;
     let (outer, inner) = input.split_at(resolve_axis(axis, input.len() + usize::from(axis >= 0))?);
     Ok(vec![Dim::product(outer), Dim::product(inner)])
 }
 
 pub fn squeeze(site: &Site) -> Inferred<Shape> {
     let input = site.shape(0)?;
-    let axes = match site.axes("axes", 1, input.len())? {
+    let axes = match site.axes(1, input.len())? {
         // Runtimes differ on whether an empty list means no axis or every one.
         Some(axes) if axes.is_empty() && input.iter().any(|dim| dim.range().contains(1)) => {
             return Err(Stop::Unknown);
@@ -90,15 +93,15 @@ pub fn squeeze(site: &Site) -> Inferred<Shape> {
 
 pub fn unsqueeze(site: &Site) -> Inferred<Shape> {
     let mut input = site.shape(0)?.iter().cloned();
-    let rank = input.len() + site.list("axes", 1)?.ok_or(Stop::Unknown)?.len();
-    let axes = site.axes("axes", 1, rank)?.unwrap_or_default();
+    let rank = input.len() + site.list(1)?.ok_or(Stop::Unknown)?.len();
+    let axes = site.axes(1, rank)?.unwrap_or_default();
     let shape = (0..rank).map(|axis| if axes.contains(&axis) { Some(Dim::ONE) } else { input.next() });
     shape.collect::<Option<_>>().map_or_else(|| invalid("an axis is named twice".into()), Ok)
 }
 
 pub fn transpose(site: &Site) -> Inferred<Shape> {
     let input = site.shape(0)?;
-    let perm = site.axes("perm", 1, input.len())?.unwrap_or_else(|| (0..input.len()).rev().collect());
+    let perm = site.axes_in("perm", input.len())?.unwrap_or_else(|| (0..input.len()).rev().collect());
     if perm.len() != input.len() || !(0..input.len()).all(|axis| perm.contains(&axis)) {
         return invalid(format!("{perm:?} does not permute the axes of {}", show(input)));
     }
@@ -116,7 +119,7 @@ pub fn tile(site: &Site) -> Inferred<Shape> {
 pub fn concat(site: &Site) -> Inferred<Shape> {
     let mut parts = site.facts().filter_map(|fact| fact.shape.as_deref());
     let mut shape = parts.next().ok_or(Stop::Unknown)?.to_vec();
-    let axis = site.axis(0, shape.len())?;
+    let axis = site.axis(shape.len())?;
     for part in parts {
         let merge =
             |(at, (a, b)): (usize, (&Dim, &Dim))| if at == axis { Some(a.add(b)) } else { unify(a, b) };
@@ -141,14 +144,17 @@ pub fn concat(site: &Site) -> Inferred<Shape> {
 
 pub fn split(site: &Site) -> Inferred<Vec<Shape>> {
     let (input, parts) = (site.shape(0)?, site.node.outputs.len());
-    let axis = site.axis(0, input.len())?;
-    let sizes = match site.list("split", 1) {
+    let axis = site.axis(input.len())?;
+    let sizes = match site.list(1) {
         Ok(Some(sizes)) if !sizes.is_empty() => sizes,
         Ok(_) => {
             let each = input[axis].ceil_div(&Dim::Known(parts as i128));
-            // Only from opset 18 may the last part be smaller.
-            let last =
-                if site.opset >= 18 { input[axis].sub(&each.times(parts as i64 - 1)) } else { each.clone() };
+            // Only with `num_outputs` may the last part be smaller.
+            let last = if site.node.int("num_outputs").is_some() {
+                input[axis].sub(&each.times(parts as i64 - 1))
+            } else {
+                each.clone()
+            };
             std::iter::repeat_n(each, parts - 1).chain([last]).collect()
         }
         Err(_) => (0..parts).map(|_| super::up_to(&input[axis])).collect(),
@@ -162,8 +168,8 @@ pub fn split(site: &Site) -> Inferred<Vec<Shape>> {
 
 pub fn pad(site: &Site) -> Inferred<Shape> {
     let mut shape = site.shape(0)?.to_vec();
-    let Ok(Some(pads)) = site.list("pads", 1) else { return Ok(site.unknown_dims(shape.len())) };
-    let axes = site.axes("axes", 3, shape.len())?.unwrap_or_else(|| (0..shape.len()).collect());
+    let Ok(Some(pads)) = site.list(1) else { return Ok(site.unknown_dims(shape.len())) };
+    let axes = site.axes(3, shape.len())?.unwrap_or_else(|| (0..shape.len()).collect());
     if pads.len() != 2 * axes.len() {
         return invalid(format!("{} cannot be padded by {}", show(&shape), show(&pads)));
     }

@@ -29,7 +29,7 @@ pub fn infer(site: &Site) -> Inferred<Vec<Shape>> {
         Op::Size | Op::SequenceLength => vec![],
         Op::Shape => vec![shape_operator(site).map_or_else(|_| site.unknown_dim(), |dims| length(&dims))],
         Op::ConstantOfShape => site.dims(0)?,
-        Op::RandomNormal | Op::RandomUniform => site.list("shape", 0)?.ok_or(Stop::Unknown)?,
+        Op::RandomNormal | Op::RandomUniform => site.sizes_in("shape")?,
         Op::BlackmanWindow | Op::HammingWindow | Op::HannWindow => vec![site.dim(0)?],
         Op::Range => vec![range_length(site).unwrap_or_else(|_| site.unknown_dim())],
 
@@ -72,7 +72,7 @@ pub fn infer(site: &Site) -> Inferred<Vec<Shape>> {
         Op::GlobalAveragePool | Op::GlobalLpPool | Op::GlobalMaxPool => (same()?.into_iter().enumerate())
             .map(|(axis, dim)| if axis < 2 { dim } else { Dim::ONE })
             .collect(),
-        Op::Resize | Op::Upsample => windows::resize(site)?,
+        Op::Resize => windows::resize(site)?,
         Op::GridSample => windows::grid_sample(site)?,
         Op::RoiAlign => windows::roi_align(site)?,
         _ => return Err(Stop::Unknown),
@@ -116,7 +116,7 @@ pub fn shape_operator(site: &Site) -> Inferred<Shape> {
 /// The result, and its mean and deviation.
 fn layer_normalization(site: &Site) -> Inferred<Vec<Shape>> {
     let (input, mut statistics) = (site.shape(0)?, site.shape(0)?.to_vec());
-    statistics[site.axis(-1, input.len())?..].fill(Dim::ONE);
+    statistics[site.axis(input.len())?..].fill(Dim::ONE);
     Ok(vec![input.to_vec(), statistics.clone(), statistics])
 }
 
@@ -144,9 +144,9 @@ fn range_length(site: &Site) -> Inferred<Dim> {
 pub fn reduced_axes(site: &Site) -> Inferred<Vec<usize>> {
     let rank = site.shape(0)?.len();
     if !site.node.op.is(Kind::Reduces) {
-        return Ok(vec![site.axis(0, rank)?]);
+        return Ok(vec![site.axis(rank)?]);
     }
-    Ok(match site.axes("axes", 1, rank)? {
+    Ok(match site.axes(1, rank)? {
         Some(axes) if !axes.is_empty() => axes,
         _ if site.node.flag("noop_with_empty_axes") => vec![],
         _ => (0..rank).collect(),

@@ -6,7 +6,7 @@ use crate::analysis::dim::Dim;
 use crate::analysis::range::Range;
 use crate::analysis::site::{Inferred, Site, Stop, invalid, show};
 use crate::analysis::span::Span;
-use crate::graph::{Attribute, DType};
+use crate::graph::DType;
 use crate::operators::Binary;
 
 /// The geometry of a window along one spatial axis.
@@ -72,7 +72,7 @@ pub fn conv(site: &Site, weights: usize) -> Inferred<Shape> {
     let ([filters, depth, kernel @ ..], [_, channels, ..]) = (site.shape(weights)?, site.shape(0)?) else {
         return Err(Stop::Unknown);
     };
-    let expected = depth.times(site.node.int("group").unwrap_or(1));
+    let expected = depth.times(site.int("group")?);
     if unify(channels, &expected).is_none() {
         return invalid(format!(
             "the weights take {expected} channels, but the input is {}",
@@ -83,7 +83,7 @@ pub fn conv(site: &Site, weights: usize) -> Inferred<Shape> {
 }
 
 pub fn pool(site: &Site) -> Inferred<Shape> {
-    let kernel = site.list("kernel_shape", 1)?.ok_or(Stop::Unknown)?;
+    let kernel = site.sizes_in("kernel_shape")?;
     slide(site, &kernel, site.shape(0)?.get(1).ok_or(Stop::Unknown)?)
 }
 
@@ -91,7 +91,7 @@ pub fn conv_transpose(site: &Site) -> Inferred<Shape> {
     let ([batch, _, sizes @ ..], [_, filters, kernel @ ..]) = (site.shape(0)?, site.shape(1)?) else {
         return Err(Stop::Unknown);
     };
-    let mut shape = vec![batch.clone(), filters.times(site.node.int("group").unwrap_or(1))];
+    let mut shape = vec![batch.clone(), filters.times(site.int("group")?)];
     let given = site.node.ints("output_shape").unwrap_or_default();
     for (axis, size) in sizes.iter().enumerate().take(kernel.len()) {
         let window = Window::new(site, kernel, axis)?;
@@ -111,7 +111,7 @@ pub fn conv_transpose(site: &Site) -> Inferred<Shape> {
 
 pub fn resize(site: &Site) -> Inferred<Shape> {
     let mut shape = site.shape(0)?.to_vec();
-    let axes = site.axes("axes", usize::MAX, shape.len())?.unwrap_or_else(|| (0..shape.len()).collect());
+    let axes = site.axes_in("axes", shape.len())?.unwrap_or_else(|| (0..shape.len()).collect());
     let sizes = resized(site, &axes.iter().map(|&axis| &shape[axis]).collect::<Vec<_>>());
     let sizes =
         sizes.filter(|sizes| sizes.len() == axes.len()).unwrap_or_else(|| site.unknown_dims(axes.len()));
@@ -121,19 +121,14 @@ pub fn resize(site: &Site) -> Inferred<Shape> {
 
 fn resized(site: &Site, input: &[&Dim]) -> Option<Shape> {
     if site.fact(3).is_ok_and(|sizes| sizes.count() != Some(0)) {
-        let stretches = site.node.string("keep_aspect_ratio_policy").is_none_or(|policy| policy == "stretch");
+        let stretches = site.node.string("keep_aspect_ratio_policy") == Some("stretch");
         return site.dims(3).ok().filter(|_| stretches);
     }
     if site.node.string("coordinate_transformation_mode") == Some("tf_crop_and_resize") {
         return None;
     }
-    let scales: Vec<Span> = match site.node.attributes.get("scales") {
-        Some(Attribute::Floats(scales)) => scales.iter().map(|&s| Span::of([s.into()])).collect(),
-        _ => {
-            let scales = site.fact(if site.opset < 11 { 1 } else { 2 }).ok()?.elements.as_ref()?;
-            scales.iter().map(|scale| scale.float()).collect::<Option<_>>()?
-        }
-    };
+    let scales = site.fact(2).ok()?.elements.as_ref()?;
+    let scales: Vec<Span> = scales.iter().map(|scale| scale.float()).collect::<Option<_>>()?;
     Some(input.iter().zip(scales).map(|(size, scale)| scaled(site, size, scale)).collect())
 }
 

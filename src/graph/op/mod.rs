@@ -8,7 +8,7 @@ use std::sync::{LazyLock, Mutex};
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
-pub use row::{Kind, Operand, Outcome, Signature};
+pub use row::{AttributeRow, Change, Encoding, Kind, Omitted, Operand, Outcome, Signature};
 pub use row::{NEWEST_OPSET, OLDEST_OPSET};
 pub use table::Op;
 

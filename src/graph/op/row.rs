@@ -16,7 +16,7 @@ pub struct Row {
     pub types: Vec<(i64, DTypeSet)>,
     pub kinds: Vec<Kind>,
     pub attributes: Vec<AttributeRow>,
-    /// How older opsets spell it, beyond lacking types and attributes.
+    /// How older opsets spell it, beyond lacking types and attributes. These are undone from the last.
     pub history: Vec<(i64, Change)>,
 }
 
@@ -76,6 +76,8 @@ pub enum Kind {
     Recurrent,
     /// Sums products, usually with weights.
     Layer,
+    /// The CPU only runs it as its formula.
+    Composite,
     /// Tells a builder where to compute in INT8 or FP8.
     Quantizes,
     /// Reads none of its operand's elements.
@@ -125,8 +127,6 @@ pub enum Change {
     /// An attribute's first value became its second.
     FormerValue(&'static str, &'static str, &'static str),
     NewValue(&'static str, &'static str),
-    /// No later opset has this value of the attribute.
-    RetiredValue(&'static str, &'static str),
     NewOperand(usize),
     NewResult(usize),
     NewOperandTypes(usize, DTypeSet),
@@ -162,6 +162,18 @@ impl Row {
     /// The opset from which the operator takes data of this type, if any does.
     pub fn first_opset_with(&self, dtype: DType) -> Option<i64> {
         self.types.iter().find(|(_, dtypes)| dtypes.contains(dtype)).map(|(since, _)| *since)
+    }
+
+    pub fn first_opset_with_operand(&self, index: usize) -> i64 {
+        self.first_opset_after(|change| matches!(*change, Change::NewOperand(new) if new == index))
+    }
+
+    pub fn first_opset_with_operand_type(&self, index: usize, dtype: DType) -> i64 {
+        self.first_opset_after(|change| matches!(*change, Change::NewOperandTypes(at, new) if at == index && new.contains(dtype)))
+    }
+
+    fn first_opset_after(&self, is_needed: impl Fn(&Change) -> bool) -> i64 {
+        self.history.iter().find(|(_, change)| is_needed(change)).map_or(self.since, |(since, _)| *since)
     }
 
     /// The changes that lie ahead of an opset.

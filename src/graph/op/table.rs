@@ -37,7 +37,7 @@ operators! {
     Asinh @9 (Data) -> (Same) types[FLOATS, BF16 @22] kinds[KeepsShape];
     Atan (Data) -> (Same) types[FLOATS, BF16 @22] kinds[KeepsShape];
     Atanh @9 (Data) -> (Same) types[FLOATS, BF16 @22] kinds[KeepsShape];
-    Attention @23 (Fixed) -> (Like(0), Like(0), Like(0), Like(0)) types[BF16 | FLOATS] kinds[Layer]
+    Attention @23 (Fixed) -> (Like(0), Like(0), Like(0), Like(0)) types[BF16 | FLOATS] kinds[Composite, Layer]
         attributes[
             is_causal = 0, kv_num_heads, left_window_size @25 = -1, q_num_heads, qk_matmul_output_mode = 0,
             right_window_size @25 = -1, scale, softcap = 0.0, softmax_precision,
@@ -106,7 +106,10 @@ operators! {
         kinds[KeepsShape, NeedsFloat32] attributes[exclusive = 0, reverse = 0];
     DFT @17 (Data, Fixed) -> (Same) types[BF16 | FLOATS] kinds[NeedsFloat32]
         attributes[inverse = 0, onesided = 0]
-        history[20: FormerDefault("axis", 1.into()), 20: BecameOperand("axis", 2, Int)];
+        history[
+            20: NegativeAxes, 20: FormerDefault("axis", 1.into()), 20: BecameOperand("axis", 2, Int),
+            20: Redefined,
+        ];
     DeformConv @19 (Data) -> (Same) types[FLOATS, BF16 @22] kinds[NeedsFloat32]
         attributes[
             dilations = Each(1), group = 1, kernel_shape, offset_group = 1, pads = Each(0),
@@ -152,7 +155,7 @@ operators! {
         attributes[axis = 0];
     GatherND @11 (Data, Fixed) -> (Same) types[CLASSIC, BF16 @13] kinds[MovesData, CopiesFirstOperand]
         attributes[batch_dims @12 = 0] history[29: NewOperandTypes(1, I32.into())];
-    GeGLU @29 (Data) -> (Same) types[BF16 | FLOATS] attributes[approximate = "none"];
+    GeGLU @29 (Data) -> (Same) types[BF16 | FLOATS] kinds[Composite] attributes[approximate = "none"];
     Gelu @20 (Data) -> (Same) types[BF16 | FLOATS] kinds[KeepsShape] attributes[approximate = "none"];
     Gemm (Data) -> (Same) types[FLOATS, WIDE_INTEGERS @9, BF16 @13] kinds[Layer]
         attributes[alpha = 1.0, beta = 1.0, transA = 0, transB = 0]
@@ -168,11 +171,14 @@ operators! {
             20: FormerValue("mode", "bilinear", "linear"), 20: FormerValue("mode", "bicubic", "cubic"),
             20: NewRanks(4),
         ];
-    GroupNormalization @18 (Data) -> (Same) types[BF16 | FLOATS] kinds[KeepsShape]
+    GroupNormalization @18 (Data) -> (Same) types[BF16 | FLOATS] kinds[Composite, KeepsShape]
         attributes[epsilon = 1e-5, num_groups, stash_type @21 = Advisory] history[21: Redefined];
     GroupedMatMul @29 types[BF16 | FLOATS] attributes[transB = 0];
     HammingWindow @17 (Size) -> (Chosen("output_datatype")) types[BF16 | NUMBERS]
-        attributes[alpha @29 = 0.54, beta @29 = 0.46, output_datatype = 1, periodic = 1];
+        attributes[alpha @29 = 0.54, beta @29 = 0.46, output_datatype = 1, periodic = 1]
+        history[
+            29: FormerDefault("alpha", (25.0 / 46.0).into()), 29: FormerDefault("beta", (21.0 / 46.0).into()),
+        ];
     HannWindow @17 (Size) -> (Chosen("output_datatype")) types[BF16 | NUMBERS]
         attributes[output_datatype = 1, periodic = 1];
     HardSigmoid (Data) -> (Same) types[FLOATS, BF16 @22] kinds[KeepsShape]
@@ -283,7 +289,7 @@ operators! {
             axis @13 = 1, block_size @21 = 0, output_dtype @21 = 0, precision @23 = 0,
             saturate @19 = Advisory,
         ] history[13: Redefined, 21: NewResultTypes(I16 | U16)];
-    RMSNormalization @23 (Any, Data) -> (Same) types[BF16 | FLOATS] kinds[KeepsShape]
+    RMSNormalization @23 (Any, Data) -> (Same) types[BF16 | FLOATS] kinds[Composite, KeepsShape]
         attributes[axis = -1, epsilon = 1e-5, stash_type = Advisory];
     RNN (Data, Data, Data, Data, Fixed, Data) -> (Same, Same) types[FLOATS, BF16 @22] kinds[Recurrent, Layer]
         attributes[
@@ -346,8 +352,8 @@ operators! {
             9: BecameOperand("scales", 2, Floats), 10: FormerName("Upsample"), 11: Redefined,
             11: NewOperand(3), 11: NewValue("mode", "cubic"),
             11: FormerDefault("coordinate_transformation_mode", "asymmetric".into()),
-            11: RetiredValue("nearest_mode", "by_direction"), 13: BecameOptional(1), 13: BecameOptional(2),
-            13: RetiredValue("coordinate_transformation_mode", "tf_half_pixel_for_nn"),
+            13: BecameOptional(1), 13: BecameOptional(2),
+
             19: NewValue("coordinate_transformation_mode", "half_pixel_symmetric"),
         ];
     ReverseSequence @10 (Data, Fixed) -> (Same) types[CLASSIC, BF16 @28]
@@ -357,12 +363,11 @@ operators! {
             coordinate_transformation_mode @16 = "half_pixel", mode = "avg", output_height = 1,
             output_width = 1, sampling_ratio = 0, spatial_scale = 1.0,
         ] history[16: FormerDefault("coordinate_transformation_mode", "output_half_pixel".into())];
-    RotaryEmbedding @23 (Data, Data, Data, Fixed) -> (Same) types[BF16 | F16 | F32] kinds[KeepsShape]
+    RotaryEmbedding @23 (Data, Data, Data, Fixed) -> (Same) types[BF16 | F16 | F32] kinds[Composite, KeepsShape]
         attributes[interleaved = 0, num_heads, rotary_embedding_dim = 0];
     Round @11 (Data) -> (Same) types[FLOATS, BF16 @22] kinds[KeepsShape];
     STFT @17 (Data, Fixed, Data, Fixed) -> (Same) types[BF16 | FLOATS] kinds[NeedsFloat32]
         attributes[onesided = 1];
-    Scatter @9 (Data, Index, Data) -> (Same) kinds[KeepsShape, Scatters] attributes[axis = 0];
     Scan @9 types[CLASSIC, BF16 @16, F8 @19, INT4 @21, F4 @23, E8M0 @24, INT2 @25]
         attributes[
             body, num_scan_inputs, scan_input_axes = Each(0), scan_input_directions = Each(0),
@@ -398,8 +403,8 @@ operators! {
         kinds[ReadsShapeOnly];
     Slice (Data, Size) -> (Same) types[CLASSIC, BF16 @13] kinds[MovesData, CopiesFirstOperand]
         history[
-            10: BecameOperand("starts", 1, Ints), 10: BecameOperand("ends", 2, Ints),
-            10: BecameOperand("axes", 3, Ints), 10: NewOperand(4), 11: NegativeAxes,
+            11: NegativeAxes, 10: BecameOperand("starts", 1, Ints), 10: BecameOperand("ends", 2, Ints),
+            10: BecameOperand("axes", 3, Ints), 10: NewOperand(4),
         ];
     Softmax (Data) -> (Same) types[FLOATS, BF16 @13] kinds[KeepsShape] attributes[axis = -1]
         history[11: NegativeAxes, 13: FormerDefault("axis", 1.into()), 13: Redefined];
@@ -424,8 +429,8 @@ operators! {
     StringSplit @20 types[STRING] attributes[delimiter, maxsplit];
     Sub (Data) -> (Same) types[FLOATS | WIDE_INTEGERS, BF16 @13, SHORT_INTEGERS @14] kinds[Broadcasts];
     Sum (Data) -> (Same) types[FLOATS, BF16 @13] kinds[Broadcasts];
-    SwiGLU @28 (Data) -> (Same) types[BF16 | FLOATS] attributes[alpha = 1.0];
-    Swish @24 (Data) -> (Same) types[BF16 | FLOATS] kinds[KeepsShape] attributes[alpha = 1.0];
+    SwiGLU @28 (Data) -> (Same) types[BF16 | FLOATS] kinds[Composite] attributes[alpha = 1.0];
+    Swish @24 (Data) -> (Same) types[BF16 | FLOATS] kinds[Composite, KeepsShape] attributes[alpha = 1.0];
     Tan (Data) -> (Same) types[FLOATS, BF16 @22] kinds[KeepsShape];
     Tanh (Data) -> (Same) types[FLOATS, BF16 @13] kinds[KeepsShape];
     TensorScatter @24 (Data, Data, Fixed) -> (Same) types[BF16 | CLASSIC | E8M0 | F4 | F8 | INT4]
@@ -450,7 +455,6 @@ operators! {
     Unsqueeze (Data, Size) -> (Same) types[CLASSIC, BF16 @13, F8 | INT4 @21, F4 @23, E8M0 @24, INT2 @25]
         kinds[Reshapes, MovesData, CopiesFirstOperand]
         history[11: NegativeAxes, 13: BecameOperand("axes", 1, Ints)];
-    Upsample (Data, Size) -> (Same) kinds[NeedsFloat32];
     Where @9 (Fixed, Data) -> (Same) types[CLASSIC, BF16 @16] kinds[Broadcasts, MovesData];
     Xor (Data) -> (Same) types[Bool] kinds[Broadcasts];
 }

@@ -6,8 +6,7 @@ use crate::rewrite::{Context, Rewrite};
 /// Only in FLOAT32: narrower weights would be rounded a second time, and noticeably.
 pub fn into_conv(b: &Context, norm: &Node) -> Option<Rewrite> {
     let conv = b.made_by(norm.input(0)?, Op::Conv)?;
-    let is_inference =
-        norm.results().count() == 1 && !norm.flag("training_mode") && norm.int("spatial") != Some(0);
+    let is_inference = norm.results().count() == 1 && !norm.flag("training_mode");
     // A Conv whose result or weights have another use would have to stay beside its fused copy.
     let is_shared = b.use_count(norm.input(0)?) > 1 || b.use_count(conv.input(1)?) > 1;
     let weights = b.tensor(conv.input(1)?)?;
@@ -19,7 +18,7 @@ pub fn into_conv(b: &Context, norm: &Node) -> Option<Rewrite> {
     let [scale, shift, mean, variance] = [1, 2, 3, 4].map(|index| vector(norm.input(index)));
     let (scale, shift, mean, variance) = (scale?, shift?, mean?, variance?);
     let bias = if conv.input(2).is_some() { vector(conv.input(2))? } else { vec![0.0; filters] };
-    let epsilon = f64::from(norm.float("epsilon").unwrap_or(1e-5));
+    let epsilon = f64::from(norm.float("epsilon")?);
     let gains: Vec<_> = (0..filters).map(|f| scale[f] / (variance[f] + epsilon).sqrt()).collect();
     if !gains.iter().all(|&gain| (gain as f32).is_finite()) {
         return None;

@@ -99,7 +99,7 @@ impl Evaluator {
             is_wanted.then(|| Expected { dtype, shape: fact.static_shape() })
         };
         let results = node.outputs.iter().map(expect).collect::<Option<_>>()?;
-        let call = Call { node, opset: b.opset, operands, results };
+        let call = Call { node, operands, results };
 
         let distinct: FxHashSet<_> = node.operands().collect();
         let is_last_use =

@@ -8,8 +8,6 @@ mod evaluation;
 mod idle;
 mod neighbours;
 mod sequences;
-#[cfg(test)]
-mod tests;
 
 pub use dead::remove_dead;
 

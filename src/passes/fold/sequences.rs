@@ -10,7 +10,7 @@ const MAX_PARTS: i64 = 1024;
 /// SplitToSequence becomes a Split and a SequenceConstruct, which the other rules see through.
 pub fn split(b: &Context, node: &Node) -> Option<Rewrite> {
     let x = node.input(0)?;
-    let axis = axis_index(node.int("axis").unwrap_or(0), b.rank(x)? as usize)? as i64;
+    let axis = axis_index(node.int("axis")?, b.rank(x)? as usize)? as i64;
     let sizes = match node.input(1) {
         None => chunks(b.known_size(x, axis)?, 1)?,
         Some(each) if b.rank(each)? == 0 => chunks(b.known_size(x, axis)?, b.fact(each).ints()?.pop()?)?,

@@ -13,6 +13,9 @@ pub fn expand(b: &Builder, node: &Node) -> Option<ValueId> {
         Op::GeGLU => b.op(Op::Mul, [gelu(b, node, x, dtype)?, node.input(1)?]),
         Op::Gelu => gelu(b, node, x, dtype)?,
         Op::IsInf => is_infinite(b, node, x, dtype),
+        Op::Mean => {
+            b.op(Op::Div, [b.op(Op::Sum, node.operands()), b.number(dtype, node.inputs.len() as f64)])
+        }
         Op::Mish => b.op(Op::Mul, [x, b.op(Op::Tanh, [b.op(Op::Softplus, [x])])]),
         Op::SwiGLU => b.op(Op::Mul, [swish(b, node, x, dtype), node.input(1)?]),
         Op::Swish => swish(b, node, x, dtype),
@@ -22,7 +25,7 @@ pub fn expand(b: &Builder, node: &Node) -> Option<ValueId> {
 
 fn gelu(b: &Builder, node: &Node, x: ValueId, dtype: DType) -> Option<ValueId> {
     let number = |value| b.number(dtype, value);
-    let gate = match node.string("approximate").unwrap_or("none") {
+    let gate = match node.string("approximate")? {
         "none" => b.op(Op::Erf, [b.op(Op::Div, [x, number(SQRT_2)])]),
         "tanh" => {
             let cubic =

@@ -2,9 +2,10 @@
 
 use crate::analysis::Builder;
 use crate::graph::{DType, Node, Op, ValueId};
+use crate::operators::BROADCASTS_MASK;
 
 const MASK: usize = 3;
-const MOST_HEADS: i64 = 1 << 16;
+const MAX_HEADS: i64 = 1 << 16;
 const PAST_KEY: usize = 4;
 const PAST_VALUE: usize = 5;
 const UNPADDED_LENGTHS: usize = 6;
@@ -53,7 +54,7 @@ pub fn attention(b: &Builder, node: &Node) -> Option<Vec<ValueId>> {
     );
     let y = if is_packed { b.reshape(b.transpose(y, &[0, 2, 1, 3]), &[0, 0, -1]) } else { y };
     let steps = [raw, capped, scores, unless_blind(weights)];
-    let shown = steps.get(usize::try_from(node.int("qk_matmul_output_mode").unwrap_or(0)).ok()?)?;
+    let shown = steps.get(usize::try_from(node.int("qk_matmul_output_mode")?).ok()?)?;
     Some(vec![y, key, value, *shown])
 }
 
@@ -61,7 +62,7 @@ pub fn attention(b: &Builder, node: &Node) -> Option<Vec<ValueId>> {
 fn shared_among_heads(b: &Builder, shared: ValueId, query: ValueId) -> Option<ValueId> {
     let (have, need) = (b.known_size(shared, 1)?, b.known_size(query, 1)?);
     let group = need.checked_div(have).filter(|group| group * have == need)?;
-    let heads: Vec<_> = (need <= MOST_HEADS).then_some(0..need)?.map(|head| head / group).collect();
+    let heads: Vec<_> = (need <= MAX_HEADS).then_some(0..need)?.map(|head| head / group).collect();
     Some(if group == 1 {
         shared
     } else {
@@ -76,17 +77,16 @@ fn bias(b: &Builder, node: &Node, query: ValueId, key: ValueId, dtype: DType) ->
         Some(mask) if b.dtype(mask)? == DType::Bool => Some(b.op(Op::Where, [mask, zero, never])),
         mask => mask.map(|mask| b.cast(mask, dtype)),
     };
-    let mask = mask.map(|mask| padded_to_all_keys(b, mask, key, never));
-    let mask = if let Some(padded) = mask { Some(padded?) } else { None };
+    let mask = match mask {
+        Some(mask) if !node.flag(BROADCASTS_MASK) => Some(padded_to_all_keys(b, mask, key, never)?),
+        mask => mask,
+    };
     let visible = visible_by_position(b, node, query, key);
     Some(visible.map(|visible| b.op(Op::Where, [visible, mask.unwrap_or(zero), never])).or(mask))
 }
 
-/// From opset 24, keys past the end of a mask are hidden.
+/// Keys past the end of a mask are hidden.
 fn padded_to_all_keys(b: &Builder, mask: ValueId, key: ValueId, never: ValueId) -> Option<ValueId> {
-    if b.opset < 24 {
-        return Some(mask);
-    }
     let missing = b.unsqueeze(b.op(Op::Sub, [b.size(key, 2), b.size(mask, -1)]), &[0]);
     let others = b.ints(&vec![0; usize::try_from(2 * b.rank(mask)? - 1).ok()?]);
     Some(b.op(Op::Pad, [mask, b.concat([others, missing], 0), never]))

@@ -9,6 +9,14 @@ mod rotary;
 use crate::analysis::Builder;
 use crate::graph::{Node, Op, ValueId};
 
+/// Those that [`expand`] knows.
+#[rustfmt::skip]
+pub const OPERATORS: [Op; 14] = [
+    Op::Attention, Op::CastLike, Op::GeGLU, Op::Gelu, Op::GroupNormalization, Op::InstanceNormalization,
+    Op::IsInf, Op::LayerNormalization, Op::Mean, Op::Mish, Op::RMSNormalization, Op::RotaryEmbedding, Op::SwiGLU,
+    Op::Swish,
+];
+
 /// Adds the nodes of an operator's formula, and gives its results. Only unused ones may be left off
 /// the end. `None` if it has no formula, or too little is known of its operands.
 pub fn expand(builder: &Builder, node: &Node) -> Option<Vec<ValueId>> {

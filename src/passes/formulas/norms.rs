@@ -24,10 +24,7 @@ pub fn group(b: &Builder, node: &Node) -> Option<ValueId> {
     let (x, groups) = (node.input(0)?, node.int("num_groups")?);
     let (_, centred) = centre(b, b.reshape(widened(b, x), &[0, groups, -1]), &[2]);
     let unit = b.cast(b.op(Op::Div, [centred, root_of_mean_square(b, node, centred, &[2])?]), b.dtype(x)?);
-    let restore = |grouped| b.op(Op::Reshape, [grouped, b.op(Op::Shape, [x])]);
-    let scaled = |y| scaled_along_axis_1(b, node, y);
-    // Scale and bias were per group until opset 21, and are per channel since.
-    if b.opset < 21 { scaled(unit).map(restore) } else { scaled(restore(unit)) }
+    scaled_along_axis_1(b, node, b.op(Op::Reshape, [unit, b.op(Op::Shape, [x])]))
 }
 
 pub fn instance(b: &Builder, node: &Node) -> Option<ValueId> {
@@ -46,7 +43,7 @@ fn scaled_along_axis_1(b: &Builder, node: &Node, y: ValueId) -> Option<ValueId> 
 
 /// Counted from the end, which needs no rank.
 fn trailing_axes(b: &Builder, node: &Node) -> Option<Vec<i64>> {
-    let first = match node.int("axis").unwrap_or(-1) {
+    let first = match node.int("axis")? {
         negative @ ..0 => negative,
         axis => {
             let rank = b.rank(node.input(0)?)?;
@@ -66,7 +63,7 @@ fn centre(b: &Builder, x: ValueId, axes: &[i64]) -> (ValueId, ValueId) {
 }
 
 fn root_of_mean_square(b: &Builder, node: &Node, x: ValueId, axes: &[i64]) -> Option<ValueId> {
-    let (dtype, epsilon) = (b.dtype(x)?, node.float("epsilon").unwrap_or(1e-5));
+    let (dtype, epsilon) = (b.dtype(x)?, node.float("epsilon")?);
     let power = b.reduce(Op::ReduceMean, b.op(Op::Pow, [x, b.number(dtype, 2.0)]), axes, true);
     Some(b.op(Op::Sqrt, [b.op(Op::Add, [power, b.number(dtype, epsilon.into())])]))
 }

@@ -16,7 +16,7 @@ use serde::{Deserialize, Serialize};
 pub use verdict::{Int64Survey, Int64Tensor, Verdicts};
 
 use super::fold::{remove_dead, settle_integers};
-use super::{Abilities, verify_after};
+use super::{Contract, Fault, verify_after};
 use crate::analysis::Analysis;
 use crate::diagnostic::{Result, Warning};
 use crate::graph::{DType, Model};
@@ -42,8 +42,30 @@ pub enum Int64 {
 #[derive(Clone, Debug, Serialize)]
 pub struct Narrowing {
     pub int64: Int64,
-    pub target: Abilities,
+    pub target: Widths,
     pub io_types: BTreeMap<String, DType>,
+}
+
+/// What legalize reads of a contract. Targets that agree on it share the stage.
+#[derive(Clone, Debug, Serialize)]
+pub struct Widths {
+    /// For refusals only.
+    #[serde(skip)]
+    name: String,
+    has_int64: bool,
+    has_float64: bool,
+    has_open_slices: bool,
+}
+
+impl Widths {
+    pub fn of(target: &Contract) -> Self {
+        Self {
+            name: target.name.clone(),
+            has_int64: target.has_int64(),
+            has_float64: target.dtypes.contains(DType::F64),
+            has_open_slices: !target.has_fault(Fault::OpenSlice),
+        }
+    }
 }
 
 impl Narrowing {
@@ -90,7 +112,8 @@ pub fn legalize(
 
 /// The verdicts that legalize would reach.
 pub fn survey(mut model: Model, envelope: &Envelope) -> Result<Int64Survey> {
-    let strict = Narrowing { int64: Int64::Strict, target: Abilities::onnx(), io_types: BTreeMap::new() };
+    let strict =
+        Narrowing { int64: Int64::Strict, target: Widths::of(&Contract::onnx()), io_types: BTreeMap::new() };
     settle(&mut model, envelope, &strict, &mut RewriteLog::default())?;
     Ok(Verdicts::of(&model, &Analysis::of(&model, envelope)).survey(&model))
 }

@@ -33,9 +33,8 @@ pub fn narrow(
     let inputs = model.inputs().map(|(id, input)| border("input", &input.name, id)).collect();
     let outputs =
         model.graph.outputs.iter().map(|output| border("output", &output.name, output.value)).collect();
-    let (opset, (twins, born_narrow, sizes)) = (model.opset(), Default::default());
-    let mut narrower =
-        Narrower { values: &mut model.values, analysis, opset, fits, twins, born_narrow, sizes };
+    let (twins, born_narrow, sizes) = Default::default();
+    let mut narrower = Narrower { values: &mut model.values, analysis, fits, twins, born_narrow, sizes };
     narrower.graph(&mut model.graph, &Border { inputs, outputs });
 }
 
@@ -57,7 +56,6 @@ struct Border {
 struct Narrower<'a> {
     values: &'a mut Values,
     analysis: &'a Analysis,
-    opset: i64,
     fits: &'a dyn Fn(ValueId) -> bool,
     twins: FxHashMap<ValueId, ValueId>,
     /// Values that are now a Cast of their twin.
@@ -157,9 +155,7 @@ impl Narrower<'_> {
         let (skipped_inputs, skipped_outputs, carried) = match node.op {
             Op::If => (1, 0, 0),
             Op::Loop => (2, 1, node.inputs.len().saturating_sub(2)),
-            Op::Scan if self.opset >= 9 => {
-                (0, 0, node.inputs.len() - node.int("num_scan_inputs").unwrap_or(0) as usize)
-            }
+            Op::Scan => (0, 0, node.inputs.len() - node.int("num_scan_inputs").unwrap_or(0) as usize),
             _ => {
                 node.subgraphs_mut().for_each(|graph| self.graph(graph, &Border::default()));
                 return Border::default();

@@ -1,20 +1,21 @@
-//! Huge constants that are not data. As a Slice's bound or a Loop's trip count, they only mean
-//! "to the end". Each such use gets a smaller constant of its own, and any other use is left alone.
+//! Huge constants that are not data. As a Slice's bound, a Loop's trip count, a Trilu's diagonal or the limit
+//! of a NonMaxSuppression, they only mean "all". Each such use gets a smaller constant of its own, and
+//! any other use is left alone.
 
 use rustc_hash::FxHashMap;
 
 use super::Narrowing;
 use super::verdict::{Doubts, Verdict};
 use crate::analysis::{Analysis, Cause, Range};
-use crate::graph::{Attribute, DType, Graph, Kind, Model, Node, Op, Tensor, ValueId, Values};
+use crate::graph::{DType, Graph, Kind, Model, Node, Op, Tensor, ValueId, Values};
 use crate::operators::axis_index;
 
 /// From here on a bound counts as a sentinel. Exporters also use the limits of INT32, or near them.
 const HUGE: i128 = 1 << 30;
 /// How many nodes a bound is followed back through.
-const MOST_DEPTH: usize = 8;
+const MAX_DEPTH: usize = 8;
 
-/// Returns the Slices whose new bounds are only right if an unbounded dimension fits INT32.
+/// Returns the nodes whose new bounds are only right if an unbounded dimension fits INT32.
 pub fn bound(model: &mut Model, analysis: &Analysis, options: &Narrowing) -> Doubts {
     let is_candidate =
         |(id, node): &(ValueId, &Node)| has_sentinel(analysis, *id) && node.subgraphs().next().is_none();
@@ -54,6 +55,8 @@ impl Bounder<'_> {
             node.subgraphs_mut().for_each(|subgraph| self.graph(subgraph));
             match node.op {
                 Op::Slice => self.slice(&mut node, &mut graph.nodes),
+                Op::NonMaxSuppression => self.count(&mut node, 2, &[1], &mut graph.nodes),
+                Op::Trilu => self.count(&mut node, 1, &[-2, -1], &mut graph.nodes),
                 Op::Loop => self.trip_count(&mut node),
                 _ => None,
             };
@@ -68,37 +71,33 @@ impl Bounder<'_> {
     }
 
     fn slice(&mut self, node: &mut Node, nodes: &mut Vec<Node>) -> Option<()> {
-        let is_huge =
-            |name| node.ints(name).is_some_and(|values| values.iter().any(|&v| i128::from(v).abs() >= HUGE));
-        let attributes: Vec<_> = ["starts", "ends"].into_iter().filter(|name| is_huge(name)).collect();
-        let operands: Vec<_> = [1, 2, 4]
-            .into_iter()
-            .filter(|&i| node.input(i).is_some_and(|id| has_sentinel(self.analysis, id)))
-            .collect();
-        if attributes.is_empty() && operands.is_empty() {
+        let is_huge = |&index: &usize| node.input(index).is_some_and(|id| has_sentinel(self.analysis, id));
+        let operands: Vec<_> = [1, 2, 4].into_iter().filter(is_huge).collect();
+        if operands.is_empty() {
             return None;
         }
-        let limits = self.limits(node)?;
-        for name in attributes {
-            let bounded = node
-                .ints(name)?
-                .iter()
-                .zip(limits.iter().cycle())
-                .map(|(&v, &limit)| clamp(v.into(), limit) as i64);
-            node.attributes.insert(name.into(), Attribute::Ints(bounded.collect()));
-        }
+        let limits = self.limits(node, self.sliced_sizes(node))?;
         for index in operands {
-            node.inputs[index] = Some(self.clamped(node.input(index)?, &limits, nodes, MOST_DEPTH));
+            node.inputs[index] = Some(self.clamped(node.input(index)?, &limits, nodes, MAX_DEPTH));
         }
         Some(())
     }
 
-    /// For each sliced axis, a bound that is past its end. `None` if the sentinels should stay.
-    fn limits(&mut self, slice: &Node) -> Option<Vec<i128>> {
-        let sizes = self.sliced_sizes(slice);
+    /// Bounds an operand that counts along these axes of the first one, by the greatest of their sizes.
+    fn count(&mut self, node: &mut Node, index: usize, axes: &[i64], nodes: &mut Vec<Node>) -> Option<()> {
+        let count = node.input(index).filter(|&id| has_sentinel(self.analysis, id))?;
+        let shape = self.analysis.fact(node.input(0)?).shape.as_deref().unwrap_or_default();
+        let size = |&axis| Some(shape[axis_index(axis, shape.len())?].range());
+        let limit = self.limits(node, axes.iter().map(size).collect())?.into_iter().max()?;
+        node.inputs[index] = Some(self.clamped(count, &[limit], nodes, MAX_DEPTH));
+        Some(())
+    }
+
+    /// For each size, a bound that is past its end. `None` if the sentinels should stay.
+    fn limits(&mut self, node: &Node, sizes: Vec<Option<Range>>) -> Option<Vec<i128>> {
         let mut limits = vec![];
         for size in sizes {
-            let verdict = size.map_or(Verdict::Unknown(vec![Cause::Size(slice.input(0)?)]), |size| {
+            let verdict = size.map_or(Verdict::Unknown(vec![Cause::Size(node.input(0)?)]), |size| {
                 Verdict::of_range(self.analysis, size, DType::I32)
             });
             limits.push(match (&verdict, size) {
@@ -107,7 +106,7 @@ impl Bounder<'_> {
                 (Verdict::Unknown(_), _) if !self.options.may_keep_int64() => i32::MAX.into(),
                 _ => return None,
             });
-            self.doubts.add(slice.output(0)?, &verdict);
+            self.doubts.add(node.output(0)?, &verdict);
         }
         Some(limits).filter(|limits| !limits.is_empty())
     }
@@ -116,11 +115,10 @@ impl Bounder<'_> {
     fn sliced_sizes(&self, slice: &Node) -> Vec<Option<Range>> {
         let fact = |index| slice.input(index).map(|id| self.analysis.fact(id));
         let Some(shape) = fact(0).and_then(|data| data.shape.as_ref()) else { return vec![None] };
-        let count = slice.ints("starts").map(<[i64]>::len).or_else(|| fact(1)?.count());
-        let count = count.filter(|&count| count <= shape.len());
+        let count = fact(1).and_then(|starts| starts.count()).filter(|&count| count <= shape.len());
         let axes = match fact(3) {
             Some(axes) => axes.ints(),
-            None => slice.ints("axes").map(Vec::from).or(count.map(|count| (0..count as i64).collect())),
+            None => count.map(|count| (0..count as i64).collect()),
         };
         let size = |axis| Some(Some(shape[axis_index(axis, shape.len())?].range()));
         let sizes = axes.and_then(|axes| axes.into_iter().map(size).collect());
@@ -148,7 +146,7 @@ impl Bounder<'_> {
             Op::Concat | Op::Max | Op::Min => 0..node.inputs.len(),
             Op::Where => 1..3,
             Op::Expand | Op::Gather | Op::Slice | Op::Tile | Op::Transpose => 0..1,
-            Op::ScatterND | Op::ScatterElements if node.string("reduction").is_none() => 0..3,
+            op if op.is(Kind::Scatters) && node.string("reduction") == Some("none") => 0..3,
             Op::Cast if self.analysis.fact(id).is(DType::I64) => 0..1,
             _ if node.op.is(Kind::Reshapes) => 0..1,
             _ => return id,

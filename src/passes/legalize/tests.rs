@@ -23,13 +23,13 @@ const RETYPED: &str =
 /// The graph and the warnings, or the refusal.
 fn run_with(text: &str, options: &str, narrowing: &Narrowing) -> Result<(String, String), String> {
     let ((mut model, envelope), mut warnings) = (model_under(text, options), vec![]);
-    legalize(&mut model, &envelope, narrowing, &mut crate::rewrite::RewriteLog::default(), &mut warnings)
+    legalize(&mut model, &envelope, narrowing, &mut RewriteLog::default(), &mut warnings)
         .map_err(|error| error.to_string())?;
     Ok((lines(&print(&model)), join(warnings, "\n")))
 }
 
-fn run(text: &str, options: &str, int64: Int64, target: Abilities) -> Result<(String, String), String> {
-    run_with(text, options, &Narrowing { int64, target, io_types: BTreeMap::new() })
+fn run(text: &str, options: &str, int64: Int64, target: Contract) -> Result<(String, String), String> {
+    run_with(text, options, &Narrowing { int64, target: Widths::of(&target), io_types: BTreeMap::new() })
 }
 
 fn narrowed(text: &str, options: &str) -> String {
@@ -221,7 +221,11 @@ fn a_float64_constant_that_the_model_casts_itself_needs_no_warning() {
 fn an_io_type_is_checked_against_the_range() {
     let retyped = |name: &str, dtype, options| {
         let io_types = [(name.to_owned(), dtype)].into();
-        run_with(SCALED, options, &Narrowing { int64: Int64::Auto, target: with_int64(), io_types })
+        run_with(
+            SCALED,
+            options,
+            &Narrowing { int64: Int64::Auto, target: Widths::of(&with_int64()), io_types },
+        )
     };
     let (graph, warnings) = retyped("token", DType::I16, FITS).unwrap();
     assert!(graph.starts_with("input token: int16[8]"), "{graph}");

@@ -1,15 +1,11 @@
-//! TensorRT 8 has no kernels that rearrange booleans. It computes with them only elementwise.
+//! Operators that rearrange or reduce booleans, for a target that only computes with them elementwise.
 
-use super::Lowered;
-use crate::analysis::Builder;
-use crate::graph::{DType, Kind, Node, Op, Operand, ValueId};
-use crate::passes::Abilities;
+use crate::graph::{DType, Node, Op, Operand, ValueId};
+use crate::rewrite::{Context, Rewrite};
 
 /// Between two such nodes, the clean-up removes the Casts again.
-pub fn move_as_integers(b: &Builder, node: &Node, target: &Abilities) -> Option<Lowered> {
-    let moves = node.op.is(Kind::MovesData) && node.op != Op::Identity
-        || matches!(node.op, Op::ReduceMax | Op::ReduceMin);
-    if target.moves_booleans || !moves || !b.fact(node.output(0)?).is(DType::Bool) {
+pub fn as_integers(b: &Context, node: &Node) -> Option<Rewrite> {
+    if !b.fact(node.output(0)?).is(DType::Bool) {
         return None;
     }
     let signature = node.op.signature()?;
@@ -24,5 +20,5 @@ pub fn move_as_integers(b: &Builder, node: &Node, target: &Abilities) -> Option<
         Op::ReduceMax => b.op(Op::Greater, [id, b.number(DType::I32, 0.0)]),
         _ => b.cast(id, DType::Bool),
     };
-    Some(Lowered::Values(moved.into_iter().map(truth).collect()))
+    Some(Rewrite::Values(moved.into_iter().map(truth).collect()))
 }

@@ -2,12 +2,12 @@
 //! which they are computed. It finds them and their layers by a prefix of the name.
 
 use crate::graph::{Graph, Model, Node, Op, Values};
-use crate::passes::{Abilities, verify_after};
+use crate::passes::{Contract, Fault, verify_after};
 
 /// Ends each branch in one Identity for each output, and numbers its nodes so that no name starts
 /// with another. Any other pass would undo that, so this comes last.
-pub fn spell_out_branches(model: &mut Model, target: &Abilities) {
-    if !target.reads_branch_outputs {
+pub fn spell_out_branches(model: &mut Model, target: &Contract) {
+    if target.has_fault(Fault::BranchOutputsByName) {
         visit(&mut model.graph, &mut model.values, false, &mut 0);
         verify_after("spelling out branches", model);
     }

@@ -4,26 +4,27 @@
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::Lowered;
-use crate::analysis::{Builder, Dim};
+use crate::analysis::{Analysis, Builder, Dim};
 use crate::graph::{DType, Graph, Kind, Node, Op, ValueId};
+use crate::rewrite::{Context, Rewrite, Rule};
 
-/// The tensors that a reshape must not give.
-pub fn at_risk(graph: &Graph, b: &Builder) -> FxHashSet<ValueId> {
-    &compiled_regions(graph, b) - &around_linear_layers(graph, b)
+pub fn rule(graph: &Graph, analysis: &Analysis) -> Rule<'static> {
+    let at_risk = &compiled_regions(graph, analysis) - &around_linear_layers(graph, analysis);
+    Rule::new("reshape-as-gather", [Op::Flatten, Op::Reshape], as_gather)
+        .only_where(move |_, node| node.results().any(|id| at_risk.contains(&id)))
 }
 
 /// The tensors that are connected to an operator which draws that compiler in.
-fn compiled_regions(graph: &Graph, b: &Builder) -> FxHashSet<ValueId> {
+fn compiled_regions(graph: &Graph, analysis: &Analysis) -> FxHashSet<ValueId> {
     let (mut neighbours, mut pending) = (FxHashMap::<_, Vec<_>>::default(), vec![]);
     for node in graph.all_nodes().into_iter().filter(|node| !ends_a_region(node)) {
-        let is_data = |id: &ValueId| b.fact(*id).count().is_none();
+        let is_data = |id: &ValueId| analysis.fact(*id).count().is_none();
         let tensors: Vec<_> = node.operands().chain(node.results()).filter(is_data).collect();
         for pair in tensors.windows(2) {
             neighbours.entry(pair[0]).or_default().push(pair[1]);
             neighbours.entry(pair[1]).or_default().push(pair[0]);
         }
-        let has_booleans = tensors.iter().any(|&id| b.dtype(id) == Some(DType::Bool));
+        let has_booleans = tensors.iter().any(|&id| analysis.fact(id).is(DType::Bool));
         if has_booleans || node.op == Op::MatMul || node.op.is(Kind::Scatters) {
             pending.extend(tensors);
         }
@@ -42,21 +43,21 @@ fn compiled_regions(graph: &Graph, b: &Builder) -> FxHashSet<ValueId> {
 }
 
 fn ends_a_region(node: &Node) -> bool {
-    matches!(node.op, Op::Conv | Op::ConvTranspose | Op::Resize | Op::Shape | Op::Size)
-        || node.op.is(Kind::Pools)
+    node.op == Op::Resize
+        || [Kind::Convolves, Kind::Pools, Kind::ReadsShapeOnly].iter().any(|&kind| node.op.is(kind))
 }
 
 /// Exporters merge batch and sequence for a product with weights, and split them again at once.
 /// The padding then goes back to where it was, and a gather would only cost time.
-fn around_linear_layers(graph: &Graph, b: &Builder) -> FxHashSet<ValueId> {
+fn around_linear_layers(graph: &Graph, analysis: &Analysis) -> FxHashSet<ValueId> {
     let (producers, uses) = (graph.producers(), graph.use_counts());
     let source = |node: &Node| producers.get(&node.input(0).filter(|id| uses[id] == 1)?).copied();
-    let shape = |id| b.fact(id?).shape.clone();
+    let shape = |id| analysis.fact(id?).shape.as_ref();
     let pair = |split: &Node| {
         let is_linear = |node: &&Node| {
             matches!(node.op, Op::Gemm | Op::MatMul)
                 && !node.flag("transA")
-                && node.operands().skip(1).all(|id| b.fact(id).count().is_some())
+                && node.operands().skip(1).all(|id| analysis.fact(id).count().is_some())
         };
         let merge = source(source(split).filter(is_linear)?).filter(|merge| merge.op.is(Kind::Reshapes))?;
         shape(merge.input(0))?
@@ -66,8 +67,8 @@ fn around_linear_layers(graph: &Graph, b: &Builder) -> FxHashSet<ValueId> {
     graph.all_nodes().into_iter().filter(|node| node.op == Op::Reshape).filter_map(pair).flatten().collect()
 }
 
-pub fn as_gather(b: &Builder, node: &Node) -> Option<Lowered> {
-    let x = node.input(0).filter(|_| matches!(node.op, Op::Flatten | Op::Reshape))?;
+fn as_gather(b: &Context, node: &Node) -> Option<Rewrite> {
+    let x = node.input(0)?;
     let (from, to) = (b.fact(x).shape.clone()?, b.fact(node.output(0)?).shape.clone()?);
     if !mixes_dynamic_axes(&from, &to) {
         return None;
@@ -86,7 +87,7 @@ pub fn as_gather(b: &Builder, node: &Node) -> Option<Lowered> {
     let (first, further) = sizes[new.clone()].split_first()?;
     let mut place = b.unsqueeze(further.iter().fold(b.count_to(*first, DType::I32), step), &[-1]);
     let mut coordinates = vec![];
-    for size in old.clone().skip(1).rev().map(|axis| int32(b.size(x, axis as i64))) {
+    for size in old.clone().skip(1).rev().map(|axis| int32(as_divisor(b, b.size(x, axis as i64)))) {
         let quotient = b.op(Op::Div, [place, size]);
         coordinates.push(b.op(Op::Sub, [place, b.op(Op::Mul, [quotient, size])]));
         place = quotient;
@@ -99,6 +100,11 @@ pub fn as_gather(b: &Builder, node: &Node) -> Option<Lowered> {
         b.transpose(id, &order.map(|axis| axis as i64).collect::<Vec<_>>())
     };
     Some(swap(b.op(Op::GatherND, [swap(x, outer, old.len()), positions]), new.len(), outer).into())
+}
+
+/// A size of 0 leaves no element to place, but a runtime may refuse to divide by it all the same.
+fn as_divisor(b: &Builder, size: ValueId) -> ValueId {
+    if b.fact(size).range.lo.value >= 1 { size } else { b.op(Op::Max, [size, b.number(DType::I64, 1.0)]) }
 }
 
 /// Axes are mixed in runs, each of which ends where both shapes have covered as many elements.
@@ -128,15 +134,24 @@ fn result_sizes(b: &Builder, node: &Node, from: &[Dim], to: &[Dim]) -> Option<Ve
         match (dim.known(), runs.find(|run| Dim::product(&from[run.clone()]) == *dim)) {
             (Some(size), _) => Some(b.number(DType::I64, size as f64)),
             (None, Some(run)) => Some(of_input(run)),
-            (None, None) if asked.get(axis) == Some(dim) => {
-                Some(b.op(Op::Gather, [node.input(1)?, b.number(DType::I64, axis as f64)]))
+            (None, None) if asked.get(axis)?.is_at_least(0) => {
+                let size = b.op(Op::Gather, [node.input(1)?, b.number(DType::I64, axis as f64)]);
+                if asked[axis] == *dim || axis >= from.len() {
+                    return Some(size);
+                }
+                // A 0 stands for the input's size.
+                let is_zero = b.op(
+                    Op::Sub,
+                    [b.number(DType::I64, 1.0), b.op(Op::Min, [size, b.number(DType::I64, 1.0)])],
+                );
+                Some(b.op(Op::Add, [size, b.op(Op::Mul, [is_zero, of_input(axis..axis + 1)])]))
             }
             (None, None) => None,
         }
     };
     let sizes: Vec<_> = to.iter().enumerate().map(stated).collect();
     let others: Vec<_> = sizes.iter().flatten().copied().collect();
-    let rest =
-        (others.len() + 1 == sizes.len()).then(|| b.op(Op::Div, [of_input(0..from.len()), product(others)]));
+    let rest = (others.len() + 1 == sizes.len())
+        .then(|| b.op(Op::Div, [of_input(0..from.len()), as_divisor(b, product(others))]));
     sizes.into_iter().map(|size| size.or(rest)).collect()
 }

@@ -7,12 +7,12 @@ use super::{Extremes, KeptNode, Measured, masks};
 use crate::analysis::{Analysis, Dim};
 use crate::graph::{DType, Kind, Model, Names, Node, Op, Operand, ValueId};
 use crate::operators::{State, states};
-use crate::passes::Abilities;
+use crate::passes::{Contract, Fault};
 
 /// The least FLOAT16 with all its digits.
 const LEAST_NORMAL: f64 = 6.1e-5;
 /// A sum of more terms outgrows its digits, if not its range.
-const MOST_TERMS: i128 = 1024;
+const MAX_TERMS: i128 = 1024;
 
 /// The first in which Conv and most others take BF16.
 pub const BFLOAT16_OPSET: i64 = 22;
@@ -40,7 +40,7 @@ pub struct Masking {
 struct Chooser<'a> {
     model: &'a Model,
     analysis: &'a Analysis,
-    target: &'a Abilities,
+    target: &'a Contract,
     half: DType,
     measured: &'a Measured,
     names: &'a Names,
@@ -68,7 +68,7 @@ pub fn takes_any_type(node: &Node) -> bool {
 pub fn plan(
     model: &Model,
     analysis: &Analysis,
-    target: &Abilities,
+    target: &Contract,
     half: DType,
     measured: &Measured,
     given: &[(&FxHashSet<ValueId>, &str)],
@@ -171,7 +171,12 @@ impl Chooser<'_> {
         // No builder has a recurrent layer in BF16, although the standard does.
         let has_bfloat16 = !node.op.is(Kind::Recurrent)
             && node.op.row().first_opset_with(DType::BF16).is_some_and(|opset| opset <= BFLOAT16_OPSET);
-        !node.op.is(Kind::NeedsFloat32) && (self.half != DType::BF16 || has_bfloat16)
+        // An operand of unknown type could not be given a Cast.
+        let has_known_types = node.operands().all(|id| self.analysis.fact(id).dtype.is_some());
+        has_known_types
+            && self.target.takes(node.op, self.half)
+            && !node.op.is(Kind::NeedsFloat32)
+            && (self.half != DType::BF16 || has_bfloat16)
     }
 
     fn by_graph(&self, node: &Node) -> Option<&'static str> {
@@ -197,7 +202,7 @@ impl Chooser<'_> {
 
     /// Rounding the mean loses no more than rounding the input has lost already.
     fn centres_in_16_bits(&self, node: &Node) -> bool {
-        !self.target.fuses_casts_into_norms
+        self.target.has_fault(Fault::CastSplitsNorm)
             && node.results().any(|id| self.marks.centred.contains(&id))
             && node.input(0).is_some_and(|id| self.halved_values.contains(&id))
     }
@@ -207,7 +212,7 @@ impl Chooser<'_> {
             Some(Dim::product(self.analysis.fact(id?).shape.as_ref()?).range().hi.value)
         };
         let is_few = || {
-            Some(most(node.input(0)).filter(|&count| count < 1 << 31)? <= MOST_TERMS * most(node.output(0))?)
+            Some(most(node.input(0)).filter(|&count| count < 1 << 31)? <= MAX_TERMS * most(node.output(0))?)
         };
         node.op.is(Kind::Reduces)
             && !matches!(node.op, Op::ReduceMax | Op::ReduceMin)

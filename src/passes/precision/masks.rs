@@ -27,11 +27,10 @@ pub fn can_halve(mask: ValueId, node: &Node, softmax: &Node, values: &Values, an
         return values.constant(mask).is_some_and(|fill| fill.len() == 1);
     }
     let last_axis = |id: ValueId| analysis.fact(id).shape.as_ref()?.len().checked_sub(1);
-    let axis = softmax.int("axis").unwrap_or(if analysis.opset >= 13 { -1 } else { 1 });
+    let Some(axis) = softmax.int("axis") else { return false };
     let is_by_rows =
         node.output(0).and_then(last_axis).is_some_and(|last| axis_index(axis, last + 1) == Some(last));
-    // Where came with opset 9.
-    let can_level = || analysis.opset >= 9 && last_axis(mask).is_some();
+    let can_level = || last_axis(mask).is_some();
     is_by_rows && values.constant(mask).map_or_else(can_level, leaves_each_row_open)
 }
 
@@ -65,13 +64,9 @@ impl HalvedMask {
         let [top, level, low, floored, bias, drowned] =
             ["top", "level", "low", "floored", "float16", "drowned"].map(|role| values.derive(mask, role));
         let last = [analysis.fact(mask).shape.as_ref().map_or(0, Vec::len) as i64 - 1];
-        let axes =
-            (analysis.opset >= 18).then(|| values.derive_constant(mask, "axes", Tensor::vector(&last)));
+        let axes = values.derive_constant(mask, "axes", Tensor::vector(&last));
         nodes.extend([
-            match axes {
-                Some(axes) => Node::new(Op::ReduceMax, [mask, axes], top),
-                None => Node::new(Op::ReduceMax, [mask], top).with("axes", last[..].into()),
-            },
+            Node::new(Op::ReduceMax, [mask, axes], top),
             Node::new(Op::Sub, [mask, top], level),
             // Max might drop the NaN of a row of infinities, which a model may test for.
             Node::new(Op::Less, [level, floor], low),

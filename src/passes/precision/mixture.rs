@@ -4,7 +4,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::analysis::Analysis;
 use crate::graph::{DType, Kind, Model, Node, Op, ValueId};
-use crate::operators::{chosen_dtype, states};
+use crate::operators::{possible_dtypes, states};
 use crate::profile::Envelope;
 
 /// Empty for a model without 16-bit floats.
@@ -19,7 +19,8 @@ pub struct Mixture {
 
 impl Mixture {
     pub fn of(model: &Model) -> Self {
-        if !has_halves(model) {
+        // This spares most models an analysis.
+        if !possible_dtypes(model).overlaps(DType::F16 | DType::BF16) {
             return Self::default();
         }
         let (envelope, nodes, uses) =
@@ -37,12 +38,4 @@ impl Mixture {
             loops: nodes.iter().filter(carries_fp32).map(|node| node.label(&model.values).into()).collect(),
         }
     }
-}
-
-/// Looks only where a type can start, which spares most models an analysis.
-fn has_halves(model: &Model) -> bool {
-    let inputs = model.inputs().filter_map(|(_, input)| input.declared.as_ref()?.dtype());
-    let constants = model.constants().into_iter().map(|(_, tensor)| tensor.dtype());
-    let chosen = model.graph.all_nodes().into_iter().filter_map(|node| chosen_dtype(node, |_| None));
-    inputs.chain(constants).chain(chosen).any(|dtype| matches!(dtype, DType::F16 | DType::BF16))
 }

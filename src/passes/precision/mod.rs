@@ -7,7 +7,6 @@ mod marks;
 mod masks;
 mod mixture;
 mod neighbours;
-mod opset22;
 mod patterns;
 mod retype;
 mod sensitivity;
@@ -21,12 +20,13 @@ use serde::{Deserialize, Serialize};
 
 pub use mixture::Mixture;
 
-use super::{Abilities, remove_dead, verify_after, with_plain_operators};
+use super::{Contract, remove_dead, verify_after, with_plain_operators};
 use crate::analysis::Analysis;
 use crate::data::Sample;
 use crate::diagnostic::{Code, Error, Result, Warning};
 use crate::eval;
 use crate::graph::{DType, Model, Tensor, ValueId};
+use crate::opsets::set_opset;
 use crate::profile::Envelope;
 
 /// The type that a model computes in.
@@ -86,7 +86,7 @@ type Measured = FxHashMap<ValueId, Extremes>;
 pub fn halve(
     model: &mut Model,
     envelope: &Envelope,
-    target: &Abilities,
+    target: &Contract,
     options: &Halving,
     samples: impl FnOnce(&Model) -> Result<Vec<Sample>>,
     warnings: &mut Vec<Warning>,
@@ -94,10 +94,14 @@ pub fn halve(
     let half = match options.precision {
         Precision::Fp32 => return Ok(Kept::default()),
         Precision::Fp16 => DType::F16,
-        Precision::Bf16 => opset22::upgrade(model).map(|()| DType::BF16)?,
+        Precision::Bf16 => {
+            set_opset(model, model.opset().max(choose::BFLOAT16_OPSET));
+            DType::BF16
+        }
     };
     let samples = samples(model)?;
-    let (measured, first_outputs) = measure(model, &samples, options.precision, warnings);
+    let (measured, first_outputs) =
+        measure(&*with_plain_operators(model)?, &samples, options.precision, warnings);
     let analysis = Analysis::of(model, envelope);
     let asked_for = patterns::named(model, &options.keep, warnings);
     let planned = |[sensitive, feeding, lone]: [&FxHashSet<ValueId>; 3]| {
@@ -140,7 +144,7 @@ fn measure(
     precision: Precision,
     warnings: &mut Vec<Warning>,
 ) -> (Measured, Option<Vec<Tensor>>) {
-    let (mut measured, mut first_outputs, plain) = (Measured::default(), None, with_plain_operators(model));
+    let (mut measured, mut first_outputs) = (Measured::default(), None);
     let mut observe = |id, tensor: &Tensor| {
         if tensor.dtype() == DType::F32 {
             let (known, seen) = (measured.entry(id).or_default(), Extremes::of(tensor));
@@ -148,7 +152,7 @@ fn measure(
         }
     };
     let run = |sample: &Sample| {
-        eval::run(&plain, sample, &mut observe).map(|outputs| _ = first_outputs.get_or_insert(outputs)).err()
+        eval::run(model, sample, &mut observe).map(|outputs| _ = first_outputs.get_or_insert(outputs)).err()
     };
     let failure = samples.iter().find_map(run);
     let cause =
@@ -178,7 +182,7 @@ impl Extremes {
 }
 
 impl Precision {
-    pub(crate) fn require_in(self, target: &Abilities) -> Result<()> {
+    pub(crate) fn require_in(self, target: &Contract) -> Result<()> {
         if target.precisions.contains(&self) {
             return Ok(());
         }

@@ -21,8 +21,8 @@ pub fn too_sensitive(
     // Half of what `--verify` allows, and once that is passed half again, since other inputs differ.
     let limit = if half == DType::F16 { 1e-2 } else { 5e-2 };
     let error = |kept: &FxHashSet<ValueId>| {
-        let outputs =
-            eval::run(&with_plain_operators(&without(kept)), sample, &mut |_, _| {}).unwrap_or_default();
+        let run = |model| eval::run(&*with_plain_operators(&model)?, sample, &mut |_, _| {});
+        let outputs = run(without(kept)).unwrap_or_default();
         let floats = outputs.iter().zip(right).filter(|(_, right)| right.dtype().is_float());
         floats
             .filter_map(|(actual, right)| Some(Distance::between(actual, right)?.size()))

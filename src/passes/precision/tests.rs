@@ -1,9 +1,9 @@
 use super::*;
 use crate::data;
 use crate::diagnostic::join;
-use crate::graph::text::parse;
 use crate::passes::testing::{with_int64, without_int64};
 use crate::profile::Point;
+use crate::profile::testing::model_from;
 use crate::profile::testing::profiles;
 
 const HEAD: &str = "input x: float32[4, 8]; const w = float32[8, 8] {0.5, -0.25, 1}";
@@ -20,8 +20,8 @@ fn halved(precision: Precision, keep: &[&str], nodes: &str) -> Halved {
     halved_for(&with_int64(), precision, keep, nodes)
 }
 
-fn halved_for(target: &Abilities, precision: Precision, keep: &[&str], nodes: &str) -> Halved {
-    let original = parse(&format!("opset 17; {HEAD}; {nodes}; output y")).unwrap();
+fn halved_for(target: &Contract, precision: Precision, keep: &[&str], nodes: &str) -> Halved {
+    let original = model_from(&format!("opset 17; {HEAD}; {nodes}; output y"));
     let (mut model, profiles, mut warnings) = (original.clone(), profiles(&original, ""), vec![]);
     let sample = data::seeded(&data::slots(&model, &profiles, 0).unwrap(), Point::Opt).unwrap();
     let options = Halving { precision, keep: keep.iter().map(|&pattern| pattern.into()).collect() };
@@ -229,7 +229,7 @@ fn a_state_that_needs_fp32_at_any_turn_keeps_it() {
 fn a_mixture_is_found_wherever_its_16_bits_start() {
     let is_mixed = |start: &str| {
         let text = format!("input x: float32[2]; {start}; f = Cast(h) to=1; y = Add(f, x); output y");
-        Mixture::of(&parse(&text).unwrap()).computes_in_fp32
+        Mixture::of(&model_from(&text)).computes_in_fp32
     };
     let starts = ["input h: float16[2]", "const h = float16[2] {1, 2}", "h = Cast(x) to=10", "h = Neg(x)"];
     assert_eq!(starts.map(is_mixed), [true, true, true, false]);
@@ -266,7 +266,7 @@ fn patterns_name_nodes_or_operators_and_one_that_is_idle_is_a_warning() {
 #[test]
 fn results_that_share_a_name_go_by_the_names_that_a_file_gives_them() {
     let text = format!("opset 17; {HEAD}; a = MatMul(x, w); b = MatMul(a, w); y = Tanh(b); output y");
-    let mut model = parse(&text).unwrap();
+    let mut model = model_from(&text);
     let second = model.graph.nodes[1].output(0).unwrap();
     model.values[second].name = "a".into();
     let options = Halving { precision: Precision::Fp16, keep: vec!["a_1".into()] };

@@ -7,11 +7,12 @@ use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
 
 use super::testing::{with_int64, without_int64};
-use super::{Abilities, Int64, Narrowing, fold, legalize, lower};
+use super::{Contract, Int64, Narrowing, Precision, Widths, fold, legalize, lower};
 use crate::analysis::Analysis;
 use crate::graph::text::print;
-use crate::graph::{DType, Model};
+use crate::graph::{DType, Model, Op};
 use crate::profile::testing::model_under;
+use crate::rewrite::RewriteLog;
 use generate::{Case, case};
 use interpret::{Run, interpret};
 
@@ -27,18 +28,18 @@ fn outputs(model: &Model, run: &Run) -> Vec<Vec<i128>> {
 }
 
 /// Runs the passes, unless legalize refuses, and compares results on each of the case's inputs.
-fn check_passes(case: &Case, target: Abilities) -> Result<(), TestCaseError> {
+fn check_passes(case: &Case, mut target: Contract) -> Result<(), TestCaseError> {
+    // The ways round its limits take floats and matrices, which the interpreter lacks.
+    target.operators.entry(Op::ArgMax).or_default().limits.clear();
     let (original, envelope) = model_under(&case.text, &case.options);
-    let (mut model, has_int64) = (original.clone(), target.has_int64);
-    let options = Narrowing { int64: Int64::Auto, target, io_types: [].into() };
-    if let Err(refusal) =
-        legalize(&mut model, &envelope, &options, &mut crate::rewrite::RewriteLog::default(), &mut vec![])
-    {
+    let (mut model, has_int64) = (original.clone(), target.has_int64());
+    let options = Narrowing { int64: Int64::Auto, target: Widths::of(&target), io_types: [].into() };
+    if let Err(refusal) = legalize(&mut model, &envelope, &options, &mut RewriteLog::default(), &mut vec![]) {
         prop_assert!(!has_int64 && refusal.message.contains("does not fit INT32"), "{refusal}");
         return Ok(());
     }
-    fold(&mut model, &envelope, &mut crate::rewrite::RewriteLog::default()).unwrap();
-    lower(&mut model, &envelope, &options.target, &mut crate::rewrite::RewriteLog::default()).unwrap();
+    fold(&mut model, &envelope, &mut RewriteLog::default()).unwrap();
+    lower(&mut model, &envelope, &target, Precision::Fp32, &mut RewriteLog::default(), &mut vec![]).unwrap();
     for inputs in &case.inputs {
         let Some(expected) = interpret(&original, inputs, DType::I64) else { continue };
         // Such a target computes in 32 bits even what the graph still calls INT64.
@@ -90,16 +91,10 @@ fn most_cases_run_and_both_verdicts_are_common() {
         let (mut model, envelope) = model_under(&case.text, &case.options);
         runnable +=
             usize::from(case.inputs.iter().any(|inputs| interpret(&model, inputs, DType::I64).is_some()));
-        let options = Narrowing { int64: Int64::Auto, target: without_int64(), io_types: [].into() };
+        let options =
+            Narrowing { int64: Int64::Auto, target: Widths::of(&without_int64()), io_types: [].into() };
         refused += usize::from(
-            legalize(
-                &mut model,
-                &envelope,
-                &options,
-                &mut crate::rewrite::RewriteLog::default(),
-                &mut vec![],
-            )
-            .is_err(),
+            legalize(&mut model, &envelope, &options, &mut RewriteLog::default(), &mut vec![]).is_err(),
         );
     }
     assert!(runnable > 150 && (20..150).contains(&refused), "{runnable} run and {refused} are refused");

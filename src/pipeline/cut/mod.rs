@@ -107,7 +107,7 @@ impl Cut {
     }
 
     fn write(&self, model: &Model, part: &Part) -> Result<()> {
-        let (file, data) = onnx::encode_files(model, &bytes::Bytes::new(), "part.data");
+        let (file, data) = onnx::encode_files(model, &bytes::Bytes::new(), "part.data")?;
         data.iter()
             .try_for_each(|data| fs_err::write(self.to.with_extension("data"), data.concat()))
             .map_err(Error::output)?;

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use super::Key;
 use crate::data::{Dataset, SampleData};
 use crate::graph::text::parse;
-use crate::passes::{Abilities, Int64, Precision};
+use crate::passes::{Contract, Int64, Precision};
 use crate::pipeline::engine::{EmitEngine, overrun_key};
 use crate::pipeline::export::EmitOnnx;
 use crate::pipeline::import::{BindProfiles, GivenShapes, Import};
@@ -27,7 +27,7 @@ struct Ingredients {
     shapes: &'static str,
     must_be_complete: bool,
     job: Job,
-    target: Abilities,
+    target: Contract,
     toolchain: Identity,
     options: BuilderOptions,
     plugins: Vec<Digest>,
@@ -48,7 +48,7 @@ impl Ingredients {
             shapes: "--dim n=1:2:4 --range x=0..9",
             must_be_complete: true,
             job: Job { precision: Precision::Fp16, ..Job::new("", "") },
-            target: Abilities::onnx(),
+            target: Contract::onnx(),
             toolchain: Identity {
                 name: "TensorRT".into(),
                 version: "10.3.0.26".into(),
@@ -136,7 +136,8 @@ ingredients! {
     the_need_for_bounds: |i| i.must_be_complete = false => "profiles";
     the_int64_mode: |i| i.job.int64 = Int64::Strict => "legalize";
     an_io_type: |i| i.job.io_types = [("x".into(), "int32".into())].into() => "legalize";
-    the_target_s_abilities: |i| i.target.has_int64 = false => "legalize lower halve";
+    the_target_s_types: |i| i.target.dtypes = crate::graph::dtype_set::FLOATS => "legalize lower halve";
+    the_target_s_operators: |i| i.target.operators.clear() => "lower halve";
     not_the_target_s_name: |i| i.target.name = "other".into() => "";
     the_precision: |i| i.job.precision = Precision::Bf16 => "halve verify";
     a_kept_node: |i| i.job.keep_fp32 = vec!["head*".into()] => "halve";

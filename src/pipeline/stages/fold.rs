@@ -7,6 +7,7 @@ use crate::diagnostic::{Result, Warning};
 use crate::graph::Model;
 use crate::passes::{self, Kept};
 use crate::profile::Envelope;
+use crate::rewrite::RewriteLog;
 
 #[derive(Serialize)]
 pub struct Fold {
@@ -20,8 +21,8 @@ impl Fold {
 }
 
 impl Pass for Fold {
-    fn run(&self, model: &mut Model, _: &mut Vec<Warning>) -> Result<Kept> {
-        passes::fold(model, &self.envelope, &mut crate::rewrite::RewriteLog::default())?;
+    fn run(&self, model: &mut Model, log: &mut RewriteLog, _: &mut Vec<Warning>) -> Result<Kept> {
+        passes::fold(model, &self.envelope, log)?;
         Ok(Kept::default())
     }
 }

@@ -7,22 +7,28 @@ use serde::{Serialize, Serializer};
 use super::pass::{Context, Pass};
 use crate::diagnostic::{Result, Warning};
 use crate::graph::{DType, Model};
-use crate::passes::{self, Abilities, Int64, Kept, Narrowing};
+use crate::passes::{self, Int64, Kept, Narrowing, Widths};
 use crate::profile::Envelope;
+use crate::rewrite::RewriteLog;
 
 #[derive(Serialize)]
-pub struct Legalize<'a> {
+pub struct Legalize {
     #[serde(rename = "--int64")]
     int64: Int64,
     #[serde(rename = "--io-type", serialize_with = "as_typed")]
     io_types: BTreeMap<String, DType>,
     envelope: Envelope,
-    target: &'a Abilities,
+    target: Widths,
 }
 
-impl<'a> Legalize<'a> {
-    pub fn of(Context { job, target, profiles, .. }: Context<'a>) -> Result<Self> {
-        Ok(Self { int64: job.int64, io_types: job.parsed_io_types()?, envelope: profiles.envelope(), target })
+impl Legalize {
+    pub fn of(Context { job, target, profiles, .. }: Context) -> Result<Self> {
+        Ok(Self {
+            int64: job.int64,
+            io_types: job.parsed_io_types()?,
+            envelope: profiles.envelope(),
+            target: Widths::of(target),
+        })
     }
 }
 
@@ -31,17 +37,11 @@ fn as_typed<S: Serializer>(types: &BTreeMap<String, DType>, serializer: S) -> Re
     serializer.collect_map(types.iter().map(|(name, dtype)| (name, dtype.to_string())))
 }
 
-impl Pass for Legalize<'_> {
-    fn run(&self, model: &mut Model, warnings: &mut Vec<Warning>) -> Result<Kept> {
+impl Pass for Legalize {
+    fn run(&self, model: &mut Model, log: &mut RewriteLog, warnings: &mut Vec<Warning>) -> Result<Kept> {
         let options =
             Narrowing { int64: self.int64, target: self.target.clone(), io_types: self.io_types.clone() };
-        passes::legalize(
-            model,
-            &self.envelope,
-            &options,
-            &mut crate::rewrite::RewriteLog::default(),
-            warnings,
-        )?;
+        passes::legalize(model, &self.envelope, &options, log, warnings)?;
         Ok(Kept::default())
     }
 }

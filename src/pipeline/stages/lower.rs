@@ -6,9 +6,10 @@ use super::pass::{Context, Pass};
 use crate::data::Dataset;
 use crate::diagnostic::{Result, Warning};
 use crate::graph::Model;
-use crate::passes::{self, Abilities, Halving, Kept, Precision};
+use crate::passes::{self, Contract, Halving, Kept, Precision};
 use crate::pipeline::samples;
 use crate::profile::{Envelope, Profiles};
+use crate::rewrite::RewriteLog;
 
 #[derive(Serialize)]
 pub struct Lower<'a> {
@@ -17,7 +18,7 @@ pub struct Lower<'a> {
     #[serde(rename = "--keep-fp32")]
     keep_fp32: &'a [String],
     envelope: Envelope,
-    target: &'a Abilities,
+    target: &'a Contract,
     /// `None` in FP32, where nothing is measured, so that new data or a new opt shape is still a hit.
     #[serde(flatten)]
     trial: Option<TrialInputs<'a>>,
@@ -44,8 +45,8 @@ impl<'a> Lower<'a> {
 }
 
 impl Pass for Lower<'_> {
-    fn run(&self, model: &mut Model, warnings: &mut Vec<Warning>) -> Result<Kept> {
-        passes::lower(model, &self.envelope, self.target, &mut crate::rewrite::RewriteLog::default())?;
+    fn run(&self, model: &mut Model, log: &mut RewriteLog, warnings: &mut Vec<Warning>) -> Result<Kept> {
+        passes::lower(model, &self.envelope, self.target, self.precision, log, warnings)?;
         let mut kept = Kept::default();
         if let Some(TrialInputs { dataset, profiles }) = self.trial {
             let options = Halving { precision: self.precision, keep: self.keep_fp32.to_vec() };

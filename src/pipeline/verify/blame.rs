@@ -50,7 +50,7 @@ pub fn first_difference(
 
 fn trace(model: &Model, inputs: &Sample, output: &str) -> Option<Trace> {
     let (model, mut tensors, mut seen) =
-        (with_plain_operators(model), vec![], rustc_hash::FxHashSet::default());
+        (with_plain_operators(model).ok()?, vec![], rustc_hash::FxHashSet::default());
     let outputs = eval::run(&model, inputs, &mut |id, tensor| {
         let is_first = seen.insert(id);
         tensors.extend(

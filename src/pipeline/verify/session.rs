@@ -80,10 +80,10 @@ impl<'a> Session<'a> {
     }
 
     fn on_cpu(&mut self, form: Form, index: usize, case: &Case) -> Option<Sample> {
-        let model = with_plain_operators(&self.models[index].1);
+        let model = &self.models[index].1;
         let names = model.graph.outputs.iter().map(|output| output.name.clone());
-        let outputs = eval::run(&model, &case.inputs, &mut |_, _| {});
-        outputs
+        with_plain_operators(model)
+            .and_then(|plain| eval::run(&plain, &case.inputs, &mut |_, _| {}))
             .map(|outputs| names.zip(outputs).collect())
             .map_err(|error| self.skip(format!("the {} was not run: {}", form.name(), error.message)))
             .ok()

@@ -2,9 +2,9 @@ use super::*;
 use crate::data::Case;
 use crate::diagnostic::ErrorKind;
 use crate::eval::Distance;
-use crate::graph::text::parse;
 use crate::graph::{DType, Tensor};
 use crate::pipeline::report::Verification;
+use crate::profile::testing::model_from;
 use crate::targets::tensorrt::BuilderOptions;
 
 const RIGHT: &str = "input x: float32[4]; a = Relu(x); b = Neg(a); y = Exp(b); output y";
@@ -29,7 +29,7 @@ fn verified_with(
     expected: Option<[f64; 4]>,
 ) -> Result<Verification> {
     let stages = [Stage::Import, Stage::Legalize, Stage::Fold, Stage::Lower];
-    let models: Vec<_> = stages.into_iter().zip(graphs.map(|text| parse(text).unwrap())).collect();
+    let models: Vec<_> = stages.into_iter().zip(graphs.map(model_from)).collect();
     let inputs = vec![("x".into(), floats([-1.0, 0.0, 0.0, 2f64.ln()]))];
     let expected = expected.map(|values| ("y".into(), floats(values))).into_iter().collect();
     let tolerances = Tolerances::default();

@@ -113,7 +113,10 @@ impl Release {
 
     /// Whether kiln has built engines with the real library.
     pub fn has_been_run(self) -> bool {
-        matches!((self.flavor, self.major, self.minor), (Flavor::TensorRt, 8, 5) | (Flavor::Rtx, 1, 4 | 7))
+        matches!(
+            (self.flavor, self.major, self.minor),
+            (Flavor::TensorRt, 8, 5 | 6) | (Flavor::Rtx, 1, 4 | 7)
+        )
     }
 }
 

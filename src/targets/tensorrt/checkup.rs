@@ -120,7 +120,7 @@ impl Installation {
 
 fn self_test(toolchain: &Toolchain, scratch: &Path) -> Result<String> {
     let (model, file) = (&text::parse(TINY_MODEL).map_err(Error::internal)?, &scratch.join("tiny.onnx"));
-    fs_err::write(file, onnx::encode(model, &mut |_| None).concat()).map_err(Error::output)?;
+    fs_err::write(file, onnx::encode_as_is(model, &mut |_| None).concat()).map_err(Error::output)?;
     let profiles = &profile::bind(model, &Shapes::default(), true, &mut vec![])?;
     // Jetsons and pip installs may lack parts of cuDNN, which this model has no use for.
     let options = &BuilderOptions { tactic_sources: vec!["-CUDNN".into()], ..BuilderOptions::default() };

@@ -1,10 +1,10 @@
 //! TensorRT and TensorRT-RTX, loaded at run time. Only a worker may load them: they can hang or crash.
 
 mod abi;
-mod abilities;
 mod budget;
 mod build;
 mod checkup;
+mod contract;
 mod discover;
 #[allow(unsafe_code)]
 mod ffi;

@@ -39,7 +39,7 @@ impl Bundle {
         let (chip, slots) = (options.chip()?, data::slots(model, profiles, 0)?);
         let image = slots.first().and_then(|slot| dataset.images.resolve(slot).ok());
         let frames = frames(model, slots, options, dataset, warnings)?;
-        let (encoded, None) = onnx::encode_files(model, &Bytes::new(), "") else {
+        let (encoded, None) = onnx::encode_files(model, &Bytes::new(), "")? else {
             return Err(Error::refused(
                 Code::ModelTooLarge,
                 "the model is above 2 GB, which is too large for TIDL",

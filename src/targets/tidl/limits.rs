@@ -5,7 +5,7 @@ use crate::analysis::Analysis;
 use crate::graph::{DType, Model, Node, Op, ValueId};
 use crate::operators::axis_index;
 
-const MOST_RANK: usize = 6;
+const MAX_RANK: usize = 6;
 #[rustfmt::skip]
 const LOOKED_UP: &[Op] = &[
     Op::Acos, Op::Asin, Op::Asinh, Op::Atan, Op::Cos, Op::Cosh, Op::Elu, Op::Exp, Op::HardSigmoid,
@@ -42,7 +42,7 @@ impl Site<'_> {
             || self.node.operands().chain(self.node.results()).map(|id| (id, self.analysis.fact(id)));
         for (id, fact) in tensors() {
             let rank = fact.static_shape().ok_or("a shape is not static")?.len();
-            need(rank <= MOST_RANK, "a tensor has more than six dimensions")?;
+            need(rank <= MAX_RANK, "a tensor has more than six dimensions")?;
             need(
                 !matches!(fact.dtype, Some(DType::F16 | DType::BF16 | DType::F64)),
                 "its floats are not FLOAT32",
@@ -86,19 +86,13 @@ impl Site<'_> {
             Op::Min if self.is_recent => self.elementwise(),
             Op::PRelu => need(self.is_constant(1), "its slope is not constant"),
             Op::Pow => need(self.scalar(1).is_some(), "its exponent is not a constant scalar"),
-            Op::Clip => {
-                let bound = |index, name| self.scalar(index).or(node.float(name).map(f64::from));
-                need(
-                    bound(1, "min").zip(bound(2, "max")).is_some_and(|(lo, hi)| lo <= 0.0 && hi > 0.0),
-                    "it needs min <= 0 < max",
-                )
-            }
-            Op::Softmax => need(
-                self.axis_from_end(if self.model.opset() < 13 { 1 } else { -1 }) <= 2,
-                "its axis is not H or W",
+            Op::Clip => need(
+                self.scalar(1).zip(self.scalar(2)).is_some_and(|(lo, hi)| lo <= 0.0 && hi > 0.0),
+                "it needs min <= 0 < max",
             ),
-            Op::LayerNormalization => need(self.axis_from_end(-1) == 1, "it is over more than the last axis"),
-            Op::Concat => need(self.axis_from_end(0) <= 3, "its axis is not C, H or W"),
+            Op::Softmax => need(self.axis_from_end() <= 2, "its axis is not H or W"),
+            Op::LayerNormalization => need(self.axis_from_end() == 1, "it is over more than the last axis"),
+            Op::Concat => need(self.axis_from_end() <= 3, "its axis is not C, H or W"),
             Op::Slice | Op::Split => self.slice(),
             Op::Reshape => {
                 need(self.is_constant(1) && !node.flag("allowzero"), "its shape is not a plain constant")
@@ -111,26 +105,24 @@ impl Site<'_> {
                     "it moves W to the front",
                 )
             }
-            Op::Resize | Op::Upsample => self.resize(),
+            Op::Resize => self.resize(),
             Op::Pad => self.pad(),
             op @ (Op::ArgMax | Op::ArgMin) if op == Op::ArgMax || self.is_recent => {
                 let is_plain = node.int("keepdims") != Some(0) && !node.flag("select_last_index");
-                self.is_4d().and(need(
-                    is_plain && self.axis_from_end(0) == 3,
-                    "it must be over C, and keep that axis",
-                ))
+                self.is_4d()
+                    .and(need(is_plain && self.axis_from_end() == 3, "it must be over C, and keep that axis"))
             }
             Op::ReduceMax | Op::ReduceMin => {
                 let is_height =
                     |axes: &[i64]| matches!(axes, &[axis] if axis == -2 || axis + 2 == x.len() as i64);
                 need(
-                    node.ints("axes").is_some_and(is_height) && node.int("keepdims") != Some(0),
+                    self.ints(1).is_some_and(|axes| is_height(&axes)) && node.int("keepdims") != Some(0),
                     "it must be over H, and keep that axis",
                 )
             }
             Op::ReduceMean | Op::ReduceSum if self.is_recent => Ok(()),
             Op::Gather => {
-                let leading = &x[..x.len().saturating_sub(self.axis_from_end(0))];
+                let leading = &x[..x.len().saturating_sub(self.axis_from_end())];
                 need(!self.is_constant(0) && x.len() > 1, "its data is constant, or a vector")?;
                 need(
                     self.shape(1).len() == 1 && leading.iter().all(|&size| size == 1),
@@ -142,7 +134,7 @@ impl Site<'_> {
                 self.is_4d().and(need(is_zeros, "it only scatters into constant zeros"))
             }
             Op::TopK => {
-                let axis = self.axis_from_end(-1);
+                let axis = self.axis_from_end();
                 need(
                     self.is_constant(1)
                         && node.int("sorted") != Some(0)
@@ -153,7 +145,7 @@ impl Site<'_> {
             Op::DepthToSpace | Op::SpaceToDepth => need(x.len() == 4, "its input is no batch of images"),
             Op::GridSample => {
                 let is_plain = node.string("padding_mode").is_none_or(|mode| mode == "zeros")
-                    && node.string("mode") != Some("bicubic");
+                    && node.string("mode") != Some("cubic");
                 need(x.len() == 4 && is_plain, "it must be nearest or bilinear, with zeros around")
             }
             Op::Expand if self.is_recent => need(self.is_constant(1), "its shape is not constant"),
@@ -277,13 +269,11 @@ impl Site<'_> {
             factor.is_power_of_two() && to == [n, c, h * factor, w * factor],
             "it must enlarge H and W by one power of two",
         )?;
-        let default = if self.model.opset() < 11 { "asymmetric" } else { "half_pixel" };
-        let rounding = node.string("nearest_mode").or((self.model.opset() < 11).then_some("floor"));
         let is_known = matches!(
             (
-                node.string("coordinate_transformation_mode").unwrap_or(default),
-                node.string("mode").unwrap_or("nearest"),
-                rounding
+                node.string("coordinate_transformation_mode").unwrap_or_default(),
+                node.string("mode").unwrap_or_default(),
+                node.string("nearest_mode")
             ),
             ("half_pixel" | "pytorch_half_pixel", "linear", _)
                 | ("half_pixel" | "pytorch_half_pixel", "nearest", Some("round_prefer_ceil"))
@@ -293,8 +283,7 @@ impl Site<'_> {
     }
 
     fn pad(&self) -> Verdict {
-        let pads =
-            self.node.ints("pads").map(Vec::from).or_else(|| self.analysis.fact(self.node.input(1)?).ints());
+        let pads = self.ints(1);
         let is_planar = |pads: Vec<i64>| {
             pads.chunks((pads.len() / 2).max(1)).all(|side| side.iter().rev().skip(2).all(|&pad| pad == 0))
         };
@@ -322,9 +311,9 @@ impl Site<'_> {
     }
 
     /// 1 for W, 2 for H and 3 for C.
-    fn axis_from_end(&self, default: i64) -> usize {
+    fn axis_from_end(&self) -> usize {
         let rank = self.shape(0).len();
-        rank - axis_index(self.node.int("axis").unwrap_or(default), rank).unwrap_or(0)
+        rank - axis_index(self.node.int("axis").unwrap_or_default(), rank).unwrap_or(0)
     }
 
     fn is_constant(&self, index: usize) -> bool {
@@ -333,6 +322,10 @@ impl Site<'_> {
 
     fn constant(&self, index: usize) -> Option<&crate::graph::Tensor> {
         self.model.values.constant(self.node.input(index)?)
+    }
+
+    fn ints(&self, index: usize) -> Option<Vec<i64>> {
+        self.analysis.fact(self.node.input(index)?).ints()
     }
 
     fn scalar(&self, index: usize) -> Option<f64> {

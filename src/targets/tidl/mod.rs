@@ -20,27 +20,20 @@ pub use options::{TidlOptions, TidlTask};
 pub use partition::{Fallback, Partition};
 pub use tools::Tools;
 
-use crate::graph::Op;
-use crate::passes::{Abilities, Precision};
+use crate::graph::DType;
+use crate::graph::dtype_set::CLASSIC;
+use crate::passes::{Contract, Fault, Precision, Runtime};
 
-/// What opset 17 lacks. Kiln lowers those that it has a formula for.
-const MISSING: &str = "
-    AffineGrid Attention BitCast BitwiseAnd BitwiseNot BitwiseOr BitwiseXor CausalConvWithState CenterCropPad
-    Col2Im CumProd DeformConv DequantizePacked Expm1 GeGLU Gelu GroupNormalization GroupedMatMul ImageDecoder
-    LinearAttention Log1p LogCumSumExp Mish Pack RMSNormalization RegexFullMatch RotaryEmbedding StringConcat
-    StringSplit SwiGLU Swish TensorScatter Unpack";
-
-/// ONNX Runtime takes on Arm whatever the accelerator lacks. Opset 17 loads in the tools from 9.1 on.
-pub fn abilities() -> Abilities {
-    Abilities {
+/// ONNX Runtime takes on Arm whatever the accelerator lacks, so this allows all of the newest opset that
+/// loads in the tools from 9.1 on. `limits` has what the accelerator itself takes.
+pub fn contract() -> Contract {
+    Contract {
         name: "TIDL".into(),
-        has_int64: false,
-        has_float64: false,
-        has_open_slices: false,
-        has_opsets_above_17: false,
-        is_fixed_function: true,
         precisions: &[Precision::Fp32],
-        missing_operators: MISSING.split_whitespace().filter_map(Op::standard).collect(),
-        ..Abilities::onnx()
+        newest_opset: 17,
+        dtypes: CLASSIC.without(DType::I64 | DType::F64),
+        faults: [Fault::OpenSlice].into(),
+        runtime: Runtime::CpuFallback,
+        ..Contract::onnx()
     }
 }

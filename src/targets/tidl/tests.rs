@@ -1,6 +1,6 @@
 use super::chips::{Chip, Sdk, ToolsVersion};
 use super::*;
-use crate::graph::text::parse;
+use crate::profile::testing::model_from;
 
 fn on(soc: &str) -> TidlOptions {
     TidlOptions { soc: Some(soc.into()), ..TidlOptions::default() }
@@ -8,7 +8,7 @@ fn on(soc: &str) -> TidlOptions {
 
 fn predict(options: &TidlOptions, nodes: &str) -> Partition {
     let head = "input x: float32[1, 4, 8, 8]; const w = float32[4, 4, 1, 1] {1, 2}";
-    Partition::of(&parse(&format!("{head}; {nodes}; output y")).unwrap(), options, None).unwrap()
+    Partition::of(&model_from(&format!("{head}; {nodes}; output y")), options, None).unwrap()
 }
 
 #[test]

@@ -5,7 +5,7 @@
 //! tensor unless it has another kind.
 
 use crate::graph::{DType, ValueId};
-use crate::operators::MOST_WINDOW;
+use crate::operators::MAX_WINDOW;
 use crate::operators::axis_index;
 use crate::torchscript::machine::{Halt, Handle, Layout, Machine, Outcome, Value};
 use crate::torchscript::syntax::{Expression, Name, parse_expression};
@@ -141,7 +141,7 @@ impl<'a, 'm> Arguments<'a, 'm> {
     /// One number for each of `count` axes, where a single one stands for all.
     pub fn per_axis(&self, name: &str, count: usize) -> Outcome<Vec<i64>> {
         let ints = self.ints(name)?;
-        if let Some(size) = ints.iter().find(|size| !(0..=MOST_WINDOW / 2).contains(size)) {
+        if let Some(size) = ints.iter().find(|size| !(0..=MAX_WINDOW / 2).contains(size)) {
             return Err(Halt::Raised(format!("`{name}` cannot be {size}")));
         }
         match ints {

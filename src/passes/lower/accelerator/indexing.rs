@@ -1,59 +1,48 @@
 //! Gather and Slice.
 
-use super::{Lowered, as_result, shape};
-use crate::analysis::Builder;
-use crate::graph::{Attribute, Node, Op};
+use super::{as_result, shape};
+use crate::graph::{Node, Op};
 use crate::operators::axis_index;
-use crate::passes::Abilities;
+use crate::rewrite::{Context, Rewrite};
 
 /// For constant indices that count up by one.
-pub fn gather_as_slice(b: &Builder, node: &Node, _: &Abilities) -> Option<Lowered> {
-    let x = node.input(0).filter(|_| node.op == Op::Gather)?;
+pub fn gather_as_slice(b: &Context, node: &Node) -> Option<Rewrite> {
+    let x = node.input(0)?;
     let (sizes, indices) = (shape(b, x)?, b.fact(node.input(1)?).ints()?);
-    let axis = axis_index(node.int("axis").unwrap_or(0), sizes.len())?;
+    let axis = axis_index(node.int("axis")?, sizes.len())?;
     let position = |&index: &i64| Some(axis_index(index, sizes[axis] as usize)? as i64);
     let positions: Vec<_> = indices.iter().map(position).collect::<Option<_>>()?;
     let range = *positions.first()?..positions.last()? + 1;
     if !range.clone().eq(positions) {
         return None;
     }
-    let slice = match b.opset {
-        10.. => b.slice(x, axis as i64, range),
-        _ => {
-            let bounds = [("axes", axis as i64), ("starts", range.start), ("ends", range.end)];
-            b.op_with(Op::Slice, [x], bounds.map(|(name, value)| (name, vec![value].into())))
-        }
-    };
-    as_result(b, node, slice)
+    as_result(b, node, b.slice(x, axis as i64, range))
 }
 
-pub fn one_axis_per_slice(b: &Builder, node: &Node, _: &Abilities) -> Option<Lowered> {
-    let x = node.input(0).filter(|_| node.op == Op::Slice)?;
-    let list = |index, name| match node.input(index) {
-        Some(id) => b.fact(id).ints().map(Some),
-        None => Some(node.ints(name).map(Vec::from)),
-    };
-    let (starts, ends) = (list(1, "starts")?.filter(|starts| starts.len() > 1)?, list(2, "ends")??);
-    let axes = list(3, "axes")?.unwrap_or_else(|| (0..starts.len() as i64).collect());
-    let steps = list(4, "steps")?.unwrap_or_else(|| vec![1; starts.len()]);
-    let slice = |x, (((&start, end), axis), step)| match b.opset {
-        10.. => {
-            b.op(Op::Slice, [x].into_iter().chain([start, end, axis, step].map(|value| b.ints(&[value]))))
-        }
-        _ => {
-            let bounds = [("starts", start), ("ends", end), ("axes", axis)];
-            b.op_with(Op::Slice, [x], bounds.map(|(name, value)| (name, Attribute::Ints(vec![value]))))
-        }
-    };
-    Some(starts.iter().zip(ends).zip(axes).zip(steps).fold(x, slice).into())
+pub fn one_axis_per_slice(b: &Context, node: &Node) -> Option<Rewrite> {
+    let list = |index| b.fact(node.input(index)?).ints();
+    let (starts, ends) = (list(1)?, list(2)?);
+    if starts.len() < 2 {
+        return None;
+    }
+    let axes = if node.input(3).is_some() { list(3)? } else { (0..starts.len() as i64).collect() };
+    let steps = if node.input(4).is_some() { Some(list(4)?) } else { None };
+    let mut x = node.input(0)?;
+    for (index, &start) in starts.iter().enumerate() {
+        let step = steps.as_ref().map(|steps| steps.get(index).copied());
+        let bounds =
+            [Some(start), ends.get(index).copied(), axes.get(index).copied()].into_iter().chain(step);
+        let bounds: Vec<_> = bounds.map(|bound| Some(b.ints(&[bound?]))).collect::<Option<_>>()?;
+        x = b.op(Op::Slice, [x].into_iter().chain(bounds));
+    }
+    Some(x.into())
 }
 
 /// Slice and Split take four dimensions at most, and a batch of 1.
-pub fn cut_in_four_dimensions(b: &Builder, node: &Node, _: &Abilities) -> Option<Lowered> {
+pub fn cut_in_four_dimensions(b: &Context, node: &Node) -> Option<Rewrite> {
     let axis = match node.op {
-        Op::Split => node.int("axis").unwrap_or(0),
-        Op::Slice => *b.fact(node.input(3)?).ints().filter(|axes| axes.len() == 1)?.first()?,
-        _ => return None,
+        Op::Split => node.int("axis")?,
+        _ => *b.fact(node.input(3)?).ints().filter(|axes| axes.len() == 1)?.first()?,
     };
     let x = node.input(0)?;
     let sizes = shape(b, x).filter(|sizes| sizes.len() > 4 || sizes.len() == 4 && sizes[0] > 1)?;
@@ -71,5 +60,5 @@ pub fn cut_in_four_dimensions(b: &Builder, node: &Node, _: &Abilities) -> Option
     b.push(cut);
     let restored =
         parts.into_iter().zip(&node.outputs).map(|(part, id)| Some(b.reshape(part, &shape(b, (*id)?)?)));
-    restored.collect::<Option<_>>().map(Lowered::Values)
+    restored.collect::<Option<_>>().map(Rewrite::Values)
 }

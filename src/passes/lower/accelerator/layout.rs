@@ -1,40 +1,35 @@
 //! Operators that the accelerator only has for some axes, ranks or operands.
 
-use super::{Lowered, as_result, shape};
+use super::{as_result, shape};
 use crate::analysis::Builder;
 use crate::graph::{Attribute, DType, Node, Op, Tensor, ValueId};
 use crate::operators::axis_index;
-use crate::passes::Abilities;
+use crate::rewrite::{Context, Rewrite};
 
-const MOST_RANK: usize = 6;
+const MAX_RANK: usize = 6;
 
-pub fn softmax_on_last_axis(b: &Builder, node: &Node, _: &Abilities) -> Option<Lowered> {
-    let x = node.input(0).filter(|_| node.op == Op::Softmax)?;
-    // Before opset 13, all axes from the given one on counted as one.
-    let (sizes, flattens) = (shape(b, x)?, b.opset < 13);
-    let (axis, last) = (
-        axis_index(node.int("axis").unwrap_or(if flattens { 1 } else { -1 }), sizes.len())?,
-        sizes.len() - 1,
-    );
-    let softmax = |x, axis: usize| b.op_with(Op::Softmax, [x], [("axis", Attribute::Int(axis as i64))]);
-    if flattens && axis < last {
-        return as_result(b, node, softmax(b.reshape(x, &[&sizes[..axis], &[-1]].concat()), axis));
-    }
+pub fn softmax_on_last_axis(b: &Context, node: &Node) -> Option<Rewrite> {
+    let x = node.input(0)?;
+    let rank = shape(b, x)?.len();
+    let (axis, last) = (axis_index(node.int("axis")?, rank)?, rank - 1);
+    let softmax = |x| b.op_with(Op::Softmax, [x], [("axis", Attribute::Int(last as i64))]);
     let mut swap: Vec<_> = (0..=last as i64).collect();
     swap.swap(axis, last);
-    (axis + 1 < last).then(|| b.transpose(softmax(b.transpose(x, &swap), last), &swap).into())
+    (axis + 1 < last).then(|| b.transpose(softmax(b.transpose(x, &swap)), &swap).into())
 }
 
-pub fn arg_max_keeps_its_axis(b: &Builder, node: &Node, _: &Abilities) -> Option<Lowered> {
-    let drops_it = matches!(node.op, Op::ArgMax | Op::ArgMin) && node.int("keepdims") == Some(0);
-    let kept = drops_it.then(|| b.value(node.op.name()))?;
+pub fn arg_max_keeps_its_axis(b: &Context, node: &Node) -> Option<Rewrite> {
+    if node.flag("keepdims") {
+        return None;
+    }
+    let kept = b.value(node.op.name());
     b.push(Node { outputs: vec![Some(kept)], ..node.clone() }.with("keepdims", 1.into()));
     as_result(b, node, kept)
 }
 
 /// Concat only works on the last three axes, and not with one tensor many times over.
-pub fn expand_as_concat(b: &Builder, node: &Node, _: &Abilities) -> Option<Lowered> {
-    let x = node.input(0).filter(|&x| node.op == Op::Expand && b.values().constant(x).is_none())?;
+pub fn expand_as_concat(b: &Context, node: &Node) -> Option<Rewrite> {
+    let x = node.input(0).filter(|&x| b.values().constant(x).is_none())?;
     let (from, to) = (shape(b, x)?, shape(b, node.output(0)?)?);
     let from = [vec![1; to.len() - from.len()], from].concat();
     let grown: Vec<_> = (0..to.len()).filter(|&axis| from[axis] != to[axis]).collect();
@@ -56,8 +51,8 @@ fn repeated(b: &Builder, x: ValueId, axis: i64, times: i64) -> ValueId {
 
 /// Drops the axes of size 1, and merges those that stay neighbours. The clean-up then joins the new
 /// Reshapes with the ones around them, and no tensor of the high rank is left.
-pub fn transpose_of_lower_rank(b: &Builder, node: &Node, _: &Abilities) -> Option<Lowered> {
-    let perm = node.ints("perm").filter(|perm| node.op == Op::Transpose && perm.len() > MOST_RANK)?;
+pub fn transpose_of_lower_rank(b: &Context, node: &Node) -> Option<Rewrite> {
+    let perm = node.ints("perm").filter(|perm| perm.len() > MAX_RANK)?;
     let sizes = shape(b, node.input(0)?)?;
     let mut runs: Vec<(usize, usize)> = vec![];
     for axis in perm.iter().map(|&axis| axis as usize).filter(|&axis| sizes[axis] > 1) {
@@ -74,16 +69,16 @@ pub fn transpose_of_lower_rank(b: &Builder, node: &Node, _: &Abilities) -> Optio
     let perm: Vec<_> = runs.iter().map(|run| in_order.partition_point(|other| other < run) as i64).collect();
     match perm.len() {
         0 | 1 => as_result(b, node, node.input(0)?),
-        ..=MOST_RANK => as_result(b, node, b.transpose(b.reshape(node.input(0)?, &merged), &perm)),
+        ..=MAX_RANK => as_result(b, node, b.transpose(b.reshape(node.input(0)?, &merged), &perm)),
         _ => None,
     }
 }
 
 /// Sub needs a constant scalar or vector, and Add does not.
-pub fn difference_as_sum(b: &Builder, node: &Node, _: &Abilities) -> Option<Lowered> {
+pub fn difference_as_sum(b: &Context, node: &Node) -> Option<Rewrite> {
     let is_vector = |tensor: &Tensor| tensor.shape().iter().filter(|&&size| size > 1).count() <= 1;
     let is_at_odds =
         |id: &ValueId| b.fact(*id).is(DType::F32) && !b.values().constant(*id).is_some_and(is_vector);
-    let [x, y] = [0, 1].map(|index| node.input(index).filter(|id| node.op == Op::Sub && is_at_odds(id)));
+    let [x, y] = [0, 1].map(|index| node.input(index).filter(is_at_odds));
     Some(b.op(Op::Add, [x?, b.op(Op::Mul, [y?, b.number(DType::F32, -1.0)])]).into())
 }

@@ -6,28 +6,41 @@ mod indexing;
 mod layout;
 mod windows;
 
-use super::{Lowered, Rule};
 use crate::analysis::{Analysis, Builder};
 use crate::diagnostic::{Code, Error, Result, join, shell_word};
-use crate::graph::{Extent, Model, Node, Type, ValueId};
-use crate::passes::Abilities;
+use crate::graph::{Extent, Model, Node, Op, Type, ValueId};
+use crate::operators::layer_norm_members;
+use crate::passes::Contract;
+use crate::profile::Envelope;
+use crate::rewrite::{Rewrite, Rule};
 
-pub const RULES: &[Rule] = &[
-    windows::large_max_pool,
-    windows::mean_or_sum,
-    windows::patches_as_product,
-    windows::resize_by_scales,
-    layout::softmax_on_last_axis,
-    layout::arg_max_keeps_its_axis,
-    layout::expand_as_concat,
-    layout::transpose_of_lower_rank,
-    layout::difference_as_sum,
-    indexing::gather_as_slice,
-    indexing::one_axis_per_slice,
-    indexing::cut_in_four_dimensions,
-];
+pub fn rules(model: &Model) -> Vec<Rule<'static>> {
+    use Op::*;
+    let rules = [
+        Rule::new("large-max-pool", [MaxPool], windows::large_max_pool),
+        Rule::new("mean-or-sum", [GlobalAveragePool, ReduceMean, ReduceSum], windows::mean_or_sum),
+        Rule::new("patches-as-product", [Conv], windows::patches_as_product),
+        Rule::new("resize-by-scales", [Resize], windows::resize_by_scales),
+        Rule::new("softmax-on-last-axis", [Softmax], layout::softmax_on_last_axis),
+        Rule::new("arg-max-keeps-its-axis", [ArgMax, ArgMin], layout::arg_max_keeps_its_axis),
+        Rule::new("expand-as-concat", [Expand], layout::expand_as_concat),
+        Rule::new("transpose-of-lower-rank", [Transpose], layout::transpose_of_lower_rank),
+        Rule::new("difference-as-sum", [Sub], layout::difference_as_sum),
+        Rule::new("gather-as-slice", [Gather], indexing::gather_as_slice),
+        Rule::new("one-axis-per-slice", [Slice], indexing::one_axis_per_slice),
+        Rule::new("cut-in-four-dimensions", [Slice, Split], indexing::cut_in_four_dimensions),
+    ];
+    // The accelerator has a layer norm of its own, which it only knows by its usual spelling.
+    let spared = layer_norm_members(&model.graph, &model.values);
+    let sparing_norms = |rule: Rule<'static>| {
+        let spared = spared.clone();
+        rule.only_where(move |_, node| !node.results().any(|id| spared.contains(&id)))
+    };
+    rules.map(sparing_norms).into()
+}
 
-pub fn require_static_inputs(model: &Model, analysis: &Analysis, target: &Abilities) -> Result<()> {
+pub fn require_static_inputs(model: &Model, envelope: &Envelope, target: &Contract) -> Result<()> {
+    let analysis = Analysis::of_inputs(model, envelope);
     let open: Vec<_> = model.inputs().filter(|&(id, _)| analysis.fact(id).static_shape().is_none()).collect();
     let declared = || open.iter().filter_map(|(_, input)| Some((&input.name, input.declared.as_ref()?)));
     let entry = |(name, declared): (_, &Type)| {
@@ -69,6 +82,6 @@ fn shape(b: &Builder, id: ValueId) -> Option<Vec<i64>> {
 }
 
 /// The node's result, from a value with the same elements in the same order.
-fn as_result(b: &Builder, node: &Node, elements: ValueId) -> Option<Lowered> {
+fn as_result(b: &Builder, node: &Node, elements: ValueId) -> Option<Rewrite> {
     Some(b.reshape(elements, &shape(b, node.output(0)?)?).into())
 }

@@ -1,23 +1,22 @@
 //! Pools, convolutions, reductions and Resize.
 
-use super::{Lowered, as_result, shape};
-use crate::analysis::Builder;
+use super::{as_result, shape};
 use crate::graph::{DType, Node, Op, Tensor};
 use crate::operators::axis_index;
-use crate::passes::Abilities;
+use crate::rewrite::{Context, Rewrite};
 
 /// The most elements of a plane that the accelerator averages at once.
-const MOST_POOLED: i64 = 1024;
+const MAX_POOLED: i64 = 1024;
 
 /// Each 3x3 pool widens the window by 2. Those that pad come first, and the last one strides.
-pub fn large_max_pool(b: &Builder, node: &Node, _: &Abilities) -> Option<Lowered> {
-    let &[side @ (5..), width] = node.ints("kernel_shape").filter(|_| node.op == Op::MaxPool)? else {
+pub fn large_max_pool(b: &Context, node: &Node) -> Option<Rewrite> {
+    let &[side @ (5..), width] = node.ints("kernel_shape")? else {
         return None;
     };
     let (steps, pads) = (side / 2, node.ints("pads").unwrap_or(&[0; 4]));
     let is_plain = node.results().count() == 1
         && !node.flag("ceil_mode")
-        && node.string("auto_pad").is_none_or(|mode| mode == "NOTSET")
+        && node.string("auto_pad") == Some("NOTSET")
         && node.ints("dilations").is_none_or(|dilations| dilations == [1, 1]);
     if !is_plain || side != width || side % 2 == 0 || pads.iter().any(|&pad| pad > steps) {
         return None;
@@ -35,14 +34,11 @@ pub fn large_max_pool(b: &Builder, node: &Node, _: &Abilities) -> Option<Lowered
 }
 
 /// A mean over a small plane is a pool. Any other over neighbouring axes is a product with a vector.
-pub fn mean_or_sum(b: &Builder, node: &Node, _: &Abilities) -> Option<Lowered> {
+pub fn mean_or_sum(b: &Context, node: &Node) -> Option<Rewrite> {
     let x = node.input(0).filter(|&x| b.fact(x).is(DType::F32))?;
     let given = match node.op {
         Op::GlobalAveragePool => (2..b.rank(x)?).collect(),
-        Op::ReduceMean | Op::ReduceSum => {
-            node.ints("axes").map(Vec::from).or_else(|| b.fact(node.input(1)?).ints())?
-        }
-        _ => return None,
+        _ => b.fact(node.input(1)?).ints()?,
     };
     let sizes = shape(b, x)?;
     let mut axes: Vec<_> =
@@ -51,7 +47,7 @@ pub fn mean_or_sum(b: &Builder, node: &Node, _: &Abilities) -> Option<Lowered> {
     let (first, end) = (*axes.first()?, axes.last()? + 1);
     let [outer, count, inner] =
         [0..first, first..end, end..sizes.len()].map(|part| sizes[part].iter().product::<i64>());
-    let is_small_plane = sizes.len() == 4 && axes == [2, 3] && count <= MOST_POOLED;
+    let is_small_plane = sizes.len() == 4 && axes == [2, 3] && count <= MAX_POOLED;
     let weight = match node.op {
         _ if axes.len() != end - first => return None,
         Op::GlobalAveragePool if is_small_plane => return None,
@@ -68,15 +64,14 @@ pub fn mean_or_sum(b: &Builder, node: &Node, _: &Abilities) -> Option<Lowered> {
 }
 
 /// Only for whole factors, where no runtime can round the size or a coordinate another way.
-pub fn resize_by_scales(b: &Builder, node: &Node, _: &Abilities) -> Option<Lowered> {
-    let is_plain = node.op == Op::Resize
-        && node.input(3).is_some()
+pub fn resize_by_scales(b: &Context, node: &Node) -> Option<Rewrite> {
+    let is_plain = node.input(3).is_some()
         && !["axes", "keep_aspect_ratio_policy"].iter().any(|name| node.attributes.contains_key(*name))
         && node.string("coordinate_transformation_mode") != Some("tf_crop_and_resize");
     let (from, to) = (shape(b, node.input(0).filter(|_| is_plain)?)?, shape(b, node.output(0)?)?);
     let factors = from.iter().zip(to).map(|(from, to)| (to % from == 0).then_some((to / from) as f64));
     let scales = Tensor::from_floats(DType::F32, vec![from.len()], factors.collect::<Option<Vec<_>>>()?);
-    Some(Lowered::Node(Node {
+    Some(Rewrite::Node(Node {
         inputs: vec![node.input(0), node.input(1), Some(b.constant(scales))],
         ..node.clone()
     }))
@@ -84,8 +79,8 @@ pub fn resize_by_scales(b: &Builder, node: &Node, _: &Abilities) -> Option<Lower
 
 /// A convolution whose windows tile the image, as at the start of a vision transformer, has too long
 /// a stride. It is a product with each patch.
-pub fn patches_as_product(b: &Builder, node: &Node, _: &Abilities) -> Option<Lowered> {
-    let (x, weights) = node.input(0).zip(node.input(1)).filter(|_| node.op == Op::Conv)?;
+pub fn patches_as_product(b: &Context, node: &Node) -> Option<Rewrite> {
+    let (x, weights) = node.input(0).zip(node.input(1))?;
     let is_constant = b.values().constant(weights).is_some();
     let (&[n, c, h, w], &[filters, depth, side @ (4..), width]) =
         (&shape(b, x)?[..], &shape(b, weights)?[..])

@@ -1,0 +1,67 @@
+//! Ways in which a target gets an allowed form wrong. Each is worked around or refused only where a
+//! contract names it.
+
+use serde::Serialize;
+
+/// Workarounds are tried in this order.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+pub enum Fault {
+    /// A Slice that ends at the limit of INT32 builds, and then fails to run.
+    OpenSlice,
+    /// A last operand or result with an empty name counts as present.
+    TrailingBlank,
+    /// A counted Loop with a condition that is always true cannot be tuned, and may crash the builder.
+    IdleLoopCondition,
+    /// A Loop's body only gets the condition if the Loop has one.
+    MissingLoopCondition,
+    /// Some bodies that read their iteration number are refused.
+    IterationNumber,
+    /// A Loop that stops on a condition gives a stack of the full length.
+    FullLengthStack,
+    /// Trilu defaults to the lower triangle, and clears the other by a product that makes NaN of infinities.
+    TriluByProduct,
+    /// No kernel rearranges booleans.
+    BooleanMoves,
+    /// An empty list of axes, or `noop_with_empty_axes`, is misread.
+    ReductionOverNoAxes,
+    /// ReduceLogSumExp subtracts no maximum, and some parsers drop its operand of axes.
+    NaiveLogSumExp,
+    /// A Slice without axes needs bounds for all of them.
+    SliceWithoutAxes,
+    /// A Squeeze without axes, or with an empty list, cannot tell which dynamic sizes are 1.
+    SqueezeWithoutAxes,
+    /// A convolution only takes its kernel's size from constant weights, which quantized ones are not.
+    KernelFromWeights,
+    /// ConvTranspose misplaces the padding that `output_shape` implies, and ignores `output_padding` with VALID.
+    TransposedPadding,
+    /// With `ceil_mode`, a pool keeps a last window that starts in the padding.
+    WindowInPadding,
+    /// GlobalLpPool takes no absolute value.
+    SignedLpPool,
+    /// A Clip whose min is above its max does not give the max.
+    CrossedClip,
+    /// RoiAlign's `sampling_ratio` and the `axis` of Quantize and Dequantize have other defaults.
+    OtherDefaults,
+    /// GridSample takes opset 20's `linear` and `cubic` for `nearest`.
+    GridSampleModes,
+    /// A Resize of opset 10 rounds down where it shrinks.
+    ResizeRounding,
+    /// QuantizeLinear to UINT8 gives INT8.
+    UnsignedAsSigned,
+    /// QuantizeLinear to FP8 always saturates.
+    AlwaysSaturates,
+    /// HammingWindow has the coefficients from before opset 29.
+    HammingCoefficients,
+    /// Attention has no kernel in FP32.
+    NoFloat32Attention,
+    /// Attention takes a mask or `is_causal`, but not both.
+    MaskedCausalAttention,
+    /// InstanceNormalization goes to a plugin that needs cuDNN, and that takes FP16 weights for FP32.
+    InstanceNormPlugin,
+    /// A reshape that merges two dynamic axes, or splits one in two, may take padding for data.
+    MixedDynamicAxes,
+    /// The outputs of an If's branch are found by the order and names of its layers.
+    BranchOutputsByName,
+    /// A layer norm takes more kernels with a Cast in front of both its mean and its subtraction.
+    CastSplitsNorm,
+}

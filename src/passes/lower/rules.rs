@@ -1,0 +1,135 @@
+//! Which rules a contract calls for.
+
+use std::borrow::Cow;
+
+use super::{booleans, defaults, integers, later_forms, loops, reductions, triangles, windows};
+use crate::diagnostic::Result;
+use crate::graph::Op::{self, *};
+use crate::graph::{DType, Kind, Model, Node};
+use crate::passes::{Contract, Fault, Precision, formulas};
+use crate::profile::Envelope;
+use crate::rewrite::{Context, Rewrite, RewriteLog, Rule, rewrite};
+
+pub fn for_target(target: &Contract, precision: Precision) -> Vec<Rule<'_>> {
+    // Such a model's Attention is in 16 bits by the time that the builder sees it.
+    let matters = |fault: &&Fault| **fault != Fault::NoFloat32Attention || precision == Precision::Fp32;
+    let workarounds = target.faults.iter().filter(matters).filter_map(|&fault| workaround(fault, target));
+    workarounds.chain(for_forms_not_allowed(target)).collect()
+}
+
+/// `None` for a fault that another pass works around, or that `obstacles` refuses.
+fn workaround(fault: Fault, target: &Contract) -> Option<Rule<'_>> {
+    let reductions = Op::of_kind(Kind::Reduces);
+    Some(match fault {
+        Fault::TrailingBlank => Rule::new(
+            "trailing-blank",
+            Op::all().filter(|op| op.signature().is_some()),
+            defaults::trailing_blanks,
+        ),
+        Fault::IdleLoopCondition => Rule::new("idle-loop-condition", [Loop], loops::drop_idle_condition),
+        Fault::MissingLoopCondition => {
+            Rule::new("loop-condition-as-constant", [Loop], loops::condition_as_constant)
+        }
+        Fault::IterationNumber => Rule::new("iteration-number-as-counter", [Loop], |b, node| {
+            loops::carry_iteration_number(b, node, target)
+        }),
+        Fault::TriluByProduct => {
+            Rule::new("trilu-as-where", [Trilu], |b, node| triangles::as_where(b, node, target))
+        }
+        Fault::BooleanMoves => {
+            let movers = Op::of_kind(Kind::MovesData).filter(|&op| op != Identity);
+            Rule::new("booleans-as-integers", movers, booleans::as_integers)
+        }
+        Fault::ReductionOverNoAxes => {
+            Rule::new("reduction-over-no-axes", reductions, reductions::over_no_axes)
+        }
+        Fault::NaiveLogSumExp => Rule::new("log-sum-exp", [ReduceLogSumExp], reductions::log_sum_exp),
+        Fault::SliceWithoutAxes => Rule::new("slice-axes", [Slice], defaults::slice_axes),
+        Fault::SqueezeWithoutAxes => Rule::new("squeeze-axes", [Squeeze], defaults::squeeze_axes),
+        Fault::KernelFromWeights => {
+            Rule::new("kernel-shape", Op::of_kind(Kind::Convolves), defaults::kernel_shape)
+        }
+        Fault::TransposedPadding => {
+            Rule::new("transposed-padding", [ConvTranspose], windows::transposed_padding)
+        }
+        Fault::WindowInPadding => {
+            Rule::new("ceil-mode-as-padding", [AveragePool, LpPool, MaxPool], windows::pad_for_ceil_mode)
+        }
+        Fault::SignedLpPool => {
+            Rule::new("lp-pool-of-magnitudes", [GlobalLpPool], windows::lp_pool_of_magnitudes)
+        }
+        Fault::CrossedClip => Rule::new("crossed-clip", [Clip], defaults::crossed_clip),
+        Fault::OtherDefaults => {
+            Rule::new("state-default", [DequantizeLinear, QuantizeLinear, RoiAlign], defaults::state_default)
+        }
+        Fault::GridSampleModes => Rule::new("grid-sample-mode", [GridSample], defaults::omit_linear_mode),
+        Fault::NoFloat32Attention => Rule::new("formula", [Attention], |b, node| {
+            if b.fact(node.input(0)?).is(DType::F32) { formula(b, node) } else { None }
+        }),
+        Fault::MaskedCausalAttention => Rule::new("formula", [Attention], formula)
+            .only_where(|_, node| node.flag("is_causal") && node.input(3).is_some()),
+        Fault::InstanceNormPlugin => Rule::new("formula", [InstanceNormalization], formula),
+        Fault::AlwaysSaturates
+        | Fault::BranchOutputsByName
+        | Fault::CastSplitsNorm
+        | Fault::FullLengthStack
+        | Fault::HammingCoefficients
+        | Fault::MixedDynamicAxes
+        | Fault::OpenSlice
+        | Fault::ResizeRounding
+        | Fault::UnsignedAsSigned => return None,
+    })
+}
+
+/// Each rule is only given the operators, or the nodes, for which the contract lacks something.
+fn for_forms_not_allowed(target: &Contract) -> Vec<Rule<'_>> {
+    let without = |name: &'static str| {
+        Op::all().filter(move |&op| op.row().attribute(name).is_some() && !target.reads_attribute(op, name))
+    };
+    let only = |op: Op, name| without(name).filter(move |&other| other == op);
+    let is_refused = |b: &Context, node: &Node| target.objection(node, &b.analysis(), &b.values()).is_some();
+    let has_unread_attributes =
+        |&op: &Op| op.row().attributes.iter().any(|attribute| !target.reads_attribute(op, attribute.name));
+    let type_rules = [
+        Rule::new("unused-results", [LayerNormalization, MaxPool], defaults::unused_results),
+        Rule::new("booleans-as-integers", [ReduceMax, ReduceMin], booleans::as_integers),
+        Rule::new("integer-relu", [Relu], integers::relu),
+        Rule::new("integer-sign", [Sign], integers::sign),
+        Rule::new("integer-power", [Pow], integers::power),
+        Rule::new("integer-product", [MatMul], integers::mat_mul),
+        Rule::new("integer-ranking", [ArgMax, ArgMin, TopK], integers::ranking),
+        Rule::new("vector-as-matrix", [ArgMax, ArgMin, Hardmax, Softmax], reductions::vector_as_matrix),
+        Rule::new("formula", formulas::OPERATORS, formula),
+    ];
+    let mut rules = vec![
+        Rule::new("omit-default", Op::all().filter(has_unread_attributes), |_, node| {
+            defaults::omit_unread(node, target)
+        }),
+        Rule::new("partial-shape", only(Shape, "start"), later_forms::partial_shape),
+        Rule::new("reduction-over-no-axes", without("noop_with_empty_axes"), reductions::over_no_axes),
+        Rule::new("split-sizes", without("num_outputs"), later_forms::split_sizes),
+        Rule::new("resize-all-axes", only(Resize, "axes"), later_forms::resize_all_axes),
+        Rule::new("pad-all-axes", (!target.reads_operand(Pad, 3)).then_some(Pad), later_forms::pad_all_axes),
+        Rule::new("zero-point", only(QuantizeLinear, "output_dtype"), later_forms::zero_point),
+        Rule::new("dequantized-type", only(DequantizeLinear, "output_dtype"), later_forms::dequantized_type),
+        Rule::new("wide-indices", [GatherND, ScatterND], |b, node| {
+            later_forms::wide_indices(b, node, target)
+        }),
+    ];
+    rules.extend(type_rules.map(|rule| rule.only_where(is_refused)));
+    rules
+}
+
+fn formula(b: &Context, node: &Node) -> Option<Rewrite> {
+    formulas::expand(b, node).map(Rewrite::Values)
+}
+
+/// Spells out the operators that only have a formula here, so that the model can run on the CPU.
+pub fn with_plain_operators(model: &Model) -> Result<Cow<'_, Model>> {
+    if !model.graph.all_nodes().iter().any(|node| node.op.is(Kind::Composite)) {
+        return Ok(Cow::Borrowed(model));
+    }
+    let (mut plain, rule) = (model.clone(), Rule::new("formula", Op::of_kind(Kind::Composite), formula));
+    rewrite(&mut plain, &Envelope::default(), vec![rule], &mut RewriteLog::default())?;
+    Ok(Cow::Owned(plain))
+}

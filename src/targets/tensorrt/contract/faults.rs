@@ -1,0 +1,38 @@
+//! The releases that have each fault.
+
+use super::Evidence::{Measured, Read};
+use super::Row;
+use super::releases::{AFTER_8, ALL, RTX, TENSORRT, TENSORRT_8, until};
+use crate::passes::Fault::{self, *};
+
+pub const FAULTS: &[Row<Fault>] = &[
+    Row(ALL, Measured, OpenSlice),
+    Row(ALL, Measured, TrailingBlank),
+    Row(ALL, Measured, IdleLoopCondition),
+    Row(ALL, Read, MissingLoopCondition),
+    Row(ALL, Measured, IterationNumber),
+    Row(ALL, Read, FullLengthStack),
+    Row(ALL, Measured, TriluByProduct),
+    Row(TENSORRT_8, Measured, BooleanMoves),
+    Row(ALL, Measured, ReductionOverNoAxes),
+    Row(ALL, Read, NaiveLogSumExp),
+    Row(ALL, Measured, SliceWithoutAxes),
+    Row(ALL, Measured, SqueezeWithoutAxes),
+    Row(ALL, Measured, KernelFromWeights),
+    Row(ALL, Measured, TransposedPadding),
+    Row(ALL, Measured, WindowInPadding),
+    Row(ALL, Read, SignedLpPool),
+    Row(ALL, Measured, CrossedClip),
+    Row(TENSORRT, Read, OtherDefaults),
+    Row(until(11, 1).and_rtx_until(1, 5), Measured, GridSampleModes),
+    Row(ALL, Read, ResizeRounding),
+    Row(ALL, Measured, UnsignedAsSigned),
+    Row(AFTER_8, Read, AlwaysSaturates),
+    Row(AFTER_8, Measured, HammingCoefficients),
+    Row(RTX, Measured, NoFloat32Attention),
+    Row(RTX, Measured, MaskedCausalAttention),
+    Row(TENSORRT_8, Measured, InstanceNormPlugin),
+    Row(TENSORRT_8, Measured, MixedDynamicAxes),
+    Row(TENSORRT_8, Measured, BranchOutputsByName),
+    Row(TENSORRT_8, Measured, CastSplitsNorm),
+];

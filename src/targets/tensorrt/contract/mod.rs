@@ -1,0 +1,85 @@
+//! What each release's ONNX parser and builder are known to read.
+//!
+//! A release's contract is the sum of the rows that hold for it. Where it is not known in which release
+//! a limit ends, its row is short if the parser fails loudly, and long if the result would be wrong.
+
+mod faults;
+mod limits;
+#[cfg(test)]
+mod manual;
+mod operators;
+mod releases;
+
+use std::collections::BTreeMap;
+
+use super::Release;
+use crate::graph::{DTypeSet, NEWEST_OPSET, Op};
+use crate::passes::{Contract, Limit, Precision, Runtime, Support};
+use releases::Releases;
+
+const MAX_RANK: usize = 8;
+
+/// How a row is known.
+#[derive(Clone, Copy, Debug)]
+enum Evidence {
+    /// By building with the library, on those of its releases that can be had. The rest is read.
+    Measured,
+    /// From the parser's source, or from NVIDIA's notes for the releases whose source was not at hand.
+    Read,
+}
+
+struct Row<T>(
+    Releases,
+    #[cfg_attr(not(test), expect(dead_code, reason = "only the manual shows it"))] Evidence,
+    T,
+);
+
+/// What a row allows of some operators.
+#[derive(Clone, Copy)]
+enum Term {
+    /// The operators themselves, with these attributes. Each is read, or can be ignored without harm.
+    Reads(&'static str),
+    /// These values of an attribute.
+    Values(&'static str, &'static str),
+    Only(Limit),
+}
+
+type OperatorRow = Row<(&'static [Op], Term)>;
+
+impl Release {
+    pub fn contract(self) -> Contract {
+        let mut operators = BTreeMap::<Op, Support>::new();
+        // The operators come first, since a limit on one that a release lacks must not bring it in.
+        for &(ops, term) in self.holding(operators::OPERATORS).chain(self.holding(limits::LIMITS)) {
+            for &op in ops {
+                match (term, operators.get_mut(&op)) {
+                    (Term::Reads(names), _) => {
+                        operators.entry(op).or_default().attributes.extend(names.split_whitespace())
+                    }
+                    (Term::Values(name, words), Some(support)) => {
+                        support.values.entry(name).or_default().extend(words.split_whitespace());
+                    }
+                    (Term::Only(limit), Some(support)) => support.limits.push(limit),
+                    (_, None) => {}
+                }
+            }
+        }
+        let dtypes = self.holding(limits::DTYPES).fold(DTypeSet::EMPTY, |all, &dtypes| all | dtypes);
+        let is_8 = releases::TENSORRT_8.contains(self);
+        Contract {
+            name: self.to_string(),
+            precisions: if is_8 { &[Precision::Fp32, Precision::Fp16] } else { Contract::onnx().precisions },
+            // Later parsers take any opset, and the rows say which of its forms they understand.
+            newest_opset: if is_8 { 17 } else { NEWEST_OPSET },
+            dtypes,
+            max_rank: Some(MAX_RANK),
+            operators,
+            faults: self.holding(faults::FAULTS).copied().collect(),
+            runtime: Runtime::Plugins { are_loaded: false },
+        }
+    }
+
+    fn holding<T>(self, rows: &'static [Row<T>]) -> impl Iterator<Item = &'static T> {
+        rows.iter().filter(move |row| row.0.contains(self)).map(|row| &row.2)
+    }
+}
