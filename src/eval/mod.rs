@@ -1,10 +1,11 @@
 //! Computes a node's results from constant operands, on the CPU. `run` does so for a whole model.
 //!
-//! Integers, casts, data movement and IEEE arithmetic are done here exactly, and reductions in
-//! FLOAT64. The other float operators go to tract. Any doubt, overflow included, gives `None`, and
-//! the node stays.
+//! Integers, casts, data movement and IEEE arithmetic are done here exactly, and reductions and
+//! elementwise functions in FLOAT64. The other float operators go to tract. Any doubt, overflow
+//! included, gives `None`, and the node stays.
 
 mod distance;
+mod functions;
 mod lanes;
 mod numeric;
 mod run;
@@ -35,11 +36,14 @@ pub struct Call<'a> {
 
 impl<'a> Call<'a> {
     pub fn evaluate(&self) -> Option<Vec<Tensor>> {
-        self.by_own_rules().or_else(|| tract::evaluate(self).filter(|results| self.agrees_with(results)))
+        let others =
+            || functions::evaluate(self).map(|result| vec![result]).or_else(|| tract::evaluate(self));
+        self.by_own_rules().or_else(|| others().filter(|results| self.agrees_with(results)))
     }
 
     fn by_own_rules(&self) -> Option<Vec<Tensor>> {
         let single = numeric::evaluate(self).or_else(|| lanes::evaluate(self));
+        let single = single.or_else(|| functions::evaluate_if_small(self));
         single.map(|result| vec![result]).or_else(|| self.moved()).filter(|results| self.agrees_with(results))
     }
 

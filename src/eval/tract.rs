@@ -26,14 +26,12 @@ fn is_trusted(call: &Call) -> bool {
         "Pad" => call.operand(3).is_none() && node.string("mode").is_none_or(|mode| mode == "constant") && !crops(call),
         "Scatter" | "ScatterElements" => lacks(&["reduction"]),
         "ArgMax" | "ArgMin" => is_finite(input),
-        "Exp" => input.dtype() == DType::F32,
         // Between nodes of 16 bits, runtimes keep more precision than a folded constant would have.
         _ if input.dtype() != DType::F32 || !call.operands.iter().flatten().all(|tensor| is_finite(tensor)) => false,
-        "Acos" | "Acosh" | "Asin" | "Asinh" | "Atan" | "Atanh" | "Clip" | "Cos" | "Cosh" | "CumSum"
-        | "Einsum" | "Elu" | "Erf" | "Gelu" | "Gemm" | "GlobalAveragePool" | "GlobalMaxPool" | "HardSigmoid" | "HardSwish" | "InstanceNormalization" | "LayerNormalization" | "LeakyRelu" | "Log" | "LpNormalization" | "MatMul" | "Mean" | "PRelu" | "Pow" | "Range" | "Selu" | "Shrink" | "Sigmoid" | "Sin" | "Sinh"
-        | "Softsign" | "Tan" | "Tanh" | "ThresholdedRelu" | "TopK" => true,
+        "Clip" | "CumSum" | "Einsum" | "Gemm" | "GlobalAveragePool" | "GlobalMaxPool" | "InstanceNormalization"
+        | "LayerNormalization" | "LeakyRelu" | "LpNormalization" | "MatMul" | "Mean" | "PRelu" | "Range"
+        | "Shrink" | "ThresholdedRelu" | "TopK" => true,
         "BatchNormalization" => node.outputs.len() == 1,
-        "Celu" => lacks(&["alpha"]),
         "Hardmax" => call.opset >= 13,
         "GridSample" => node.string("mode").is_none_or(|mode| !mode.ends_with("cubic")),
         "Resize" => resizes_plainly(call),
@@ -79,7 +77,8 @@ pub fn run(call: &Call, is_variable: impl Fn(usize) -> bool) -> Option<Vec<Tenso
     let is_wrong = match node.kind() {
         "Attention" | "BitShift" | "LogSoftmax" => true,
         "Pad" => crops(call),
-        "Celu" | "GridSample" | "Hardmax" => !is_trusted(call),
+        "Celu" => node.attributes.contains_key("alpha"),
+        "GridSample" | "Hardmax" => !is_trusted(call),
         "Resize" => {
             node.flag("antialias")
                 || node.attributes.contains_key("axes")

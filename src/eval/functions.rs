@@ -1,0 +1,138 @@
+//! Elementwise functions of FLOAT32, computed in FLOAT64 and rounded once.
+//!
+//! tract's approximations only bound the absolute error, and a later product magnifies what they lose
+//! near zero. Each formula here avoids cancellation, and `libm` gives the same bits on every host.
+
+use std::f64::consts::{FRAC_1_SQRT_2, FRAC_2_PI};
+use std::iter::zip;
+
+use ndarray::ArrayD;
+
+use super::Call;
+use crate::graph::{DType, Node, Tensor};
+
+/// From this many elements on, tract's kernels make up for the time that setting them up takes.
+const MANY: usize = 1 << 14;
+const SELU_ALPHA: f32 = 1.673_263_2;
+const SELU_GAMMA: f32 = 1.050_701;
+
+type Function = Box<dyn Fn(f64) -> f64>;
+
+pub fn evaluate(call: &Call) -> Option<Tensor> {
+    // Between nodes of 16 bits, runtimes keep more precision than a folded constant would have.
+    if call.operand(0)?.dtype() != DType::F32 {
+        return None;
+    }
+    let shape = call.results.first()?.shape.as_deref()?;
+    let operand = |index| elements(call, index, shape);
+    let values: Vec<_> = match call.node.kind() {
+        "Pow" => zip(operand(0)?, operand(1)?).map(|(base, exponent)| libm::pow(base, exponent)).collect(),
+        _ => {
+            let function = function(call.node)?;
+            operand(0)?.into_iter().map(function).collect()
+        }
+    };
+    Some(Tensor::from_floats(DType::F32, shape.into(), values))
+}
+
+/// A run of a whole model leaves large tensors to tract, which is faster. It computes small ones as
+/// folding does, so that verify does not take tract's error for a fault of the folded model.
+pub fn evaluate_if_small(call: &Call) -> Option<Tensor> {
+    if Tensor::count(call.results.first()?.shape.as_ref()?)? >= MANY {
+        return None;
+    }
+    evaluate(call)
+}
+
+/// An operand's elements, broadcast to a shape.
+fn elements(call: &Call, index: usize, shape: &[usize]) -> Option<Vec<f64>> {
+    let tensor = call.operand(index)?;
+    let values: Vec<_> = match tensor.ints() {
+        Some(ints) => ints.map(|value| value as f64).collect(),
+        None => tensor.floats()?.collect(),
+    };
+    // Runtimes differ on infinities and NaN. They agree for Exp, which masks bring them to.
+    if call.node.kind() != "Exp" && !values.iter().all(|value| value.is_finite()) {
+        return None;
+    }
+    if tensor.shape() == shape {
+        return Some(values);
+    }
+    Some(ArrayD::from_shape_vec(tensor.shape(), values).ok()?.broadcast(shape)?.iter().copied().collect())
+}
+
+fn function(node: &Node) -> Option<Function> {
+    let attribute = |name, default: f32| f64::from(node.float(name).unwrap_or(default));
+    Some(match node.kind() {
+        "Acos" => Box::new(libm::acos),
+        "Acosh" => Box::new(acosh),
+        "Asin" => Box::new(libm::asin),
+        "Asinh" => Box::new(libm::asinh),
+        "Atan" => Box::new(libm::atan),
+        "Atanh" => Box::new(libm::atanh),
+        "Celu" => {
+            let alpha = attribute("alpha", 1.0);
+            Box::new(move |x| if x > 0.0 { x } else { alpha * libm::expm1(x / alpha) })
+        }
+        "Cos" => Box::new(libm::cos),
+        "Cosh" => Box::new(libm::cosh),
+        "Elu" => {
+            let alpha = attribute("alpha", 1.0);
+            Box::new(move |x| elu(x, alpha))
+        }
+        "Erf" => Box::new(libm::erf),
+        "Exp" => Box::new(libm::exp),
+        "Expm1" => Box::new(libm::expm1),
+        "Gelu" => Box::new(gelu(node)?),
+        "HardSigmoid" => {
+            let (alpha, beta) = (attribute("alpha", 0.2), attribute("beta", 0.5));
+            Box::new(move |x| (alpha * x + beta).clamp(0.0, 1.0))
+        }
+        "HardSwish" => Box::new(|x| x * (x + 3.0).clamp(0.0, 6.0) / 6.0),
+        "Log" => Box::new(libm::log),
+        "Log1p" => Box::new(libm::log1p),
+        "Mish" => Box::new(|x| x * libm::tanh(softplus(x))),
+        "Selu" => {
+            let (alpha, gamma) = (attribute("alpha", SELU_ALPHA), attribute("gamma", SELU_GAMMA));
+            Box::new(move |x| gamma * elu(x, alpha))
+        }
+        "Sigmoid" => Box::new(sigmoid),
+        "Sin" => Box::new(libm::sin),
+        "Sinh" => Box::new(libm::sinh),
+        "Softplus" => Box::new(softplus),
+        "Softsign" => Box::new(|x| x / (1.0 + x.abs())),
+        "Swish" => {
+            let alpha = attribute("alpha", 1.0);
+            Box::new(move |x| x * sigmoid(alpha * x))
+        }
+        "Tan" => Box::new(libm::tan),
+        "Tanh" => Box::new(libm::tanh),
+        _ => return None,
+    })
+}
+
+/// `libm` takes some large negative numbers for valid arguments.
+fn acosh(x: f64) -> f64 {
+    if x < 1.0 { f64::NAN } else { libm::acosh(x) }
+}
+
+fn elu(x: f64, alpha: f64) -> f64 {
+    if x < 0.0 { alpha * libm::expm1(x) } else { x }
+}
+
+/// ONNX's formulas add 1 to an Erf or a Tanh, which cancels in the negative tail.
+fn gelu(node: &Node) -> Option<fn(f64) -> f64> {
+    match node.string("approximate").unwrap_or("none") {
+        "none" => Some(|x| 0.5 * x * libm::erfc(-x * FRAC_1_SQRT_2)),
+        "tanh" => Some(|x| x * sigmoid(2.0 * FRAC_2_PI.sqrt() * (x + 0.044_715 * x * x * x))),
+        _ => None,
+    }
+}
+
+fn sigmoid(x: f64) -> f64 {
+    1.0 / (1.0 + libm::exp(-x))
+}
+
+fn softplus(x: f64) -> f64 {
+    x.max(0.0) + libm::log1p(libm::exp(-x.abs()))
+}
