@@ -16,6 +16,8 @@ MOST_RELATIVE_ERROR = 5e-4
 # Not every installation has all of cuDNN.
 GPU_FLAGS = ["--no-cache", "--no-tf32", "--tactic-sources=-CUDNN", "--timeout=emit=10m"]
 ELEMENT_TYPES = {"float": "float32", "double": "float64"}
+# Ends the name of a case from PyTorch's default ONNX exporter.
+DYNAMO_SUFFIX = ".dynamo"
 
 ort.set_default_logger_severity(4)
 

@@ -1,11 +1,14 @@
 #!/usr/bin/env python3
 """Export real architectures as cases with a traced model.pt beside model.onnx.
 
+NAME.dynamo is the same case from PyTorch's default ONNX exporter, which is based on torch.export.
 The text models are downloaded from Hugging Face, and the others get seeded weights.
 """
 
 import argparse
 import json
+import shutil
+import sys
 from collections.abc import Callable
 from pathlib import Path
 from typing import NamedTuple
@@ -17,7 +20,8 @@ import transformers
 from spandrel.architectures.SwinIR import SwinIR
 from torch.jit._trace import trace
 
-from cases import POINTS
+from cases import DYNAMO_SUFFIX, POINTS
+from exporters import by_dynamo, by_torchscript
 
 BOUNDS = {"batch": (1, 2, 4), "sequence": (8, 16, 64), "height": (64, 128, 256), "width": (64, 160, 256)}
 
@@ -94,20 +98,30 @@ def export(name: str, folder: Path, dynamo: bool = False) -> None:
     axes = {axis: size for axis, size in enumerate(recipe.shape) if isinstance(size, str)}
     example = tuple(torch.ones(shapes["opt"], dtype=torch.int64 if ranges else torch.float32) for _ in inputs)
     folder.mkdir(parents=True, exist_ok=True)
-    trace(model, example, check_trace=False).save(folder / "model.pt")
-    options = (
-        {"dynamic_shapes": len(inputs) * (axes,)}
-        if dynamo
-        else {"dynamic_axes": dict.fromkeys(inputs, axes), "opset_version": 17, "do_constant_folding": False}
-    )
-    torch.onnx.export(model, example, folder / "model.onnx", input_names=inputs, dynamo=dynamo, **options)  # type: ignore
+    if dynamo:
+        by_dynamo(model, example, inputs, axes, folder / "model.onnx")
+    else:
+        trace(model, example, check_trace=False).save(folder / "model.pt")
+        by_torchscript(model, example, inputs, axes, folder / "model.onnx")
     (folder / "case.json").write_text(json.dumps({"shapes": dict.fromkeys(inputs, shapes), "ranges": ranges}))
+
+
+def export_twin(name: str, folder: Path) -> None:
+    """Leaves no folder if the default exporter cannot write the architecture with its dynamic axes."""
+    try:
+        export(name, folder, dynamo=True)
+    except torch.onnx.OnnxExporterError as error:
+        shutil.rmtree(folder)
+        print(f"{folder.name} is left out: {str(error).splitlines()[0]}", file=sys.stderr)
 
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", type=Path)
     parser.add_argument("names", nargs="*", default=RECIPES, metavar="NAME", help=f"of {', '.join(RECIPES)}")
+    parser.add_argument("--no-twins", action="store_true", help=f"leave out NAME{DYNAMO_SUFFIX}")
     arguments = parser.parse_args()
     for chosen in arguments.names:
         export(chosen, arguments.folder / chosen)
+        if not arguments.no_twins:
+            export_twin(chosen, arguments.folder / (chosen + DYNAMO_SUFFIX))

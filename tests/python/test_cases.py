@@ -7,7 +7,7 @@ import onnx
 import pytest
 from onnx.reference import ReferenceEvaluator
 
-from cases import cases_in, convert, run_model, worst_error
+from cases import DYNAMO_SUFFIX, cases_in, convert, run_model, worst_error
 
 CASES = {case.folder.name: case for case in cases_in(Path(__file__).parents[1] / "cases")}
 REFUSED = [name for name, case in CASES.items() if case.settings["expect"] == "refuses"]
@@ -62,6 +62,14 @@ def test_kiln_s_reference_agrees_with_onnx_runtime(name, kiln, tmp_path):
     report = convert(kiln, case.model, tmp_path / "out.onnx", *flags, *case.flags())
     assert report["error"] is None
     assert report["verification"]["comparisons"][0]["reference"] == "expected outputs"
+
+
+def test_the_default_exporter_s_cases_read_parts_of_shapes():
+    twins = [onnx.load(case.model) for name, case in CASES.items() if name.endswith(DYNAMO_SUFFIX)]
+    assert twins
+    for model in twins:
+        assert any(node.op_type == "Shape" and node.attribute for node in model.graph.node)
+        assert not any(node.metadata_props for node in model.graph.node), "stack traces name local paths"
 
 
 def test_fp16_does_not_overflow_in_numpy(kiln, tmp_path):
