@@ -45,9 +45,6 @@ def test_each_precision_is_valid_and_verifies(name, precision, kiln, tmp_path):
     case, output = CASES[name], tmp_path / "out.onnx"
     flags = ["--no-cache", "--for=tensorrt-10.3", f"--precision={precision}", "--verify"]
     report = convert(kiln, case.model, output, *flags, *case.flags())
-    if precision == "bf16" and onnx.load(case.model).opset_import[0].version < 13:
-        assert "BF16 needs opset 22" in report["error"]["message"]
-        return
     assert report["error"] is None
     assert report["verification"]["not_run"] == []
     onnx.checker.check_model(output, full_check=True)
