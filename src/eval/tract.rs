@@ -12,33 +12,36 @@ use crate::onnx;
 
 static FRAMEWORK: LazyLock<tract_onnx::Onnx> = LazyLock::new(tract_onnx::onnx);
 
-/// Whether tract agrees with ONNX Runtime on this form of this operator.
+/// These only compare or move elements, so tract is exact for any type.
+const EXACT: &[Op] = &[Op::DepthToSpace, Op::EyeLike, Op::IsInf, Op::IsNaN, Op::Trilu];
+/// tract is right in every form of these, on finite FLOAT32.
 #[rustfmt::skip]
+const RIGHT_IN_FLOAT32: &[Op] = &[
+    Op::Clip, Op::CumSum, Op::Einsum, Op::Gemm, Op::GlobalAveragePool, Op::GlobalMaxPool, Op::Hardmax,
+    Op::InstanceNormalization, Op::LayerNormalization, Op::LeakyRelu, Op::LpNormalization, Op::MatMul, Op::Mean,
+    Op::PRelu, Op::Range, Op::Shrink, Op::ThresholdedRelu, Op::TopK,
+];
+
+/// Whether tract agrees with ONNX Runtime on this form of this operator.
 fn is_trusted(call: &Call) -> bool {
     let (node, Some(input)) = (call.node, call.operand(0)) else { return false };
-    let lacks = |names: &[&str]| !names.iter().any(|name| node.attributes.contains_key(*name));
-    let is_finite = |tensor: &Tensor| tensor.floats().is_none_or(|mut floats| floats.all(f64::is_finite));
-    let has_elements = call.operands.iter().flatten().all(|tensor| tensor.len() > 0);
-    has_elements && match node.op {
-        // These only compare or move elements, so they are exact for any type.
-        Op::DepthToSpace | Op::EyeLike | Op::IsInf | Op::IsNaN | Op::Trilu => true,
-        Op::SpaceToDepth => lacks(&["mode"]),
-        Op::Pad => call.operand(3).is_none() && node.string("mode").is_none_or(|mode| mode == "constant") && !crops(call),
+    if call.operands.iter().flatten().any(|tensor| tensor.len() == 0) {
+        return false;
+    }
+    let is_finite = |tensor: &&Tensor| tensor.floats().is_none_or(|mut floats| floats.all(f64::is_finite));
+    match node.op {
+        op if EXACT.contains(&op) => true,
+        Op::SpaceToDepth => node.string("mode") == Some("DCR"),
+        Op::Pad => call.operand(3).is_none() && node.string("mode") == Some("constant") && !crops(call),
         Op::ScatterElements => node.string("reduction") == Some("none"),
-        Op::ArgMax | Op::ArgMin => is_finite(input),
-        Op::Exp => input.dtype() == DType::F32,
+        Op::ArgMax | Op::ArgMin => is_finite(&input),
         // Between nodes of 16 bits, runtimes keep more precision than a folded constant would have.
-        _ if input.dtype() != DType::F32 || !call.operands.iter().flatten().all(|tensor| is_finite(tensor)) => false,
-        Op::Acos | Op::Acosh | Op::Asin | Op::Asinh | Op::Atan | Op::Atanh | Op::Clip | Op::Cos | Op::Cosh | Op::CumSum
-        | Op::Einsum | Op::Elu | Op::Erf | Op::Gelu | Op::Gemm | Op::GlobalAveragePool | Op::GlobalMaxPool | Op::HardSigmoid | Op::HardSwish | Op::InstanceNormalization | Op::LayerNormalization | Op::LeakyRelu | Op::Log | Op::LpNormalization | Op::MatMul | Op::Mean | Op::PRelu | Op::Pow | Op::Range | Op::Selu | Op::Shrink | Op::Sigmoid | Op::Sin | Op::Sinh
-        | Op::Softsign | Op::Tan | Op::Tanh | Op::ThresholdedRelu | Op::TopK => true,
+        _ if input.dtype() != DType::F32 || !call.operands.iter().flatten().all(is_finite) => false,
         Op::BatchNormalization => node.outputs.len() == 1,
-        Op::Celu => lacks(&["alpha"]),
-        Op::Hardmax => true,
-        Op::GridSample => node.string("mode").is_none_or(|mode| !mode.ends_with("cubic")),
+        Op::GridSample => node.string("mode") != Some("cubic"),
         Op::Resize => resizes_plainly(call),
         Op::AveragePool | Op::Conv | Op::MaxPool => node.outputs.len() == 1 && !node.flag("ceil_mode"),
-        _ => false,
+        op => RIGHT_IN_FLOAT32.contains(&op),
     }
 }
 
@@ -77,7 +80,8 @@ pub fn run(call: &Call, is_variable: impl Fn(usize) -> bool) -> Option<Vec<Tenso
     let is_wrong = match node.op {
         Op::Attention | Op::BitShift | Op::LogSoftmax => true,
         Op::Pad => crops(call),
-        Op::Celu | Op::GridSample => !is_trusted(call),
+        Op::Celu => node.attributes.contains_key("alpha"),
+Op::GridSample => !is_trusted(call),
         Op::Resize => {
             node.flag("antialias")
                 || node.attributes.contains_key("axes")
