@@ -9,6 +9,7 @@ mod engines;
 mod faults;
 mod machine;
 mod make;
+mod messages;
 mod pipelines;
 mod reduce;
 mod remote;
