@@ -5,6 +5,7 @@ VENV ?= target/venv
 MODELS ?= target/models
 PARSERS ?= onnx pickle code shapes
 FUZZ_SECONDS ?= 300
+LAST_RELEASE ?= c412561
 
 DEBUG = target/debug/kiln
 RELEASE = target/release/kiln
@@ -13,7 +14,7 @@ BENCHED = $(addprefix $(MODELS)/,swinir resnet18 minilm swin_t distilgpt2)
 PYTEST = $(VENV)/bin/python -m pytest
 export PYTHONPATH = scripts
 
-.PHONY: demo test lint test-models test-gpu sweep fuzz bench bench-gpu debug release tools
+.PHONY: demo test lint semver test-models test-gpu sweep fuzz bench bench-gpu debug release tools
 
 demo: debug
 	$(DEBUG) setup tensorrt-rtx --dir $(RTX)
@@ -32,6 +33,10 @@ lint: $(VENV)/for-lint
 	$(VENV)/bin/ruff check .
 	$(VENV)/bin/ruff format --check .
 	$(VENV)/bin/mypy
+
+# Needs cargo-semver-checks. Without --release-type, a raised version number would excuse a break.
+semver:
+	cargo semver-checks --package modelkiln --default-features --baseline-rev $(LAST_RELEASE) --release-type minor
 
 test-models: release $(VENV)/for-benches
 	KILN=$(RELEASE) $(PYTEST) -m models

@@ -12,6 +12,7 @@ mod make;
 mod messages;
 mod pipelines;
 mod reduce;
+mod releases;
 mod remote;
 mod stand_in;
 mod support;
