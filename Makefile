@@ -14,7 +14,7 @@ BENCHED = $(addprefix $(MODELS)/,swinir resnet18 minilm swin_t distilgpt2)
 PYTEST = $(VENV)/bin/python -m pytest
 export PYTHONPATH = scripts
 
-.PHONY: demo test lint semver test-models test-gpu sweep fuzz bench bench-gpu debug release tools
+.PHONY: demo test bless lint semver test-models test-opsets test-gpu sweep fuzz bench bench-gpu debug release tools
 
 demo: debug
 	$(DEBUG) setup tensorrt-rtx --dir $(RTX)
@@ -26,6 +26,10 @@ demo: debug
 test: debug $(VENV)/for-tests tools
 	cargo test --locked
 	KILN=$(DEBUG) $(PYTEST)
+
+# Rewrites the expected graphs, the snapshots of messages and the generated pages.
+bless:
+	KILN_BLESS=1 cargo test --locked -- graphs:: messages:: manual
 
 lint: $(VENV)/for-lint
 	cargo fmt --all --check
@@ -40,6 +44,11 @@ semver:
 
 test-models: release $(VENV)/for-benches
 	KILN=$(RELEASE) $(PYTEST) -m models
+
+# Each lowering at every opset for every target. `test` takes only a cross-section of those pairs.
+test-opsets: release $(VENV)/for-tests
+	cargo build --locked --example test_tool
+	KILN=$(RELEASE) KILN_EXHAUSTIVE=1 $(PYTEST) tests/python/test_graphs.py
 
 # Takes the cases in tests/cases, and any in $(MODELS).
 test-gpu: release $(VENV)/for-tests

@@ -81,7 +81,7 @@ pub fn run(call: &Call, is_variable: impl Fn(usize) -> bool) -> Option<Vec<Tenso
         Op::Attention | Op::BitShift | Op::LogSoftmax => true,
         Op::Pad => crops(call),
         Op::Celu => node.attributes.contains_key("alpha"),
-Op::GridSample => !is_trusted(call),
+        Op::GridSample => !is_trusted(call),
         Op::Resize => {
             node.flag("antialias")
                 || node.attributes.contains_key("axes")

@@ -43,6 +43,11 @@ impl<'a> Rule<'a> {
         Self { name, ops: ops.into_iter().collect(), apply: Box::new(apply) }
     }
 
+    #[cfg(test)]
+    pub fn name(&self) -> &'static str {
+        self.name
+    }
+
     pub fn ops(&self) -> &[Op] {
         &self.ops
     }

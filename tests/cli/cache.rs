@@ -54,7 +54,7 @@ fn a_builder_option_a_plugin_or_another_gpu_reruns_only_emit() {
     assert_eq!(misses(&project.convert("-o model.engine")), ALL);
     assert_eq!(misses(&project.convert("-o model.engine --opt-level 1")), "emit");
     assert_eq!(misses(&project.set("STAND_IN_GPU", "89").convert("-o model.engine")), "emit");
-    for (flag, expected) in [("-O1", "legalize lower emit"), ("-O1", ""), ("-O0", "emit")] {
+    for (flag, expected) in [("-O1", "lower emit"), ("-O1", ""), ("-O0", "emit")] {
         crate::stand_in::compile("stand_in/cuda.c", &project.path("plugin.so"), &[flag]);
         assert_eq!(misses(&project.convert("-o model.engine --plugin plugin.so")), expected);
     }

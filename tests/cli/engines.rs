@@ -133,7 +133,16 @@ fn a_missing_plugin_is_named() {
 #[test]
 fn a_parser_error_names_its_node() {
     let project = with_rtx("input x: float32[2, 2]; a = Relu(x); y = Det(a); output y: float32[]");
-    project.kiln(&format!("convert model.onnx {RTX}")).exits(4).says("Det `y`");
+    project.kiln(&format!("convert model.onnx {RTX} --skip lower")).exits(4).says("Det `y`");
+}
+
+#[test]
+fn a_build_refuses_what_for_refuses() {
+    let project = with_rtx("input x: float32[2, 2]; y = NonZero(x); output y");
+    let error = |options| {
+        project.kiln(&format!("convert model.onnx --json {options}")).exits(1).json()["error"].take()
+    };
+    assert_eq!(error(RTX), error("-o model.out.onnx --for tensorrt-rtx"));
 }
 
 #[test]

@@ -3,6 +3,7 @@ and gives the values of the graph as its text has it."""
 
 import functools
 import json
+import os
 import subprocess
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -16,15 +17,13 @@ import cases
 
 GRAPHS = Path(__file__).parents[1] / "graphs"
 TARGETS = ("onnx", "tensorrt-8.5", "tensorrt-8.6", "tensorrt-10.3", "tensorrt-11.0", "tensorrt-rtx", "tidl")
+# Otherwise each test's own target gets every opset, and the others the oldest and the newest.
+IS_EXHAUSTIVE = "KILN_EXHAUSTIVE" in os.environ
 # The others show forms that no runtime takes, or precisions.
 FOLDERS = ("accelerator", "legalize", "lower", "opsets")
 NOT_ONNX = {"attribute_of_the_wrong_type", "later_operator_in_an_early_file"}
 TESTS = [path for folder in FOLDERS for path in sorted((GRAPHS / folder).glob("*.txt")) if path.stem not in NOT_ONNX]
-
-
-@pytest.fixture(scope="session")
-def tool(kiln):
-    return Path(kiln).parent / "examples" / "test_tool"
+TOOL = Path("target/debug/examples/test_tool")
 
 
 class TextTest:
@@ -80,9 +79,9 @@ def check(model):
 
 
 @pytest.mark.parametrize("path", TESTS, ids=lambda path: f"{path.parent.name}/{path.stem}")
-def test_at_every_opset_for_every_target(kiln, tool, tmp_path, path):
+def test_at_every_opset_for_every_target(kiln, tmp_path, path):
     test = TextTest(path)
-    subprocess.run([tool, tmp_path], input=test.graph, text=True, check=True)
+    subprocess.run([TOOL, tmp_path], input=test.graph, text=True, check=True)
     written = onnx.load(tmp_path / "written.onnx")
     inputs = {end: test.inputs(written, end) for end in (0, -1)}
     expected = {end: run(written, inputs[end]) for end in inputs}
@@ -99,10 +98,16 @@ def test_at_every_opset_for_every_target(kiln, tool, tmp_path, path):
         output = source.with_suffix(f".{target}.out")
         return output, cases.convert(kiln, source, output, "--target=onnx", "--no-cache", *test.flags(target))
 
-    sources = list(tmp_path.glob("[0-9]*.onnx"))
-    assert sources
+    sources = sorted(tmp_path.glob("[0-9]*.onnx"), key=lambda source: int(source.stem))
+    pairs = [
+        (source, target)
+        for source in sources
+        for target in TARGETS
+        if IS_EXHAUSTIVE or target == test.target or source in (sources[0], sources[-1])
+    ]
+    assert pairs
     with ThreadPoolExecutor(2) as pool:
-        conversions = {(source, target): pool.submit(convert, source, target) for source in sources for target in TARGETS}
+        conversions = {pair: pool.submit(convert, *pair) for pair in pairs}
     for (source, target), conversion in conversions.items():
         output, report = conversion.result()
         place = f"opset {source.stem} for {target}"
@@ -119,8 +124,8 @@ def test_at_every_opset_for_every_target(kiln, tool, tmp_path, path):
             assert onnx.load(output).opset_import[0].version == int(source.stem), place
 
 
-def test_the_table_agrees_with_the_schemas(tool):
-    table = json.loads(subprocess.run([tool, "table"], capture_output=True, check=True).stdout)
+def test_the_table_agrees_with_the_schemas():
+    table = json.loads(subprocess.run([TOOL, "table"], capture_output=True, check=True).stdout)
     history = {}
     for schema in sorted(onnx.defs.get_all_schemas_with_history(), key=lambda schema: schema.since_version):
         if not schema.domain:

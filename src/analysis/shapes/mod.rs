@@ -69,9 +69,7 @@ pub fn infer(site: &Site) -> Inferred<Vec<Shape>> {
         Op::QLinearConv => windows::conv(site, 3)?,
         Op::ConvTranspose => windows::conv_transpose(site)?,
         Op::AveragePool | Op::LpPool | Op::MaxPool => return windows::pool(site).map(|shape| vec![shape; 2]),
-        Op::GlobalAveragePool | Op::GlobalLpPool | Op::GlobalMaxPool => (same()?.into_iter().enumerate())
-            .map(|(axis, dim)| if axis < 2 { dim } else { Dim::ONE })
-            .collect(),
+        Op::GlobalAveragePool | Op::GlobalLpPool | Op::GlobalMaxPool => windows::global_pool(site)?,
         Op::Resize => windows::resize(site)?,
         Op::GridSample => windows::grid_sample(site)?,
         Op::RoiAlign => windows::roi_align(site)?,

@@ -87,6 +87,11 @@ pub fn pool(site: &Site) -> Inferred<Shape> {
     slide(site, &kernel, site.shape(0)?.get(1).ok_or(Stop::Unknown)?)
 }
 
+pub fn global_pool(site: &Site) -> Inferred<Shape> {
+    let pooled = |(axis, dim): (usize, &Dim)| if axis < 2 { dim.clone() } else { Dim::ONE };
+    Ok(site.shape(0)?.iter().enumerate().map(pooled).collect())
+}
+
 pub fn conv_transpose(site: &Site) -> Inferred<Shape> {
     let ([batch, _, sizes @ ..], [_, filters, kernel @ ..]) = (site.shape(0)?, site.shape(1)?) else {
         return Err(Stop::Unknown);

@@ -261,7 +261,7 @@ operators! {
     OneHot @9 (Fixed, Size, Fixed) -> (Like(2)) types[NUMBERS, BF16 @28] attributes[axis = -1];
     Optional @15 types[CLASSIC, BF16 | E8M0 | F4 | F6 | F8 | INT2 | INT4 @28] attributes[type];
     OptionalGetElement @15 types[CLASSIC, BF16 | E8M0 | F4 | F6 | F8 | INT2 | INT4 @28];
-    OptionalHasElement @15 types[CLASSIC, BF16 | E8M0 | F4 | F6 | F8 | INT2 | INT4 @28];
+    OptionalHasElement @15 types[BF16 | E8M0 | F4 | F6 | F8 | INT2 | INT4 @28];
     Or (Data) -> (Same) types[Bool] kinds[Broadcasts];
     PRelu (Data) -> (Same) types[FLOATS, WIDE_INTEGERS @9, BF16 @16] kinds[Broadcasts];
     Pack @29 types[U8] attributes[axis = -1, bits, group_size, output_type = 2, radix];

@@ -88,3 +88,9 @@ fn rules(mut evaluator: Evaluator) -> Vec<Rule<'static>> {
         Rule::new("same-operation", mergeable, move |b, node| operations.find(b, node)),
     ]
 }
+
+#[test]
+fn each_rule_has_a_text_test() {
+    let evaluator = Evaluator::new(&Model::default(), Reach::Everything, Constants::default());
+    super::testing::assert_each_has_a_text_test(rules(evaluator));
+}

@@ -95,3 +95,12 @@ fn first_overflow<'a>(model: &'a Model, analysis: &Analysis) -> Option<&'a str> 
     let id = Verdicts::of(model, analysis).overflowing().next()?;
     Some(&model.values[id].name)
 }
+
+#[test]
+fn each_rule_has_a_text_test() {
+    use super::testing::{assert_each_has_a_text_test, with_int64, without_int64};
+    for target in [with_int64(), without_int64()] {
+        assert_each_has_a_text_test(rules::for_target(&target, Precision::Fp32));
+    }
+    assert_each_has_a_text_test(accelerator::rules(&Model::default()));
+}
