@@ -172,6 +172,8 @@ codes! {
         IoTypeChanged = "io-type-changed",
         /// An operator of an unknown domain is passed on, for a plugin to provide.
         PluginOperator = "plugin-operator",
+        /// Quantization that the target lacks is done in float arithmetic.
+        QuantizationInFloats = "quantization-in-floats",
         /// `--max-rewrites` stopped the rewriting.
         RewritesStopped = "rewrites-stopped",
         /// The model could not be run to find what must stay in FP32.

@@ -55,7 +55,7 @@ FORMS = {
 @pytest.mark.parametrize(("form", "opset"), [(form, opset) for form, (opsets, _) in FORMS.items() for opset in opsets])
 def test_an_old_form_keeps_its_meaning(form, opset, kiln):
     trial = written(opset, "float[n, 4, 4, 6] x", f"a = MatMul (x, `{MATRIX}`) {FORMS[form][1]}", n=(1, 2, 3))
-    result = trial.converted(kiln, "--for=tensorrt-rtx", "--precision=bf16", "--dim=n=1:2:3")
+    result = trial.converted(kiln, "--for=tensorrt-11.2", "--precision=bf16", "--dim=n=1:2:3")
     assert onnx.TensorProto.BFLOAT16 in {tensor.data_type for tensor in result.graph.initializer}
     # ONNX Runtime has few kernels for BF16.
     reference = ReferenceEvaluator(result)

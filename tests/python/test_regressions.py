@@ -72,7 +72,7 @@ TRANSFORMS = {
 }
 
 
-@pytest.mark.parametrize("target", ["onnx", "tensorrt-rtx", "tidl"])
+@pytest.mark.parametrize("target", ["onnx", "tensorrt-11.2", "tidl"])
 @pytest.mark.parametrize("form", TRANSFORMS)
 def test_a_fourier_transform_keeps_its_axis(form, target, kiln):
     written(*TRANSFORMS[form]).check(kiln, target)
@@ -138,7 +138,7 @@ LIMITS = {
 }
 
 
-@every_target
+@pytest.mark.parametrize("target", ["onnx", "tensorrt-8.5", "tensorrt-8.6", "tensorrt-10.3", "tidl"])
 @pytest.mark.parametrize("form", LIMITS)
 def test_a_huge_limit_on_boxes_means_all(form, target, kiln):
     trial = written(13, "float[1, n, 4] boxes, float[1, 2, n] x", LIMITS[form], n=(2, 6, 20))

@@ -9,6 +9,8 @@ mod integers;
 mod later_forms;
 mod loops;
 mod obstacles;
+mod pool_slices;
+mod quantization;
 mod reductions;
 mod rules;
 mod triangles;
@@ -75,6 +77,7 @@ pub fn lower(
         accelerator::declare_every_shape(model, &analysis);
     }
     warnings.extend(obstacles::plugins_needed(model, target));
+    warnings.extend(quantization::warning(log));
     Ok(())
 }
 

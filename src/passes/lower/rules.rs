@@ -2,7 +2,10 @@
 
 use std::borrow::Cow;
 
-use super::{booleans, defaults, integers, later_forms, loops, reductions, triangles, windows};
+use super::{
+    booleans, defaults, integers, later_forms, loops, pool_slices, quantization, reductions, triangles,
+    windows,
+};
 use crate::diagnostic::Result;
 use crate::graph::Op::{self, *};
 use crate::graph::{DType, Kind, Model, Node};
@@ -90,7 +93,7 @@ fn for_forms_not_allowed(target: &Contract) -> Vec<Rule<'_>> {
     let is_refused = |b: &Context, node: &Node| target.objection(node, &b.analysis(), &b.values()).is_some();
     let has_unread_attributes =
         |&op: &Op| op.row().attributes.iter().any(|attribute| !target.reads_attribute(op, attribute.name));
-    let type_rules = [
+    let for_refused_nodes = [
         Rule::new("unused-results", [LayerNormalization, MaxPool], defaults::unused_results),
         Rule::new("booleans-as-integers", [ReduceMax, ReduceMin], booleans::as_integers),
         Rule::new("integer-relu", [Relu], integers::relu),
@@ -98,6 +101,10 @@ fn for_forms_not_allowed(target: &Contract) -> Vec<Rule<'_>> {
         Rule::new("integer-power", [Pow], integers::power),
         Rule::new("integer-product", [MatMul], integers::mat_mul),
         Rule::new("integer-ranking", [ArgMax, ArgMin, TopK], integers::ranking),
+        Rule::new("constant-top-k", [TopK], reductions::constant_top_k),
+        Rule::new("pool-as-slices", [MaxPool], pool_slices::max_pool),
+        Rule::new("pool-as-slices", [AveragePool], pool_slices::average_pool),
+        Rule::new(quantization::RULE, [DequantizeLinear], quantization::in_floats),
         Rule::new("vector-as-matrix", [ArgMax, ArgMin, Hardmax, Softmax], reductions::vector_as_matrix),
         Rule::new("formula", formulas::OPERATORS, formula),
     ];
@@ -116,7 +123,7 @@ fn for_forms_not_allowed(target: &Contract) -> Vec<Rule<'_>> {
             later_forms::wide_indices(b, node, target)
         }),
     ];
-    rules.extend(type_rules.map(|rule| rule.only_where(is_refused)));
+    rules.extend(for_refused_nodes.map(|rule| rule.only_where(is_refused)));
     rules
 }
 

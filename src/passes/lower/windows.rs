@@ -7,13 +7,12 @@ use crate::rewrite::{Context, Rewrite};
 /// With `ceil_mode`, a pool's last window may start in the padding. PyTorch, ONNX Runtime and opset 22
 /// drop that window. This rounds down instead, with as much padding as the other windows need.
 pub fn pad_for_ceil_mode(_: &Context, node: &Node) -> Option<Rewrite> {
-    let axes = axes_in_ceil_mode(node)?;
-    let is_dilated = node.ints("dilations").is_some_and(|steps| steps.iter().any(|&step| step != 1));
-    if is_dilated || node.flag("count_include_pad") || !axes.iter().any(Axis::may_start_outside) {
+    let may_start_outside = axes_in_ceil_mode(node)?.iter().any(Axis::may_start_outside);
+    let axes = explicit_axes(node)?;
+    if !may_start_outside || node.flag("count_include_pad") || axes.iter().any(|axis| axis.dilation != 1) {
         return None;
     }
-    let after = axes.iter().map(|axis| (axis.after + axis.stride - 1).min(axis.reach - 1));
-    let pads = axes.iter().map(|axis| axis.before).chain(after).collect();
+    let pads = axes.iter().map(|axis| axis.before).chain(axes.iter().map(|axis| axis.after)).collect();
     Some(node.clone().without("ceil_mode").without("auto_pad").with("pads", Attribute::Ints(pads)).into())
 }
 
@@ -46,7 +45,7 @@ pub fn transposed_padding(b: &Context, node: &Node) -> Option<Rewrite> {
         let given = setting(node, "output_padding", index, 0);
         let size = b.known_size(node.input(0)?, index as i64 + 2)?;
         let surplus =
-            (size - 1).checked_mul(axis.stride)?.checked_add(axis.reach + given)?.checked_sub(*wanted)?;
+            (size - 1).checked_mul(axis.stride)?.checked_add(axis.reach() + given)?.checked_sub(*wanted)?;
         let total = surplus.max(0);
         let first = if auto_pad == "SAME_UPPER" { total / 2 } else { total - total / 2 };
         before.push(first);
@@ -58,18 +57,36 @@ pub fn transposed_padding(b: &Context, node: &Node) -> Option<Rewrite> {
 }
 
 /// The window along one spatial axis.
-struct Axis {
-    /// The kernel's size once dilated.
-    reach: i64,
-    stride: i64,
-    before: i64,
-    after: i64,
+pub struct Axis {
+    pub side: i64,
+    pub dilation: i64,
+    pub stride: i64,
+    pub before: i64,
+    pub after: i64,
 }
 
 impl Axis {
-    fn may_start_outside(&self) -> bool {
-        self.stride + self.after > self.reach
+    /// The side once dilated.
+    pub fn reach(&self) -> i64 {
+        (self.side - 1) * self.dilation + 1
     }
+
+    fn may_start_outside(&self) -> bool {
+        self.stride + self.after > self.reach()
+    }
+}
+
+/// A pool's axes, with the padding that gives the same windows without `ceil_mode`. `None` if that
+/// padding depends on the sizes.
+pub fn explicit_axes(node: &Node) -> Option<Vec<Axis>> {
+    if node.string("auto_pad")?.starts_with("SAME") {
+        return None;
+    }
+    let mut axes = window_axes(node)?;
+    for axis in axes.iter_mut().filter(|_| node.flag("ceil_mode")) {
+        axis.after = (axis.after + axis.stride - 1).min(axis.reach() - 1);
+    }
+    Some(axes)
 }
 
 fn axes_in_ceil_mode(node: &Node) -> Option<Vec<Axis>> {
@@ -81,8 +98,9 @@ fn axes_in_ceil_mode(node: &Node) -> Option<Vec<Axis>> {
 
 fn window_axes(node: &Node) -> Option<Vec<Axis>> {
     let kernel = node.ints("kernel_shape")?;
-    let axis = |(index, size): (usize, &i64)| Axis {
-        reach: (size - 1) * setting(node, "dilations", index, 1) + 1,
+    let axis = |(index, &side): (usize, &i64)| Axis {
+        side,
+        dilation: setting(node, "dilations", index, 1),
         stride: setting(node, "strides", index, 1),
         before: setting(node, "pads", index, 0),
         after: setting(node, "pads", index + kernel.len(), 0),
