@@ -4,6 +4,7 @@ use std::borrow::Cow;
 
 use super::facts::Facts;
 use super::{redefined, set_opset};
+use crate::analysis::Dim;
 use crate::diagnostic::{Code, Error, Result};
 use crate::graph::dtype_set::CLASSIC;
 use crate::graph::{Attribute, Change, DTypeSet, Encoding, Graph, Model, Node, Omitted, Op, Tensor};
@@ -172,10 +173,21 @@ impl<'a> Speller<'a> {
                     return Err(format!("on {actual} dimensions"));
                 }
             }
+            Change::NewBroadcasting if self.certainly_broadcasts(node) => {
+                return Err("that broadcasts".into());
+            }
             Change::NegativeAxes => self.count_axes_from_start(spelled, node),
             _ => {}
         }
         Ok(())
+    }
+
+    fn certainly_broadcasts(&self, node: &Node) -> bool {
+        let shapes: Vec<_> = node.operands().filter_map(|id| self.0.fact(id).shape.as_ref()).collect();
+        let differ = |(a, b): (&Dim, &Dim)| a != b && (*a == Dim::ONE || *b == Dim::ONE);
+        shapes
+            .windows(2)
+            .any(|pair| pair[0].len() != pair[1].len() || pair[0].iter().zip(pair[1]).any(differ))
     }
 
     /// Where the rank is not known they stay, since runtimes took them before the standard did.

@@ -133,6 +133,8 @@ pub enum Change {
     NewResultTypes(DTypeSet),
     /// The first operand had to have this rank before.
     NewRanks(usize),
+    /// All operands had one shape before.
+    NewBroadcasting,
     /// Axes could not count from the end before.
     NegativeAxes,
     /// The meaning changed in a way that takes code of its own, in `opsets/redefined.rs`.

@@ -229,7 +229,7 @@ operators! {
         ];
     MatMul (Data) -> (Same) types[FLOATS, WIDE_INTEGERS @9, BF16 @13] kinds[Layer];
     MatMulInteger @10 (Fixed) -> (Always(I32)) types[INT8];
-    Max (Data) -> (Same) types[FLOATS, INTEGERS @12, BF16 @13] kinds[Broadcasts];
+    Max (Data) -> (Same) types[FLOATS, INTEGERS @12, BF16 @13] kinds[Broadcasts] history[8: NewBroadcasting];
     MaxPool (Data, Size) -> (Same, Always(I64)) types[FLOATS, INT8 @12, BF16 @22]
         kinds[CopiesFirstOperand, Pools]
         attributes[
@@ -240,11 +240,11 @@ operators! {
         attributes[pooled_shape, spatial_scale = 1.0];
     MaxUnpool @9 (Data, Fixed, Size) -> (Same) types[FLOATS, BF16 @22]
         attributes[kernel_shape, pads = Each(0), strides = Each(1)];
-    Mean (Data) -> (Same) types[FLOATS, BF16 @13] kinds[Broadcasts];
+    Mean (Data) -> (Same) types[FLOATS, BF16 @13] kinds[Broadcasts] history[8: NewBroadcasting];
     MeanVarianceNormalization @9 (Data) -> (Same) types[FLOATS, BF16 @13] kinds[KeepsShape, OverflowsInside]
         attributes[axes, epsilon @29 = 1e-9];
     MelWeightMatrix @17 types[BF16 | NUMBERS] attributes[output_datatype = 1];
-    Min (Data) -> (Same) types[FLOATS, INTEGERS @12, BF16 @13] kinds[Broadcasts];
+    Min (Data) -> (Same) types[FLOATS, INTEGERS @12, BF16 @13] kinds[Broadcasts] history[8: NewBroadcasting];
     Mish @18 (Data) -> (Same) types[FLOATS, BF16 @22] kinds[KeepsShape];
     Mod @10 (Data) -> (Same) types[NUMBERS, BF16 @13] kinds[Broadcasts, NeedsFloat32] attributes[fmod = 0]
         history[28: Redefined];
@@ -428,7 +428,7 @@ operators! {
         attributes[case_change_action = "NONE", is_case_sensitive = 0, locale, stopwords];
     StringSplit @20 types[STRING] attributes[delimiter, maxsplit];
     Sub (Data) -> (Same) types[FLOATS | WIDE_INTEGERS, BF16 @13, SHORT_INTEGERS @14] kinds[Broadcasts];
-    Sum (Data) -> (Same) types[FLOATS, BF16 @13] kinds[Broadcasts];
+    Sum (Data) -> (Same) types[FLOATS, BF16 @13] kinds[Broadcasts] history[8: NewBroadcasting];
     SwiGLU @28 (Data) -> (Same) types[BF16 | FLOATS] kinds[Composite] attributes[alpha = 1.0];
     Swish @24 (Data) -> (Same) types[BF16 | FLOATS] kinds[Composite, KeepsShape] attributes[alpha = 1.0];
     Tan (Data) -> (Same) types[FLOATS, BF16 @22] kinds[KeepsShape];
