@@ -2,7 +2,7 @@
 //!
 //! Each spatial axis is pooled by itself, so a window takes as many Slices as its sides add up to.
 
-use super::windows::{Axis, explicit_axes};
+use super::windows::{Axis, explicit_axes, window_axes};
 use crate::graph::{DType, Node, Op, ValueId};
 use crate::rewrite::{Context, Rewrite};
 
@@ -36,19 +36,33 @@ pub fn max_pool(b: &Context, node: &Node) -> Option<Rewrite> {
     Some(Rewrite::Values(vec![values, b.cast(indices, DType::I64)]))
 }
 
-/// A dilated AveragePool whose windows all count the same number of elements.
+/// A dilated AveragePool.
 pub fn average_pool(b: &Context, node: &Node) -> Option<Rewrite> {
     let (x, axes) = (node.input(0)?, small_axes(node)?);
-    let has_padding = axes.iter().any(|axis| axis.before + axis.after > 0);
-    if has_padding && (node.flag("ceil_mode") || !node.flag("count_include_pad")) {
-        return None;
-    }
     let dtype = b.dtype(x)?;
     let mut mean = padded(b, x, &axes, b.number(dtype, 0.0));
-    for (index, axis) in axes.iter().enumerate() {
-        mean = b.op(Op::Div, [b.op(Op::Sum, taps(b, mean, index, axis)), b.number(dtype, axis.side as f64)]);
+    for (index, (axis, stated)) in axes.iter().zip(window_axes(node)?).enumerate() {
+        let counts = b.op(Op::Sum, taps(b, counted_places(b, node, index, axis, &stated)?, index, axis));
+        mean = b.op(Op::Div, [b.op(Op::Sum, taps(b, mean, index, axis)), counts]);
     }
     Some(mean.into())
+}
+
+/// Along one padded axis, 1 where an element counts toward the mean and 0 elsewhere. What `ceil_mode`
+/// adds to the stated padding never counts.
+fn counted_places(b: &Context, node: &Node, index: usize, axis: &Axis, stated: &Axis) -> Option<ValueId> {
+    let x = node.input(0)?;
+    let size = b.size(x, index as i64 + 2);
+    let plus = |count: i64| b.cast(b.op(Op::Add, [size, b.number(DType::I64, count as f64)]), DType::I32);
+    let places = b.count_to(plus(axis.before + axis.after), DType::I32);
+    let (first, end) = match node.flag("count_include_pad") {
+        true => (0, plus(axis.before + stated.after)),
+        false => (axis.before, plus(axis.before)),
+    };
+    let is_before = b.op(Op::Less, [places, b.number(DType::I32, first as f64)]);
+    let counts = b.op(Op::And, [b.op(Op::Not, [is_before]), b.op(Op::Less, [places, end])]);
+    let other_axes: Vec<_> = (0..b.rank(x)?).filter(|&other| other != index as i64 + 2).collect();
+    Some(b.unsqueeze(b.cast(counts, b.dtype(x)?), &other_axes))
 }
 
 fn small_axes(node: &Node) -> Option<Vec<Axis>> {

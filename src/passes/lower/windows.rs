@@ -96,7 +96,7 @@ fn axes_in_ceil_mode(node: &Node) -> Option<Vec<Axis>> {
     window_axes(node)
 }
 
-fn window_axes(node: &Node) -> Option<Vec<Axis>> {
+pub fn window_axes(node: &Node) -> Option<Vec<Axis>> {
     let kernel = node.ints("kernel_shape")?;
     let axis = |(index, &side): (usize, &i64)| Axis {
         side,
