@@ -94,7 +94,7 @@ impl Fact {
     }
 
     /// The most memory that computing the tensor can take. An empty axis does not excuse the others.
-    pub fn most_bytes(&self) -> Option<usize> {
+    pub fn max_bytes(&self) -> Option<usize> {
         let sizes: Vec<_> =
             self.shape.as_ref()?.iter().filter(|dim| dim.known() != Some(0)).cloned().collect();
         self.dtype?.bytes_for(Dim::product(&sizes).range().hi.value.try_into().ok()?)

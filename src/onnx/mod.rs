@@ -16,7 +16,7 @@ pub use read::decode;
 pub use write::{External, encode, encode_as_is, encode_files, require_writable};
 
 /// Protobuf readers stop at 100 levels of messages, and a subgraph takes three.
-const MOST_SUBGRAPH_DEPTH: usize = 30;
+const MAX_SUBGRAPH_DEPTH: usize = 30;
 
 /// Tensors of at least this many bytes are weights: hashed, stored and written apart from the graph.
 pub const WEIGHT_BYTES: usize = 4096;

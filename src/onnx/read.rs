@@ -20,12 +20,12 @@ use crate::graph::{
 };
 use crate::opsets;
 
-const MOST_NESTING: usize = 64;
+const MAX_NESTING: usize = 64;
 /// What inlining may add, beyond the size of the model itself: about a million nodes.
-const MOST_INLINED_BYTES: usize = 256 << 20;
+const MAX_INLINED_BYTES: usize = 256 << 20;
 /// What a node is counted as, beside its message.
 const NODE_BYTES: usize = 256;
-const MOST_DENSE_BYTES: usize = 1 << 30;
+const MAX_DENSE_BYTES: usize = 1 << 30;
 
 /// Reads what [`super::encode`] wrote. `external` gives the data for a location.
 pub fn decode(encoded: Bytes, external: &mut dyn FnMut(&str) -> Result<Bytes>) -> Result<Model> {
@@ -58,8 +58,8 @@ pub fn model_as_written(proto: &proto::Model) -> Result<Model> {
         opsets,
         values: Values::default(),
         depth: 0,
-        inlined: Allowance::new("the model's functions", MOST_INLINED_BYTES + 2 * own_bytes),
-        densified: Allowance::new("the model's sparse tensors", MOST_DENSE_BYTES),
+        inlined: Allowance::new("the model's functions", MAX_INLINED_BYTES + 2 * own_bytes),
+        densified: Allowance::new("the model's sparse tensors", MAX_DENSE_BYTES),
     };
     let graph = reader.graph(proto.graph.as_ref().unwrap_or(&proto::Graph::default()), &Scope::default())?;
     let Reader { mut opsets, values, .. } = reader;
@@ -166,10 +166,10 @@ impl Reader<'_> {
         declarations: impl Iterator<Item = &'p proto::ValueInfo>,
         scope: &mut Scope<'p>,
     ) -> Result<Vec<Node>> {
-        if self.depth >= MOST_NESTING {
+        if self.depth >= MAX_NESTING {
             return Err(Error::refused(
                 Code::ModelTooLarge,
-                format!("the model's functions recurse, or nest more than {MOST_NESTING} deep"),
+                format!("the model's functions recurse, or nest more than {MAX_NESTING} deep"),
             ));
         }
         for proto in protos.iter().filter(|_| !scope.prefix.is_empty()) {

@@ -8,13 +8,13 @@ use prost::encoding::{WireType, encode_key, encode_varint};
 use rustc_hash::FxHashSet;
 
 use super::proto::{self, kind};
-use super::{MOST_SUBGRAPH_DEPTH, WEIGHT_BYTES, tensors, types};
+use super::{MAX_SUBGRAPH_DEPTH, WEIGHT_BYTES, tensors, types};
 use crate::diagnostic::{Code, Error, Result};
 use crate::graph::{Attribute, DType, Graph, Model, Names, Node, Op, Tensor, Type, ValueId};
 use crate::opsets::spell;
 
 /// Protobuf cannot read a longer message.
-const MOST_MESSAGE_BYTES: usize = i32::MAX as usize;
+const MAX_MESSAGE_BYTES: usize = i32::MAX as usize;
 /// Lets a reader map each external weight.
 const PAGE: usize = 4096;
 
@@ -33,7 +33,7 @@ pub fn require_writable(model: &Model) -> Result<()> {
     fn depth(graph: &Graph) -> usize {
         graph.nodes.iter().flat_map(Node::subgraphs).map(|inner| 1 + depth(inner)).max().unwrap_or(0)
     }
-    if depth(&model.graph) > MOST_SUBGRAPH_DEPTH {
+    if depth(&model.graph) > MAX_SUBGRAPH_DEPTH {
         return Err(too_deep());
     }
     Ok(())
@@ -42,7 +42,7 @@ pub fn require_writable(model: &Model) -> Result<()> {
 pub(super) fn too_deep() -> Error {
     Error::refused(
         Code::ModelTooLarge,
-        format!("the model's branches and loops nest more than {MOST_SUBGRAPH_DEPTH} deep"),
+        format!("the model's branches and loops nest more than {MAX_SUBGRAPH_DEPTH} deep"),
     )
 }
 
@@ -50,7 +50,7 @@ pub(super) fn too_deep() -> Error {
 pub fn encode_files(model: &Model, metadata: &Bytes, data_name: &str) -> Result<(Encoded, Option<Encoded>)> {
     let model = &*spell(model)?;
     let (mut file, mut data) = (encode_as_is(model, &mut |_| None), None);
-    if file.len() + metadata.len() > MOST_MESSAGE_BYTES {
+    if file.len() + metadata.len() > MAX_MESSAGE_BYTES {
         let (pieces, mut end) = (&mut data.insert(Encoded::default()).0, 0usize);
         file = encode_as_is(model, &mut |weight| {
             let offset = end.next_multiple_of(PAGE);

@@ -5,7 +5,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use crate::graph::{Graph, Node, Op, ValueId, Values};
 
 /// How many nodes may lie between a norm's sum of squares and its division.
-const MOST_STEPS: usize = 8;
+const MAX_STEPS: usize = 8;
 
 /// A normalization: a sum of squares, what makes a deviation of it, and the division by that.
 pub struct Norm {
@@ -58,7 +58,7 @@ fn is_square(node: &Node, values: &Values) -> bool {
 
 fn after(sum: &Node, consumers: &FxHashMap<ValueId, Vec<&Node>>, values: &Values) -> Vec<ValueId> {
     let (mut members, mut statistics) = (vec![], sum.results().collect::<Vec<_>>());
-    for _ in 0..MOST_STEPS {
+    for _ in 0..MAX_STEPS {
         for node in std::mem::take(&mut statistics).iter().filter_map(|id| consumers.get(id)).flatten() {
             let is_statistic = match node.op {
                 Op::Add

@@ -16,7 +16,7 @@ pub use fold::{fold, remove_dead};
 pub use legalize::{Int64, Narrowing, Widths, legalize, survey};
 pub use legalize::{Int64Survey, Int64Tensor};
 pub use lower::{lower, spell_out_branches, with_plain_operators};
-pub use precision::{Halving, Kept, KeptNode, Mixture, Precision, halve};
+pub use precision::{Kept, KeptNode, Mixture, Precision, PrecisionOptions, halve};
 
 use crate::graph::{Model, verify};
 

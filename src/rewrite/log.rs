@@ -16,7 +16,7 @@ pub struct RewriteLog {
 }
 
 impl RewriteLog {
-    /// With a limit, no rule fires after that many have. Halving it finds a wrong rewrite.
+    /// With a limit, no rule fires after that many have. PrecisionOptions it finds a wrong rewrite.
     pub fn with_limit(limit: Option<usize>) -> Self {
         Self { remaining: limit, ..Self::default() }
     }

@@ -40,13 +40,13 @@ fn collect(
     found: &mut Vec<(Option<String>, ValueId)>,
     depth: usize,
 ) -> Outcome<()> {
-    const MOST_DEPTH: usize = 32;
-    const MOST_OUTPUTS: usize = 1 << 16;
+    const MAX_DEPTH: usize = 32;
+    const MAX_OUTPUTS: usize = 1 << 16;
     let inside = |key: &dyn std::fmt::Display| name.as_ref().map(|name| format!("{name}.{key}"));
     let keyed = |key: &dyn std::fmt::Display| inside(key).or_else(|| Some(key.to_string()));
     let parts: Vec<_> = match value {
-        _ if depth > MOST_DEPTH => return Err("containers that nest without end".into()),
-        _ if found.len() >= MOST_OUTPUTS => return Err(format!("more than {MOST_OUTPUTS} tensors").into()),
+        _ if depth > MAX_DEPTH => return Err("containers that nest without end".into()),
+        _ if found.len() >= MAX_OUTPUTS => return Err(format!("more than {MAX_OUTPUTS} tensors").into()),
         Value::None => vec![],
         Value::Tuple(items, names) if !names.is_empty() => {
             names.iter().map(|key| keyed(key)).zip(items.iter().cloned()).collect()

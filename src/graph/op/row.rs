@@ -171,7 +171,10 @@ impl Row {
     }
 
     pub fn first_opset_with_operand_type(&self, index: usize, dtype: DType) -> i64 {
-        self.first_opset_after(|change| matches!(*change, Change::NewOperandTypes(at, new) if at == index && new.contains(dtype)))
+        self.first_opset_after(|change| match *change {
+            Change::NewOperandTypes(at, dtypes) => at == index && dtypes.contains(dtype),
+            _ => false,
+        })
     }
 
     fn first_opset_after(&self, is_needed: impl Fn(&Change) -> bool) -> i64 {

@@ -5,7 +5,7 @@ use crate::diagnostic::join;
 use crate::graph::{Attribute, Graph, Model, Names, Node, Tensor, Type, ValueId};
 
 /// The elements of larger tensors are left out.
-const MOST_ELEMENTS: usize = 32;
+const MAX_ELEMENTS: usize = 32;
 
 pub fn print(model: &Model) -> String {
     let printer = Printer { model, names: Names::of(model) };
@@ -93,8 +93,8 @@ fn tensor(tensor: &Tensor) -> String {
         _ => format!("{:?}", value as f32),
     };
     let elements = match (tensor.ints(), tensor.floats()) {
-        (Some(ints), _) if tensor.len() <= MOST_ELEMENTS => join(ints, ", "),
-        (_, Some(floats)) if tensor.len() <= MOST_ELEMENTS => join(floats.map(float), ", "),
+        (Some(ints), _) if tensor.len() <= MAX_ELEMENTS => join(ints, ", "),
+        (_, Some(floats)) if tensor.len() <= MAX_ELEMENTS => join(floats.map(float), ", "),
         _ => "...".into(),
     };
     format!("{}[{}] {{{elements}}}", tensor.dtype(), join(tensor.shape(), ", "))

@@ -109,7 +109,7 @@ impl Evaluator {
         let freed: usize = spent.iter().map(|tensor| tensor.data().len()).sum();
         let max_growth = if node.op.is(Kind::Repeats) { MAX_REPETITION } else { MAX_NODE_GROWTH };
         let room = freed + max_growth.min(self.allowance).max(FREE_GROWTH);
-        if node.results().try_fold(0usize, |sum, id| sum.checked_add(b.fact(id).most_bytes()?))? > room {
+        if node.results().try_fold(0usize, |sum, id| sum.checked_add(b.fact(id).max_bytes()?))? > room {
             return None;
         }
 

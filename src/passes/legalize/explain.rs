@@ -2,14 +2,14 @@
 
 use rustc_hash::FxHashSet;
 
-use super::verdict::{Doubts, Int64Survey, Verdict, Verdicts};
+use super::verdict::{Int64Survey, Unproved, Verdict, Verdicts};
 use super::{Int64, Narrowing};
 use crate::analysis::{Analysis, Cause};
 use crate::diagnostic::{Code, Error, Result, Warning, name_list, shell_word};
 use crate::graph::{Extent, Model, Node, Op, Operand, ValueId};
 use crate::profile::{Envelope, flag_for_axis};
 
-const MOST_ORIGINS: usize = 8;
+const MAX_ORIGINS: usize = 8;
 
 /// What is missing, and the option that supplies it.
 pub fn doubt(model: &Model, cause: &Cause) -> (String, String) {
@@ -40,8 +40,8 @@ fn affected(model: &Model, tensors: &[ValueId]) -> String {
     if tensors.len() == 1 { first } else { format!("{first} and {} more", tensors.len() - 1) }
 }
 
-pub fn warn_of_doubts<'a>(model: &'a Model, doubts: &'a Doubts) -> impl Iterator<Item = Warning> + 'a {
-    doubts.0.iter().map(|(cause, tensors)| {
+pub fn warn_of_unproved<'a>(model: &'a Model, unproved: &'a Unproved) -> impl Iterator<Item = Warning> + 'a {
+    unproved.0.iter().map(|(cause, tensors)| {
         let (missing, flag) = doubt(model, cause);
         Warning::new(
             Code::Int64Unproved,
@@ -51,11 +51,11 @@ pub fn warn_of_doubts<'a>(model: &'a Model, doubts: &'a Doubts) -> impl Iterator
     })
 }
 
-pub fn refuse_doubts(model: &Model, doubts: &Doubts) -> Result<()> {
-    if doubts.0.is_empty() {
+pub fn refuse_unproved(model: &Model, unproved: &Unproved) -> Result<()> {
+    if unproved.0.is_empty() {
         return Ok(());
     }
-    let (lines, flags): (Vec<_>, Vec<_>) = (doubts.0.iter())
+    let (lines, flags): (Vec<_>, Vec<_>) = (unproved.0.iter())
         .map(|(cause, tensors)| (affected(model, tensors), doubt(model, cause)))
         .map(|(tensors, (missing, flag))| (format!("{tensors}: {missing}"), flag))
         .unzip();
@@ -122,7 +122,7 @@ pub fn overflow(
         };
         [value.name.clone(), range.to_string(), source]
     };
-    let rows: Vec<_> = origins.iter().take(MOST_ORIGINS).map(row).collect();
+    let rows: Vec<_> = origins.iter().take(MAX_ORIGINS).map(row).collect();
     let [names, ranges] =
         [0, 1].map(|column| rows.iter().map(|row| row[column].chars().count()).max().unwrap_or(0));
 
@@ -139,9 +139,7 @@ pub fn overflow(
         .details(
             rows.iter().map(|[name, range, source]| format!("  {name:names$}  {range:ranges$}  {source}")),
         )
-        .details(
-            (origins.len() > MOST_ORIGINS).then(|| format!("  and {} more", origins.len() - MOST_ORIGINS)),
-        )
+        .details((origins.len() > MAX_ORIGINS).then(|| format!("  and {} more", origins.len() - MAX_ORIGINS)))
         .hint(smaller.map_or(format!("use {way_out}"), |smaller| format!("{smaller}, or {way_out}")))
 }
 

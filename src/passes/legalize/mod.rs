@@ -22,7 +22,7 @@ use crate::diagnostic::{Result, Warning};
 use crate::graph::{DType, Model};
 use crate::profile::Envelope;
 use crate::rewrite::RewriteLog;
-use verdict::{Doubts, Verdict};
+use verdict::{Unproved, Verdict};
 
 /// What becomes of INT64 tensors.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, clap::ValueEnum)]
@@ -89,17 +89,17 @@ pub fn legalize(
         }
         return Ok(());
     }
-    let mut doubts = settle(model, envelope, options, log)?;
+    let mut unproved = settle(model, envelope, options, log)?;
     let analysis = Analysis::of(model, envelope);
     let verdicts = Verdicts::of(model, &analysis);
     if !options.may_keep_int64() {
         if let Some(culprit) = verdicts.overflowing().next() {
             return Err(explain::overflow(model, envelope, &analysis, options, culprit));
         }
-        doubts.extend(&verdicts);
+        unproved.extend(&verdicts);
         match options.int64 {
-            Int64::Strict => explain::refuse_doubts(model, &doubts)?,
-            _ => warnings.extend(explain::warn_of_doubts(model, &doubts)),
+            Int64::Strict => explain::refuse_unproved(model, &unproved)?,
+            _ => warnings.extend(explain::warn_of_unproved(model, &unproved)),
         }
     }
     floats::check(model, &analysis, warnings)?;
@@ -125,10 +125,10 @@ fn settle(
     envelope: &Envelope,
     options: &Narrowing,
     log: &mut RewriteLog,
-) -> Result<Doubts> {
+) -> Result<Unproved> {
     let analysis = settle_integers(model, envelope, log)?;
-    let doubts = sentinels::bound(model, &analysis, options);
+    let unproved = sentinels::bound(model, &analysis, options);
     remove_dead(model);
     verify_after("bounding sentinels", model);
-    Ok(doubts)
+    Ok(unproved)
 }

@@ -5,7 +5,7 @@
 use rustc_hash::FxHashMap;
 
 use super::Narrowing;
-use super::verdict::{Doubts, Verdict};
+use super::verdict::{Unproved, Verdict};
 use crate::analysis::{Analysis, Cause, Range};
 use crate::graph::{DType, Graph, Kind, Model, Node, Op, Tensor, ValueId, Values};
 use crate::operators::axis_index;
@@ -16,7 +16,7 @@ const HUGE: i128 = 1 << 30;
 const MAX_DEPTH: usize = 8;
 
 /// Returns the nodes whose new bounds are only right if an unbounded dimension fits INT32.
-pub fn bound(model: &mut Model, analysis: &Analysis, options: &Narrowing) -> Doubts {
+pub fn bound(model: &mut Model, analysis: &Analysis, options: &Narrowing) -> Unproved {
     let is_candidate =
         |(id, node): &(ValueId, &Node)| has_sentinel(analysis, *id) && node.subgraphs().next().is_none();
     let producers = model
@@ -27,9 +27,9 @@ pub fn bound(model: &mut Model, analysis: &Analysis, options: &Narrowing) -> Dou
         .map(|(id, node)| (id, node.clone()))
         .collect();
     let mut bounder =
-        Bounder { analysis, options, values: &mut model.values, producers, doubts: Doubts::default() };
+        Bounder { analysis, options, values: &mut model.values, producers, unproved: Unproved::default() };
     bounder.graph(&mut model.graph);
-    bounder.doubts
+    bounder.unproved
 }
 
 fn has_sentinel(analysis: &Analysis, id: ValueId) -> bool {
@@ -46,7 +46,7 @@ struct Bounder<'a> {
     options: &'a Narrowing,
     values: &'a mut Values,
     producers: FxHashMap<ValueId, Node>,
-    doubts: Doubts,
+    unproved: Unproved,
 }
 
 impl Bounder<'_> {
@@ -106,7 +106,7 @@ impl Bounder<'_> {
                 (Verdict::Unknown(_), _) if !self.options.may_keep_int64() => i32::MAX.into(),
                 _ => return None,
             });
-            self.doubts.add(node.output(0)?, &verdict);
+            self.unproved.add(node.output(0)?, &verdict);
         }
         Some(limits).filter(|limits| !limits.is_empty())
     }

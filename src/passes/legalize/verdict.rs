@@ -67,9 +67,9 @@ impl Verdicts {
 
 /// The tensors that are not proved to fit, by cause.
 #[derive(Default)]
-pub struct Doubts(pub Vec<(Cause, Vec<ValueId>)>);
+pub struct Unproved(pub Vec<(Cause, Vec<ValueId>)>);
 
-impl Doubts {
+impl Unproved {
     pub fn add(&mut self, id: ValueId, verdict: &Verdict) {
         let Verdict::Unknown(causes) = verdict else { return };
         for cause in causes {

@@ -259,7 +259,7 @@ impl Chooser<'_> {
         let rounds_in_part = |mask, scores| {
             let is_levelled = node.op == Op::Add && self.model.values.constant(mask).is_none();
             let both = self.marks.coarse.get(&mask).zip(self.extremes(scores));
-            is_levelled && both.is_some_and(|(&fill, scores)| !masks::drowns(fill, scores.magnitude()))
+            is_levelled && both.is_some_and(|(&fill, scores)| !masks::erases_scores(fill, scores.magnitude()))
         };
         [Masking { mask: a, scores: b }, Masking { mask: b, scores: a }].into_iter().find(|at| {
             let both = node.input(at.mask).zip(node.input(at.scores));

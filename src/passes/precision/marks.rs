@@ -11,7 +11,7 @@ use crate::operators::spelled_out_norms;
 pub const NEAR_LIMIT: f64 = 4096.0;
 pub const GREATEST: f64 = 65504.0;
 /// FLOAT16 has every integer up to this one.
-const MOST_EXACT: i128 = 2048;
+const MAX_EXACT: i128 = 2048;
 /// Beyond 2^17, FLOAT32 values are at least 1/64 apart.
 const COARSE: f64 = 131_072.0;
 
@@ -69,7 +69,7 @@ impl Marks {
         };
         let is_large = |id| {
             analysis.fact(id).is_integer()
-                && !Range::new(-MOST_EXACT, MOST_EXACT).covers(analysis.fact(id).range)
+                && !Range::new(-MAX_EXACT, MAX_EXACT).covers(analysis.fact(id).range)
         };
         let passes_on = node.op.is(Kind::MovesData)
             || matches!(node.op, Op::Add | Op::Cast | Op::Mul | Op::Neg | Op::Sub | Op::Sum);

@@ -11,7 +11,7 @@ use crate::operators::axis_index;
 /// Far enough below any score to weigh nothing, and their sum is still finite.
 const FLOOR: f64 = -49152.0;
 /// From -2^26 down, FLOAT32 values are at least 8 apart, which is more than usual scores are.
-const DROWNS_SCORES: f64 = -67_108_864.0;
+const ERASES_SCORES: f64 = -67_108_864.0;
 
 /// What takes the place of a mask.
 #[derive(Clone, Copy)]
@@ -36,8 +36,8 @@ pub fn can_halve(mask: ValueId, node: &Node, softmax: &Node, values: &Values, an
 
 /// Whether FLOAT32 loses all of such scores, and of ones twice as large, in a sum with `-fill`.
 /// No form in FLOAT16 matches a sum that loses only a part.
-pub fn drowns(fill: f64, scores: f64) -> bool {
-    -fill < DROWNS_SCORES && 2.0 * scores < fill * f64::from(f32::EPSILON) / 4.0
+pub fn erases_scores(fill: f64, scores: f64) -> bool {
+    -fill < ERASES_SCORES && 2.0 * scores < fill * f64::from(f32::EPSILON) / 4.0
 }
 
 fn leaves_each_row_open(mask: &Tensor) -> bool {
@@ -58,7 +58,7 @@ impl HalvedMask {
 
     /// Raises each row until its top is zero, which changes nothing for a Softmax.
     fn levelled(mask: ValueId, values: &mut Values, analysis: &Analysis, nodes: &mut Vec<Node>) -> Self {
-        let [floor, limit] = [("floor", FLOOR), ("limit", DROWNS_SCORES)].map(|(role, value)| {
+        let [floor, limit] = [("floor", FLOOR), ("limit", ERASES_SCORES)].map(|(role, value)| {
             values.derive_constant(mask, role, Tensor::from_floats(DType::F32, vec![], [value]))
         });
         let [top, level, low, floored, bias, drowned] =

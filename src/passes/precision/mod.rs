@@ -67,7 +67,7 @@ pub struct Kept {
 
 /// The options that the pass reads.
 #[derive(Clone, Debug, Serialize)]
-pub struct Halving {
+pub struct PrecisionOptions {
     pub precision: Precision,
     /// Patterns for the names and operators of nodes to leave alone.
     pub keep: Vec<String>,
@@ -87,7 +87,7 @@ pub fn halve(
     model: &mut Model,
     envelope: &Envelope,
     target: &Contract,
-    options: &Halving,
+    options: &PrecisionOptions,
     samples: impl FnOnce(&Model) -> Result<Vec<Sample>>,
     warnings: &mut Vec<Warning>,
 ) -> Result<Kept> {

@@ -6,7 +6,7 @@ use super::pass::{Context, Pass};
 use crate::data::Dataset;
 use crate::diagnostic::{Result, Warning};
 use crate::graph::Model;
-use crate::passes::{self, Contract, Halving, Kept, Precision};
+use crate::passes::{self, Contract, Kept, Precision, PrecisionOptions};
 use crate::pipeline::samples;
 use crate::profile::{Envelope, Profiles};
 use crate::rewrite::RewriteLog;
@@ -49,7 +49,7 @@ impl Pass for Lower<'_> {
         passes::lower(model, &self.envelope, self.target, self.precision, log, warnings)?;
         let mut kept = Kept::default();
         if let Some(TrialInputs { dataset, profiles }) = self.trial {
-            let options = Halving { precision: self.precision, keep: self.keep_fp32.to_vec() };
+            let options = PrecisionOptions { precision: self.precision, keep: self.keep_fp32.to_vec() };
             let samples = |model: &Model| samples::to_measure(dataset, model, profiles);
             kept = passes::halve(model, &self.envelope, self.target, &options, samples, warnings)?;
         }

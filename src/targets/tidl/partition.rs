@@ -15,8 +15,8 @@ use crate::graph::{Kind, Model, Node, Op, ValueId};
 use crate::operators::layer_norm_members;
 use crate::profile::Envelope;
 
-const MOST_SUBGRAPHS: usize = 16;
-const MOST_INPUTS_OR_OUTPUTS: usize = 32;
+const MAX_SUBGRAPHS: usize = 16;
+const MAX_INPUTS_OR_OUTPUTS: usize = 32;
 
 /// A prediction from TI's documented limits. Only its compiler has the last word.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -70,10 +70,10 @@ impl Partition {
                 () if members.iter().all(|node| only_moves(node)) => {
                     Err("its group has no node that computes")
                 }
-                () if width(&members, model, &uses) > MOST_INPUTS_OR_OUTPUTS => {
+                () if width(&members, model, &uses) > MAX_INPUTS_OR_OUTPUTS => {
                     Err("its group has over 32 inputs or outputs")
                 }
-                () if subgraphs == MOST_SUBGRAPHS => Err("its group is not among the 16 costliest"),
+                () if subgraphs == MAX_SUBGRAPHS => Err("its group is not among the 16 costliest"),
                 () => Ok(()),
             };
             subgraphs += usize::from(verdict.is_ok());

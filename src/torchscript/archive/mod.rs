@@ -24,13 +24,13 @@ use crate::mapped::MappedFile;
 
 const NEWEST_VERSION: u32 = 10;
 /// PyTorch only compresses code, but a zip tool compresses weights too, which hardly shrink.
-const MOST_INFLATED_BYTES: usize = 512 << 20;
-const MOST_INFLATION: usize = 8;
+const MAX_INFLATED_BYTES: usize = 512 << 20;
+const MAX_INFLATION: usize = 8;
 /// For a pickle or a file of code, which take many times their size once they are parsed.
-const MOST_PARSED_BYTES: usize = 16 << 20;
+const MAX_PARSED_BYTES: usize = 16 << 20;
 /// Strides of zero let a few bytes ask for any amount of memory.
-const MOST_STRIDED_BYTES: usize = 256 << 20;
-const MOST_EXAMPLES: usize = 1 << 16;
+const MAX_STRIDED_BYTES: usize = 256 << 20;
+const MAX_EXAMPLES: usize = 1 << 16;
 
 pub struct Archive {
     file: MappedFile,
@@ -92,9 +92,9 @@ impl Archive {
         if let Some(kind) = kinds::by_records(stored) {
             return Err(not_torchscript(kind));
         }
-        let room = MOST_INFLATION * file.bytes.len();
-        let inflated = Allowance::new("its compressed records", MOST_INFLATED_BYTES + room);
-        let strided = Allowance::new("its strided tensors", MOST_STRIDED_BYTES + room);
+        let room = MAX_INFLATION * file.bytes.len();
+        let inflated = Allowance::new("its compressed records", MAX_INFLATED_BYTES + room);
+        let strided = Allowance::new("its strided tensors", MAX_STRIDED_BYTES + room);
         Ok(Self { file, zip: zip.into(), records, inflated, strided })
     }
 
@@ -161,8 +161,8 @@ impl Archive {
     /// A record that is going to be parsed.
     fn text(&self, name: &str) -> Result<Bytes, String> {
         Some(self.record(name)?)
-            .filter(|bytes| bytes.len() <= MOST_PARSED_BYTES)
-            .ok_or_else(|| format!("`{name}` is past the limit of {} MiB", MOST_PARSED_BYTES >> 20))
+            .filter(|bytes| bytes.len() <= MAX_PARSED_BYTES)
+            .ok_or_else(|| format!("`{name}` is past the limit of {} MiB", MAX_PARSED_BYTES >> 20))
     }
 
     fn record(&self, name: &str) -> Result<Bytes, String> {
@@ -218,9 +218,9 @@ fn list(bytes: &Bytes) -> zip::result::ZipResult<Listing> {
 }
 
 fn example(pickle: &Pickle, id: usize, depth: usize, count: &mut usize) -> Example {
-    const MOST_DEPTH: usize = 6;
+    const MAX_DEPTH: usize = 6;
     *count += 1;
-    let is_too_much = depth > MOST_DEPTH || *count > MOST_EXAMPLES;
+    let is_too_much = depth > MAX_DEPTH || *count > MAX_EXAMPLES;
     let mut inner = |&id: &usize| example(pickle, id, depth + 1, count);
     match pickle.untagged(id) {
         _ if is_too_much => Example::Other,

@@ -5,9 +5,9 @@ use rustc_hash::FxHashMap;
 
 use super::Saved;
 
-const MOST_ITEMS: usize = 2_000_000;
+const MAX_ITEMS: usize = 2_000_000;
 /// For the arguments of a call, and the length of its callee's name. Both are copied.
-const MOST_CALL_SIZE: usize = 1024;
+const MAX_CALL_SIZE: usize = 1024;
 
 /// Items refer to each other by their positions, so that what the pickle shares stays shared.
 #[derive(Default)]
@@ -55,8 +55,8 @@ impl Pickle {
                 _ => None,
             };
             step.ok_or_else(|| format!("a pickle cannot be read at byte {offset}"))?;
-            if reader.pickle.items.len() > MOST_ITEMS {
-                return Err(format!("its pickles are past the limit of {MOST_ITEMS} items"));
+            if reader.pickle.items.len() > MAX_ITEMS {
+                return Err(format!("its pickles are past the limit of {MAX_ITEMS} items"));
             }
         }
     }
@@ -127,7 +127,7 @@ impl<'a> Reader<'a> {
                 // An enum's value stands there without a tuple around it.
                 let arguments = self.pickle.tuple(arguments).map_or(vec![arguments], Vec::from);
                 let callee =
-                    self.pickle.text(callee).filter(|name| name.len() + arguments.len() <= MOST_CALL_SIZE)?;
+                    self.pickle.text(callee).filter(|name| name.len() + arguments.len() <= MAX_CALL_SIZE)?;
                 Item::Call { callee: callee.into(), arguments, state: None }
             }
             _ => return self.edit(opcode),

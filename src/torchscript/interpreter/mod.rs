@@ -17,9 +17,9 @@ use locals::Locals;
 use refusals::Refusals;
 
 /// Limits that stop recursion and endless loops. Real models stay far below them.
-const MOST_NESTED_BLOCKS: usize = 200;
-const MOST_STATEMENTS: usize = 2_000_000;
-const MOST_TENSORS: usize = 500_000;
+const MAX_NESTED_BLOCKS: usize = 200;
+const MAX_STATEMENTS: usize = 2_000_000;
+const MAX_TENSORS: usize = 500_000;
 
 pub struct Interpreter<'a, 'm> {
     m: &'a Machine<'m>,
@@ -105,18 +105,18 @@ impl<'a, 'm> Interpreter<'a, 'm> {
 
     fn block(&mut self, statements: &[Statement], locals: &mut Locals) -> Outcome<()> {
         self.statements += statements.len() + 1;
-        if self.statements > MOST_STATEMENTS {
-            return unsupported(format!("code that runs for more than {MOST_STATEMENTS} statements"));
+        if self.statements > MAX_STATEMENTS {
+            return unsupported(format!("code that runs for more than {MAX_STATEMENTS} statements"));
         }
-        if self.m.values().len() > MOST_TENSORS {
-            return unsupported(format!("code that unrolls to more than {MOST_TENSORS} tensors"));
+        if self.m.values().len() > MAX_TENSORS {
+            return unsupported(format!("code that unrolls to more than {MAX_TENSORS} tensors"));
         }
         self.nested(|this| statements.iter().try_for_each(|statement| this.statement(statement, locals)))
     }
 
     fn nested<T>(&mut self, run: impl FnOnce(&mut Self) -> Outcome<T>) -> Outcome<T> {
-        if self.depth >= MOST_NESTED_BLOCKS {
-            return unsupported(format!("calls and blocks that nest more than {MOST_NESTED_BLOCKS} deep"));
+        if self.depth >= MAX_NESTED_BLOCKS {
+            return unsupported(format!("calls and blocks that nest more than {MAX_NESTED_BLOCKS} deep"));
         }
         self.depth += 1;
         let outcome = run(self);

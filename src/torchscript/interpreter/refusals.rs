@@ -6,7 +6,7 @@ use crate::diagnostic::{Code, Error, Result, name_list};
 use crate::torchscript::machine::{Halt, Outcome, Value};
 use crate::torchscript::syntax::Name;
 
-const MOST_NAMED_MODULES: usize = 3;
+const MAX_NAMED_MODULES: usize = 3;
 const WAY_OUT: &str = "replace them in the model, or export it with torch.onnx.export and convert that";
 
 /// The modules in which each was met.
@@ -65,10 +65,10 @@ fn places(modules: &[Name]) -> String {
     let named = name_list(
         modules
             .iter()
-            .take(MOST_NAMED_MODULES)
+            .take(MAX_NAMED_MODULES)
             .map(|module| if module.is_empty() { "forward" } else { module }),
     );
-    match modules.len().saturating_sub(MOST_NAMED_MODULES) {
+    match modules.len().saturating_sub(MAX_NAMED_MODULES) {
         0 => named,
         rest => format!("{named} and {rest} more"),
     }

@@ -11,7 +11,7 @@ use crate::diagnostic::{Code, Warning};
 use crate::graph::ValueId;
 
 /// Keeps the recursion over views within the stack.
-const MOST_VIEWS_OF_VIEWS: usize = 1000;
+const MAX_VIEWS_OF_VIEWS: usize = 1000;
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Layout {
@@ -117,7 +117,7 @@ impl Machine<'_> {
 
     pub fn view(&self, parent: Handle, layout: Layout, lens: Lens) -> Outcome<Handle> {
         let depth = if let Cell::View(view) = &*self.cell(parent) { view.depth + 1 } else { 0 };
-        require(depth < MOST_VIEWS_OF_VIEWS, "a view of a thousand views")?;
+        require(depth < MAX_VIEWS_OF_VIEWS, "a view of a thousand views")?;
         let whole = self.read(parent)?;
         let last_seen = (whole, lens.0(self, whole)?);
         Ok(self.allocate(Cell::View(View { parent, lens: lens.into(), layout, depth, last_seen })))

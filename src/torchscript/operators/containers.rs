@@ -5,7 +5,7 @@ use crate::graph::DType;
 use crate::operators::axis_index;
 use crate::torchscript::machine::{Cell, Halt, Machine, Outcome, Value, require, unsupported};
 
-const MOST_REPEATED_ITEMS: usize = 1 << 20;
+const MAX_REPEATED_ITEMS: usize = 1 << 20;
 
 operators! {
     "len" "self:list" => length,
@@ -105,7 +105,7 @@ fn slice(m: &Machine, a: &Arguments) -> Outcome<Value> {
 fn repeated(m: &Machine, a: &Arguments) -> Outcome<Value> {
     let (items, count) = (a.items("self")?, a.int("count")?.max(0) as usize);
     let length = items.len().saturating_mul(count);
-    require(length <= MOST_REPEATED_ITEMS, "more than a million items")?;
+    require(length <= MAX_REPEATED_ITEMS, "more than a million items")?;
     Ok(m.list(items.into_iter().cycle().take(length).collect()))
 }
 
@@ -115,7 +115,7 @@ fn append(m: &Machine, a: &Arguments) -> Outcome<Value> {
         return unsupported("a list that depends on a branch or a loop");
     };
     match m.heap.borrow_mut().get_mut(*handle) {
-        Cell::List(items) | Cell::Growing(items) if items.len() + added.len() <= MOST_REPEATED_ITEMS => {
+        Cell::List(items) | Cell::Growing(items) if items.len() + added.len() <= MAX_REPEATED_ITEMS => {
             items.extend(added)
         }
         _ => return unsupported("a list that is too long, or whose length varies"),

@@ -61,13 +61,13 @@ fn clone(m: &Machine, a: &Arguments) -> Outcome<Value> {
 }
 
 fn to_list(m: &Machine, a: &Arguments) -> Outcome<Value> {
-    const MOST_ITEMS: i64 = 4096;
+    const MAX_ITEMS: i64 = 4096;
     let x = a.this()?;
     if m.rank_of(x)? == 0 {
         return m.number_in(x);
     }
     let length = m.fixed_extent(x, 0)?;
-    require(m.rank_of(x)? == 1 && length <= MOST_ITEMS, "anything but a short vector")?;
+    require(m.rank_of(x)? == 1 && length <= MAX_ITEMS, "anything but a short vector")?;
     Ok(m.list((0..length).map(|index| m.number_in(m.gather(x, 0, m.int(index)))).collect::<Outcome<_>>()?))
 }
 

@@ -138,14 +138,14 @@ fn interpolate(
 
 /// Whether each size that the profile allows comes out the same from Resize.
 fn survives_float32(m: &Machine, size: ValueId, scale: f64) -> bool {
-    const MOST_SIZES: usize = 1 << 16;
+    const MAX_SIZES: usize = 1 << 16;
     let (range, narrow) = (m.fact(size).range, scale as f32);
     let agrees = |size: i128| {
         [f64::from(narrow) * size as f64, (narrow * size as f32).into()]
             .iter()
             .all(|other| other.floor() == (scale * size as f64).floor())
     };
-    (range.lo.value..=range.hi.value).take(MOST_SIZES).all(agrees)
+    (range.lo.value..=range.hi.value).take(MAX_SIZES).all(agrees)
 }
 
 fn grid_sample(m: &Machine, a: &Arguments) -> Outcome<ValueId> {

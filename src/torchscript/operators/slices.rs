@@ -6,7 +6,7 @@ use crate::torchscript::machine::{
     Cell, Handle, Layout, Lens, Machine, Outcome, Value, require, unsupported,
 };
 
-const MOST_PARTS: i64 = 1 << 14;
+const MAX_PARTS: i64 = 1 << 14;
 
 operators! {
     "slice" "self dim=0 start=None end=None step=1" => slice,
@@ -132,7 +132,7 @@ fn parts(m: &Machine, a: &Arguments, each: ValueId, usual_count: Option<i64>) ->
     let Some(count) = exact
         .or_else(|| m.known(m.ceil_div(length, each)))
         .or(usual_count)
-        .filter(|&count| count <= MOST_PARTS)
+        .filter(|&count| count <= MAX_PARTS)
     else {
         return unsupported("a number of parts that varies with a size; pin it in the profile");
     };
@@ -147,7 +147,7 @@ fn chunk(m: &Machine, a: &Arguments) -> Outcome<Value> {
 fn unbind(m: &Machine, a: &Arguments) -> Outcome<Value> {
     let (x, value) = (a.handle("self")?, a.this()?);
     let axis = a.axis("dim", value)?;
-    match m.known_size(value, axis).filter(|&count| count <= MOST_PARTS) {
+    match m.known_size(value, axis).filter(|&count| count <= MAX_PARTS) {
         Some(count) => Ok(m.list(
             (0..count)
                 .map(|index| select(m, x, axis, m.int(index)).map(Value::Tensor))

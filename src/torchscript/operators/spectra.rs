@@ -7,7 +7,7 @@ use crate::graph::{Op, Tensor, ValueId};
 use crate::torchscript::machine::{Cell, Handle, Layout, Machine, Memory, Outcome, Value, require};
 
 /// The kernel takes the square of this in memory.
-const MOST_POINTS: i64 = 4096;
+const MAX_POINTS: i64 = 4096;
 
 operators! {
     "stft" "self n_fft hop_length=None win_length=None window=None normalized=False onesided=None return_complex=None align_to_window=None" => transform,
@@ -37,7 +37,7 @@ fn pairs(a: &Arguments) -> ValueId {
 fn transform(m: &Machine, a: &Arguments) -> Outcome<Returned> {
     let (x, points) = (a.this()?, a.int("n_fft")?);
     require(
-        (1..=MOST_POINTS).contains(&points) && !a.flag("align_to_window")?,
+        (1..=MAX_POINTS).contains(&points) && !a.flag("align_to_window")?,
         "this many points, or align_to_window",
     )?;
     let setting = |name, default| if a.has(name) { a.int(name) } else { Ok(default) };

@@ -7,7 +7,7 @@ type Parsed<T> = Result<T, String>;
 type Arguments = (Vec<Expression>, Vec<(Name, Expression)>);
 
 /// For blocks and expressions together. It bounds the stack of all that walks the result.
-const MOST_NESTING: usize = 100;
+const MAX_NESTING: usize = 100;
 
 pub fn parse(text: &str) -> Parsed<Scope> {
     Parser::run(text, Parser::scope)
@@ -244,8 +244,8 @@ impl<'a> Parser<'a> {
 
     fn descend(&mut self) -> Parsed<()> {
         self.depth += 1;
-        if self.depth > MOST_NESTING {
-            Err(format!("more than {MOST_NESTING} levels of nesting"))
+        if self.depth > MAX_NESTING {
+            Err(format!("more than {MAX_NESTING} levels of nesting"))
         } else {
             Ok(())
         }

@@ -16,7 +16,7 @@ pub enum Severity {
 }
 
 /// A builder may repeat itself for every layer, and the log file has them all.
-const MOST_KEPT: usize = 16;
+const MAX_KEPT: usize = 16;
 
 static KEPT: Mutex<Vec<(Severity, String)>> = Mutex::new(vec![]);
 static PHASES: Mutex<Vec<String>> = Mutex::new(vec![]);
@@ -84,7 +84,7 @@ extern "C" fn log(_: Pointer, level: i32, message: *const c_char) {
     let _ = std::io::stderr().write_all(format!("[{tag}] {message}\n").as_bytes());
     if let Some(line) = severity.map(|severity| (severity, message)) {
         let mut kept = KEPT.lock().unwrap_or_else(PoisonError::into_inner);
-        if !kept.contains(&line) && kept.iter().filter(|(of, _)| *of == line.0).count() < MOST_KEPT {
+        if !kept.contains(&line) && kept.iter().filter(|(of, _)| *of == line.0).count() < MAX_KEPT {
             kept.push(line);
         }
     }
