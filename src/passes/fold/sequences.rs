@@ -1,5 +1,7 @@
 //! Turns sequences of known length, which is how PyTorch exports lists, back into tensors.
 
+use std::collections::BTreeSet;
+
 use crate::graph::{DType, Node, Op, ValueId};
 use crate::operators::axis_index;
 use crate::rewrite::{Context, Rewrite};
@@ -52,11 +54,22 @@ pub fn length(b: &Context, node: &Node) -> Option<Rewrite> {
 
 pub fn concat(b: &Context, node: &Node) -> Option<Rewrite> {
     let (items, axis) = (items(b, node)?, node.int("axis")?);
-    if items.is_empty() {
+    let joined_axis = (!node.flag("new_axis")).then_some(axis);
+    if items.is_empty() || differ_in_size(b, &items, joined_axis) {
         return None;
     }
     let part = |item| if node.flag("new_axis") { b.unsqueeze(item, &[axis]) } else { item };
     Some(Node::new(Op::Concat, items.into_iter().map(part), node.output(0)?).with("axis", axis.into()).into())
+}
+
+/// ONNX Runtime joins such items of a sequence if they are empty, but does not load such a Concat.
+fn differ_in_size(b: &Context, items: &[ValueId], joined_axis: Option<i64>) -> bool {
+    let rank = b.rank(items[0]).unwrap_or(0);
+    let mut other_axes = (0..rank).filter(|&axis| ![Some(axis), Some(axis - rank)].contains(&joined_axis));
+    other_axes.any(|axis| {
+        let sizes: BTreeSet<_> = items.iter().filter_map(|&item| b.known_size(item, axis)).collect();
+        sizes.len() > 1
+    })
 }
 
 /// The items of the sequence that is the node's first operand.
