@@ -42,6 +42,8 @@ pub enum Fault {
     CrossedClip,
     /// RoiAlign's `sampling_ratio` and the `axis` of Quantize and Dequantize have other defaults.
     OtherDefaults,
+    /// DequantizeLinear cannot do without its zero point.
+    MissingZeroPoint,
     /// GridSample takes opset 20's `linear` and `cubic` for `nearest`.
     GridSampleModes,
     /// A Resize of opset 10 rounds down where it shrinks.

@@ -1,7 +1,7 @@
 //! Says the same with more, or with less, where a parser misreads what is left to a default.
 
 use crate::analysis::{Analysis, Dim, SMALL};
-use crate::graph::{Attribute, Node, Op};
+use crate::graph::{Attribute, DType, Node, Op};
 use crate::passes::Contract;
 use crate::rewrite::{Context, Rewrite};
 
@@ -31,6 +31,14 @@ pub fn state_default(b: &Context, node: &Node) -> Option<Rewrite> {
         return None;
     }
     Some(node.clone().with(name, node.attribute(name)?.clone()).into())
+}
+
+pub fn zero_point(b: &Context, node: &Node) -> Option<Rewrite> {
+    if node.input(2).is_some() || !b.fact(node.input(0)?).is(DType::I8) {
+        return None;
+    }
+    let zeros = b.op(Op::Expand, [b.number(DType::I8, 0.0), b.op(Op::Shape, [node.input(1)?])]);
+    Some(node.clone().with_input(2, zeros).into())
 }
 
 pub fn trailing_blanks(_: &Context, node: &Node) -> Option<Rewrite> {

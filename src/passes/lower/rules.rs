@@ -65,6 +65,7 @@ fn workaround(fault: Fault, target: &Contract) -> Option<Rule<'_>> {
         Fault::OtherDefaults => {
             Rule::new("state-default", [DequantizeLinear, QuantizeLinear, RoiAlign], defaults::state_default)
         }
+        Fault::MissingZeroPoint => Rule::new("zero-point", [DequantizeLinear], defaults::zero_point),
         Fault::GridSampleModes => Rule::new("grid-sample-mode", [GridSample], defaults::omit_linear_mode),
         Fault::NoFloat32Attention => Rule::new("formula", [Attention], |b, node| {
             if b.fact(node.input(0)?).is(DType::F32) { formula(b, node) } else { None }
@@ -90,7 +91,11 @@ fn for_forms_not_allowed(target: &Contract) -> Vec<Rule<'_>> {
         Op::all().filter(move |&op| op.row().attribute(name).is_some() && !target.reads_attribute(op, name))
     };
     let only = |op: Op, name| without(name).filter(move |&other| other == op);
-    let is_refused = |b: &Context, node: &Node| target.objection(node, &b.analysis(), &b.values()).is_some();
+    let is_refused = |b: &Context, node: &Node| {
+        let first_opset = node.input(0).and_then(|x| node.op.row().first_opset_with(b.dtype(x)?));
+        first_opset > Some(target.newest_opset)
+            || target.objection(node, &b.analysis(), &b.values()).is_some()
+    };
     let has_unread_attributes =
         |&op: &Op| op.row().attributes.iter().any(|attribute| !target.reads_attribute(op, attribute.name));
     let for_refused_nodes = [

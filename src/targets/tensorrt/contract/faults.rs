@@ -24,6 +24,7 @@ pub const FAULTS: &[Row<Fault>] = &[
     Row(ALL, Read, SignedLpPool),
     Row(ALL, Measured, CrossedClip),
     Row(TENSORRT, Read, OtherDefaults),
+    Row(TENSORRT_8, Measured, MissingZeroPoint),
     Row(until(11, 1).and_rtx_until(1, 5), Measured, GridSampleModes),
     Row(ALL, Read, ResizeRounding),
     Row(ALL, Measured, UnsignedAsSigned),
