@@ -39,7 +39,7 @@ class Classifier(torch.nn.Module):
         return self.classes(pooled.view(x.shape[0], -1))
 
 
-CASES = {
+CASES: dict[str, tuple[type[torch.nn.Module], dict[int, str], list[list[int]]]] = {
     "tiny_attention": (Attention, {0: "batch", 1: "length"}, [[1, 2, 8], [2, 5, 8], [4, 9, 8]]),
     "tiny_classifier": (Classifier, {0: "batch", 2: "height", 3: "width"}, [[1, 3, 4, 4], [2, 3, 6, 7], [4, 3, 9, 12]]),
 }
