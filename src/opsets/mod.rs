@@ -1,8 +1,8 @@
 //! The history of ONNX's operators, as the table's rows tell it.
 //!
 //! In memory, every node has the form of the newest opset, whatever [`Model::opset`] says. That is only
-//! the opset in which the model is to be written. [`upgrade`] brings a model that was just read into that
-//! form, and [`spell`] takes it back. So no pass tests the opset, and none can write what the file lacks.
+//! the opset in which the model is to be written. [`upgrade()`] brings a model that was just read into that
+//! form, and [`spell()`] takes it back. So no pass tests the opset, and none can write what the file lacks.
 
 mod facts;
 mod redefined;

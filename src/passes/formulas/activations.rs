@@ -43,6 +43,12 @@ fn swish(b: &Builder, node: &Node, x: ValueId, dtype: DType) -> ValueId {
 }
 
 fn is_infinite(b: &Builder, node: &Node, x: ValueId, dtype: DType) -> ValueId {
+    // In FLOAT16, TensorRT 8.6 finds no infinity by the comparisons below.
+    if dtype == DType::F16 {
+        let result = b.value(Op::IsInf.name());
+        b.push(Node { outputs: vec![Some(result)], ..node.clone().with_input(0, b.cast(x, DType::F32)) });
+        return result;
+    }
     let equals = |x, value| b.op(Op::Equal, [x, b.number(dtype, value)]);
     match ["detect_negative", "detect_positive"].map(|name| node.int(name) != Some(0)) {
         [true, true] => equals(b.op(Op::Abs, [x]), f64::INFINITY),

@@ -110,7 +110,11 @@ fn for_forms_not_allowed(target: &Contract) -> Vec<Rule<'_>> {
         Rule::new("pool-as-slices", [MaxPool], pool_slices::max_pool),
         Rule::new("pool-as-slices", [AveragePool], pool_slices::average_pool),
         Rule::new(quantization::RULE, [DequantizeLinear], quantization::in_floats),
-        Rule::new("vector-as-matrix", [ArgMax, ArgMin, Hardmax, Softmax], reductions::vector_as_matrix),
+        Rule::new(
+            "vector-as-matrix",
+            [ArgMax, ArgMin, Hardmax, LogSoftmax, Softmax],
+            reductions::vector_as_matrix,
+        ),
         Rule::new("formula", formulas::OPERATORS, formula),
     ];
     let mut rules = vec![

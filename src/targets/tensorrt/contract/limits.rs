@@ -76,5 +76,5 @@ pub const LIMITS: &[OperatorRow] = &[
     Row(until(11, 1).and_rtx_until(1, 5), Measured, (&[GridSample], Only(Ranks(4, 4)))),
     Row(ALL, Measured, (&[InstanceNormalization], Only(Ranks(3, MAX_RANK)))),
     Row(RTX, Measured, (&[ArgMax, ArgMin, Hardmax, Softmax], Only(Ranks(2, MAX_RANK)))),
-    Row(TENSORRT_8, Measured, (&[Softmax], Only(Ranks(2, MAX_RANK)))),
+    Row(TENSORRT_8, Measured, (&[ArgMax, ArgMin, LogSoftmax, Softmax], Only(Ranks(2, MAX_RANK)))),
 ];
