@@ -40,6 +40,8 @@ pub enum Fault {
     SignedLpPool,
     /// A Clip whose min is above its max does not give the max.
     CrossedClip,
+    /// Some kernels of Equal take two like infinities for different.
+    UnequalInfinities,
     /// RoiAlign's `sampling_ratio` and the `axis` of Quantize and Dequantize have other defaults.
     OtherDefaults,
     /// DequantizeLinear cannot do without its zero point.

@@ -43,7 +43,7 @@ fn swish(b: &Builder, node: &Node, x: ValueId, dtype: DType) -> ValueId {
 }
 
 fn is_infinite(b: &Builder, node: &Node, x: ValueId, dtype: DType) -> ValueId {
-    // In FLOAT16, TensorRT 8.6 finds no infinity by the comparisons below.
+    // A target may have the operator, but not for this type.
     if dtype == DType::F16 {
         let result = b.value(Op::IsInf.name());
         b.push(Node { outputs: vec![Some(result)], ..node.clone().with_input(0, b.cast(x, DType::F32)) });

@@ -5,6 +5,7 @@ mod booleans;
 mod branches;
 mod defaults;
 mod dynamic_reshapes;
+mod infinities;
 mod integers;
 mod later_forms;
 mod loops;

@@ -3,8 +3,8 @@
 use std::borrow::Cow;
 
 use super::{
-    booleans, defaults, integers, later_forms, loops, pool_slices, quantization, reductions, triangles,
-    windows,
+    booleans, defaults, infinities, integers, later_forms, loops, pool_slices, quantization, reductions,
+    triangles, windows,
 };
 use crate::diagnostic::Result;
 use crate::graph::Op::{self, *};
@@ -62,6 +62,7 @@ fn workaround(fault: Fault, target: &Contract) -> Option<Rule<'_>> {
             Rule::new("lp-pool-of-magnitudes", [GlobalLpPool], windows::lp_pool_of_magnitudes)
         }
         Fault::CrossedClip => Rule::new("crossed-clip", [Clip], defaults::crossed_clip),
+        Fault::UnequalInfinities => Rule::new("equal-to-infinity", [Equal], infinities::equal_as_order),
         Fault::OtherDefaults => {
             Rule::new("state-default", [DequantizeLinear, QuantizeLinear, RoiAlign], defaults::state_default)
         }

@@ -23,6 +23,7 @@ pub const FAULTS: &[Row<Fault>] = &[
     Row(ALL, Measured, WindowInPadding),
     Row(ALL, Read, SignedLpPool),
     Row(ALL, Measured, CrossedClip),
+    Row(TENSORRT_8, Measured, UnequalInfinities),
     Row(TENSORRT, Read, OtherDefaults),
     Row(TENSORRT_8, Measured, MissingZeroPoint),
     Row(until(11, 1).and_rtx_until(1, 5), Measured, GridSampleModes),
