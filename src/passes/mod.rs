@@ -1,6 +1,7 @@
 //! Legalize, fold, lower and precision: pure functions from model to model.
 
 mod contract;
+mod contrib;
 mod fold;
 mod formulas;
 mod legalize;
@@ -11,7 +12,8 @@ mod properties;
 #[cfg(test)]
 mod testing;
 
-pub use contract::{Contract, Fault, Limit, Runtime, Support};
+pub use contract::{Contract, Fault, Form, Limit, Runtime, Support};
+pub use contrib::expand_contrib_operators;
 pub use fold::{fold, remove_dead};
 pub use legalize::{Int64, Narrowing, Widths, legalize, survey};
 pub use legalize::{Int64Survey, Int64Tensor};

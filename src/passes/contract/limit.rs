@@ -25,6 +25,23 @@ pub enum Limit {
     Within(usize, i64, i64),
     /// This attribute is left out, whatever its value would be.
     Without(&'static str),
+    /// Any node that is not of this form.
+    Never(Form),
+}
+
+/// A form of an operator that the other limits cannot describe.
+#[derive(Clone, Copy, Debug, Serialize)]
+pub struct Form {
+    /// They follow the operator's name, as in "with an ellipsis". No two forms have the same.
+    pub words: &'static str,
+    #[serde(skip)]
+    pub matches: fn(&Node, &Analysis, &Values) -> bool,
+}
+
+impl PartialEq for Form {
+    fn eq(&self, other: &Self) -> bool {
+        self.words == other.words
+    }
 }
 
 impl Limit {
@@ -63,6 +80,7 @@ impl Limit {
                 Some(format!("with {outside} in operand {index}"))
             }
             Self::Without(name) => node.attributes.contains_key(name).then(|| format!("with {name}")),
+            Self::Never(form) => (form.matches)(node, analysis, values).then(|| form.words.into()),
         }
     }
 }
@@ -87,6 +105,7 @@ impl fmt::Display for Limit {
             Self::Within(index, min, i64::MAX) => write!(f, "a constant operand {index} is at least {min}"),
             Self::Within(index, min, max) => write!(f, "a constant operand {index} is from {min} to {max}"),
             Self::Without(name) => write!(f, "no `{name}`"),
+            Self::Never(form) => write!(f, "not {}", form.words),
         }
     }
 }

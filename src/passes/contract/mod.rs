@@ -11,7 +11,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use serde::Serialize;
 
 pub use fault::Fault;
-pub use limit::Limit;
+pub use limit::{Form, Limit};
 
 use super::Precision;
 use crate::analysis::Analysis;

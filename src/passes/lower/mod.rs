@@ -5,15 +5,17 @@ mod booleans;
 mod branches;
 mod defaults;
 mod dynamic_reshapes;
+mod indexing;
 mod infinities;
 mod integers;
 mod later_forms;
 mod loops;
 mod obstacles;
-mod pool_slices;
-mod quantization;
+mod quantized;
 mod reductions;
+mod refused;
 mod rules;
+mod sampling;
 mod triangles;
 mod windows;
 
@@ -78,7 +80,7 @@ pub fn lower(
         accelerator::declare_every_shape(model, &analysis);
     }
     warnings.extend(obstacles::plugins_needed(model, target));
-    warnings.extend(quantization::warning(log));
+    warnings.extend(quantized::warning(log));
     Ok(())
 }
 

@@ -1,7 +1,6 @@
 //! Operators that work along axes.
 
 use crate::graph::{DType, Node, Op};
-use crate::operators::axis_index;
 use crate::rewrite::{Context, Rewrite};
 
 /// An empty list of axes means all of them, or none with `noop_with_empty_axes`. This leaves neither
@@ -59,28 +58,4 @@ pub fn vector_as_matrix(b: &Context, node: &Node) -> Option<Rewrite> {
     let along_row = node.clone().with_input(0, b.unsqueeze(x, &[0])).with("axis", 1.into());
     b.push(Node { outputs: vec![Some(row)], ..along_row });
     Some(b.squeeze(row, &[0]).into())
-}
-
-/// A TopK takes as many elements as `k` can be at most, and a Slice the first `k` of those.
-pub fn constant_top_k(b: &Context, node: &Node) -> Option<Rewrite> {
-    let (mut x, k, axis) = (node.input(0)?, node.input(1)?, node.int("axis")?);
-    let (fact, max_k) = (b.fact(x), b.fact(k).range.hi.value);
-    let (shape, dtype) = (fact.shape.as_ref()?, fact.dtype.filter(|dtype| dtype.is_float())?);
-    let index = axis_index(axis, shape.len())?;
-    let sizes = shape[index].range();
-    let count = i64::from(i32::try_from(max_k.min(sizes.hi.value)).ok()?);
-    if b.tensor(k).is_some() {
-        return None;
-    }
-    // The axis may be shorter than that. What is added loses every tie, since it comes last.
-    if sizes.lo.value < count.into() {
-        let mut pads = vec![0; 2 * shape.len()];
-        pads[shape.len() + index] = count - sizes.lo.value as i64;
-        let worst = if node.flag("largest") { f64::NEG_INFINITY } else { f64::INFINITY };
-        x = b.op(Op::Pad, [x, b.ints(&pads), b.number(dtype, worst)]);
-    }
-    let results = [b.value("values"), b.value("indices")];
-    let top = node.clone().with_input(0, x).with_input(1, b.ints(&[count])).with("sorted", 1.into());
-    b.push(Node { outputs: results.map(Some).into(), ..top });
-    Some(Rewrite::Values(results.map(|all| b.op(Op::Slice, [all, b.ints(&[0]), k, b.ints(&[axis])])).into()))
 }

@@ -2,8 +2,9 @@
 
 use std::borrow::Cow;
 
+use super::refused::where_refused;
 use super::{
-    booleans, defaults, infinities, integers, later_forms, loops, pool_slices, quantization, reductions,
+    booleans, defaults, indexing, infinities, integers, later_forms, loops, quantized, reductions, sampling,
     triangles, windows,
 };
 use crate::diagnostic::Result;
@@ -17,7 +18,9 @@ pub fn for_target(target: &Contract, precision: Precision) -> Vec<Rule<'_>> {
     // Such a model's Attention is in 16 bits by the time that the builder sees it.
     let matters = |fault: &&Fault| **fault != Fault::NoFloat32Attention || precision == Precision::Fp32;
     let workarounds = target.faults.iter().filter(matters).filter_map(|&fault| workaround(fault, target));
-    workarounds.chain(for_forms_not_allowed(target)).collect()
+    let families = [integers::rules, quantized::rules, indexing::rules, sampling::rules];
+    let families = families.into_iter().flat_map(|rules| rules(target));
+    workarounds.chain(for_forms_not_allowed(target)).chain(families).collect()
 }
 
 /// `None` for a fault that another pass works around, or that `obstacles` refuses.
@@ -92,25 +95,10 @@ fn for_forms_not_allowed(target: &Contract) -> Vec<Rule<'_>> {
         Op::all().filter(move |&op| op.row().attribute(name).is_some() && !target.reads_attribute(op, name))
     };
     let only = |op: Op, name| without(name).filter(move |&other| other == op);
-    let is_refused = |b: &Context, node: &Node| {
-        let first_opset = node.input(0).and_then(|x| node.op.row().first_opset_with(b.dtype(x)?));
-        first_opset > Some(target.newest_opset)
-            || target.objection(node, &b.analysis(), &b.values()).is_some()
-    };
     let has_unread_attributes =
         |&op: &Op| op.row().attributes.iter().any(|attribute| !target.reads_attribute(op, attribute.name));
     let for_refused_nodes = [
         Rule::new("unused-results", [LayerNormalization, MaxPool], defaults::unused_results),
-        Rule::new("booleans-as-integers", [ReduceMax, ReduceMin], booleans::as_integers),
-        Rule::new("integer-relu", [Relu], integers::relu),
-        Rule::new("integer-sign", [Sign], integers::sign),
-        Rule::new("integer-power", [Pow], integers::power),
-        Rule::new("integer-product", [MatMul], integers::mat_mul),
-        Rule::new("integer-ranking", [ArgMax, ArgMin, TopK], integers::ranking),
-        Rule::new("constant-top-k", [TopK], reductions::constant_top_k),
-        Rule::new("pool-as-slices", [MaxPool], pool_slices::max_pool),
-        Rule::new("pool-as-slices", [AveragePool], pool_slices::average_pool),
-        Rule::new(quantization::RULE, [DequantizeLinear], quantization::in_floats),
         Rule::new(
             "vector-as-matrix",
             [ArgMax, ArgMin, Hardmax, LogSoftmax, Softmax],
@@ -133,7 +121,7 @@ fn for_forms_not_allowed(target: &Contract) -> Vec<Rule<'_>> {
             later_forms::wide_indices(b, node, target)
         }),
     ];
-    rules.extend(for_refused_nodes.map(|rule| rule.only_where(is_refused)));
+    rules.extend(where_refused(target, for_refused_nodes));
     rules
 }
 

@@ -7,7 +7,7 @@ use serde::{Serialize, Serializer};
 use super::pass::{Context, Pass};
 use crate::diagnostic::{Result, Warning};
 use crate::graph::{DType, Model};
-use crate::passes::{self, Int64, Kept, Narrowing, Widths};
+use crate::passes::{self, Int64, Kept, Narrowing, Runtime, Widths};
 use crate::profile::Envelope;
 use crate::rewrite::RewriteLog;
 
@@ -19,6 +19,8 @@ pub struct Legalize {
     io_types: BTreeMap<String, DType>,
     envelope: Envelope,
     target: Widths,
+    /// A plain ONNX output keeps them, since it may well be for ONNX Runtime.
+    expands_contrib_operators: bool,
 }
 
 impl Legalize {
@@ -28,6 +30,7 @@ impl Legalize {
             io_types: job.parsed_io_types()?,
             envelope: profiles.envelope(),
             target: Widths::of(target),
+            expands_contrib_operators: target.runtime != Runtime::Any,
         })
     }
 }
@@ -39,6 +42,9 @@ fn as_typed<S: Serializer>(types: &BTreeMap<String, DType>, serializer: S) -> Re
 
 impl Pass for Legalize {
     fn run(&self, model: &mut Model, log: &mut RewriteLog, warnings: &mut Vec<Warning>) -> Result<Kept> {
+        if self.expands_contrib_operators {
+            passes::expand_contrib_operators(model, &self.envelope, log)?;
+        }
         let options =
             Narrowing { int64: self.int64, target: self.target.clone(), io_types: self.io_types.clone() };
         passes::legalize(model, &self.envelope, &options, log, warnings)?;

@@ -2,14 +2,19 @@
 
 use std::fmt::Write;
 
-use super::{Evidence, Row, Term, faults, limits, operators};
+use super::{Evidence, Row, Term, faults, limits, operator_rows};
 use crate::diagnostic::join;
 use crate::graph::{DType, Op};
 
 const PAGE: &str = "docs/contracts.md";
 const MARK: &str = "<!-- The rest is written by `make bless`. -->\n";
 
-fn table<T>(title: &str, columns: &[&str], rows: &[Row<T>], cells: impl Fn(&T) -> String) -> String {
+fn table<'a, T: 'a>(
+    title: &str,
+    columns: &[&str],
+    rows: impl IntoIterator<Item = &'a Row<T>>,
+    cells: impl Fn(&T) -> String,
+) -> String {
     let mut text = format!("\n## {title}\n\n| {} | Releases | Evidence |\n", columns.join(" | "));
     writeln!(text, "{}|", "|---".repeat(columns.len() + 2)).unwrap();
     for Row(releases, evidence, content) in rows {
@@ -31,12 +36,14 @@ fn operator_cells((ops, term): &(&[Op], Term)) -> String {
 
 #[test]
 fn the_manual_shows_every_row() {
+    let (limits, operators): (Vec<_>, Vec<_>) =
+        operator_rows().partition(|Row(_, _, (_, term))| matches!(term, Term::Only(_)));
     let tables = [
-        table("Operators", &["Operators", "Attributes"], operators::OPERATORS, operator_cells),
+        table("Operators", &["Operators", "Attributes"], operators, operator_cells),
         table("Types", &["Types"], limits::DTYPES, |dtypes| {
             join(DType::ALL.iter().filter(|&&dtype| dtypes.contains(dtype)), ", ")
         }),
-        table("Limits", &["Operators", "Limit"], limits::LIMITS, operator_cells),
+        table("Limits", &["Operators", "Limit"], limits, operator_cells),
         table("Faults", &["Fault"], faults::FAULTS, |fault| format!("{fault:?}")),
     ];
     let page = std::fs::read_to_string(PAGE).unwrap();
@@ -49,7 +56,7 @@ fn the_manual_shows_every_row() {
 
 #[test]
 fn every_attribute_of_a_row_is_one_of_its_operators() {
-    for Row(_, _, (ops, term)) in operators::OPERATORS {
+    for Row(_, _, (ops, term)) in operator_rows() {
         let (Term::Reads(names) | Term::Values(names, _)) = term else { continue };
         for (op, name) in ops.iter().flat_map(|op| names.split_whitespace().map(move |name| (op, name))) {
             assert!(op.row().attribute(name).is_some(), "{op} has no {name}");

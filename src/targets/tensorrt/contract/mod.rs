@@ -4,11 +4,16 @@
 //! a limit ends, its row is short if the parser fails loudly, and long if the result would be wrong.
 
 mod faults;
+mod indexing;
+mod integers;
 mod limits;
 #[cfg(test)]
 mod manual;
 mod operators;
+mod quantization;
 mod releases;
+mod sampling;
+mod vocabulary;
 
 use std::collections::BTreeMap;
 
@@ -46,11 +51,25 @@ enum Term {
 
 type OperatorRow = Row<(&'static [Op], Term)>;
 
+/// The limits come last, since one on an operator that a release lacks must not bring it in.
+fn operator_rows() -> impl Iterator<Item = &'static OperatorRow> {
+    let tables = [
+        operators::OPERATORS,
+        limits::LIMITS,
+        indexing::ROWS,
+        integers::ROWS,
+        quantization::ROWS,
+        sampling::ROWS,
+    ];
+    let (limits, operators): (Vec<_>, Vec<_>) =
+        tables.into_iter().flatten().partition(|Row(_, _, (_, term))| matches!(term, Term::Only(_)));
+    operators.into_iter().chain(limits)
+}
+
 impl Release {
     pub fn contract(self) -> Contract {
         let mut operators = BTreeMap::<Op, Support>::new();
-        // The operators come first, since a limit on one that a release lacks must not bring it in.
-        for &(ops, term) in self.holding(operators::OPERATORS).chain(self.holding(limits::LIMITS)) {
+        for &Row(_, _, (ops, term)) in operator_rows().filter(|row| row.0.contains(self)) {
             for &op in ops {
                 match (term, operators.get_mut(&op)) {
                     (Term::Reads(names), _) => {

@@ -2,8 +2,8 @@
 //!
 //! Each spatial axis is pooled by itself, so a window takes as many Slices as its sides add up to.
 
-use super::windows::{Axis, explicit_axes, window_axes};
 use crate::graph::{DType, Node, Op, ValueId};
+use crate::passes::lower::windows::{Axis, explicit_axes, window_axes};
 use crate::rewrite::{Context, Rewrite};
 
 const MAX_SIDE: i64 = 64;
