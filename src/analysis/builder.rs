@@ -133,6 +133,13 @@ impl<'a> Builder<'a> {
         result
     }
 
+    /// Adds a node with new values in the place of its results, also of those that it left out.
+    pub fn all_results(&self, node: Node) -> Vec<ValueId> {
+        let results: Vec<_> = node.outputs.iter().map(|_| self.value(node.op.name())).collect();
+        self.push(Node { outputs: results.iter().copied().map(Some).collect(), ..node });
+        results
+    }
+
     pub fn constant(&self, tensor: Tensor) -> ValueId {
         self.named_constant(&format!("{}/constant", self.scope.borrow()), tensor)
     }

@@ -19,6 +19,22 @@ impl Analysis {
         Some(if condition != 0 { "then_branch" } else { "else_branch" })
     }
 
+    /// Whether a Loop has a condition, and that is always true.
+    pub fn has_idle_condition(&self, node: &Node) -> bool {
+        let (Some(body), Some(first)) = (node.graph("body"), node.input(1)) else { return false };
+        let next = body.original(body.outputs[0].value);
+        let is_true = |id| self.fact(id).range.exact() == Some(1);
+        is_true(first) && (next == body.inputs[1] || is_true(next))
+    }
+
+    /// How often a Loop's body runs, if its count alone decides that.
+    pub fn turns(&self, node: &Node) -> Option<Dim> {
+        if node.input(1).is_some() && !self.has_idle_condition(node) {
+            return None;
+        }
+        Some(self.fact(node.input(0)?).dims()?.pop()?.larger(&Dim::ZERO))
+    }
+
     /// The results of a node with subgraphs. Afterwards, facts inside them hold on every turn.
     pub(super) fn control_flow(&mut self, node: &Node, values: &Values) -> Option<Vec<Fact>> {
         match node.op {
@@ -62,7 +78,7 @@ impl Analysis {
         });
         let (carried, outputs) =
             self.fixed_point(body, (leading.collect(), initial, vec![]), 1, turns, values);
-        let length = Dim::any_size(turns);
+        let length = self.turns(node).map_or_else(|| Dim::any_size(turns), |count| count.as_size());
         Some(
             carried
                 .into_iter()

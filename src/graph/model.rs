@@ -5,7 +5,7 @@ use std::ops::{Index, IndexMut};
 
 use rustc_hash::FxHashMap;
 
-use super::{Node, Tensor, Type};
+use super::{Node, Op, Tensor, Type};
 
 #[derive(Clone, Debug, Default)]
 pub struct Model {
@@ -99,6 +99,12 @@ impl Graph {
 
     pub fn producers(&self) -> FxHashMap<ValueId, &Node> {
         self.all_nodes().into_iter().flat_map(|node| node.results().map(move |id| (id, node))).collect()
+    }
+
+    /// The value that this one is a copy of. A file cannot pass an input on without an Identity.
+    pub fn original(&self, id: ValueId) -> ValueId {
+        let copies = self.nodes.iter().rev().filter(|node| node.op == Op::Identity);
+        copies.fold(id, |id, copy| copy.input(0).filter(|_| copy.output(0) == Some(id)).unwrap_or(id))
     }
 
     /// The nodes that have each value as an operand.

@@ -5,6 +5,7 @@ mod contrib;
 mod fold;
 mod formulas;
 mod legalize;
+mod loops;
 mod lower;
 mod precision;
 #[cfg(test)]

@@ -74,7 +74,7 @@ def run(model, inputs):
     try:
         return cases.run_model(at_oldest_opset(model).SerializeToString(), inputs)
     except Exception as error:
-        if not any(words in str(error) for words in ("NOT_IMPLEMENTED", "under development", "is deprecated")):
+        if not any(words in str(error) for words in ("NOT_IMPLEMENTED", "under development", "is deprecated", "layout")):
             raise
     ports = {port.name: port.type.tensor_type.elem_type for port in model.graph.input}
     feed = {name: inputs[name].astype(onnx.helper.tensor_dtype_to_np_dtype(code)) for name, code in ports.items()}

@@ -71,7 +71,13 @@ impl<'a> Parser<'a> {
             return self.graph().map(Attribute::Graph);
         }
         if self.eat("[") {
+            let is_quoted = self.peek().starts_with('"');
             let words = self.list("]", Self::word)?;
+            if is_quoted {
+                return Ok(Attribute::Strings(
+                    words.into_iter().map(|word| word.to_owned().into()).collect(),
+                ));
+            }
             return numbers(&words).map(Attribute::Ints).or_else(|_| numbers(&words).map(Attribute::Floats));
         }
         if self.peek().starts_with('"') {
@@ -108,8 +114,13 @@ impl<'a> Parser<'a> {
     }
 
     fn annotation(&mut self) -> Parsed<Option<Type>> {
-        if !self.eat(":") {
-            return Ok(None);
+        self.eat(":").then(|| self.declared_type()).transpose()
+    }
+
+    fn declared_type(&mut self) -> Parsed<Type> {
+        if self.eat("sequence(") {
+            let item = self.declared_type()?;
+            return self.expect(")").map(|()| Type::Sequence(item.into()));
         }
         let dtype = self.word()?.parse()?;
         let extent = |parser: &mut Self| match parser.word()? {
@@ -117,7 +128,7 @@ impl<'a> Parser<'a> {
             word => Ok(word.parse().map_or_else(|_| Extent::Named(word.into()), Extent::Fixed)),
         };
         let shape = if self.eat("[") { Some(self.list("]", extent)?) } else { None };
-        Ok(Some(Type::Tensor { dtype, shape }))
+        Ok(Type::Tensor { dtype, shape })
     }
 
     fn lookup(&self, name: &str) -> Parsed<ValueId> {

@@ -60,6 +60,18 @@ pub enum Fault {
     NoFloat32Attention,
     /// Attention takes a mask or `is_causal`, but not both.
     MaskedCausalAttention,
+    /// A recurrent layer without initial states gets FLOAT32 zeros, which a 16-bit one cannot take.
+    Float32States,
+    /// Gemm's `alpha` and `beta` become FLOAT32 constants, which a 16-bit one cannot take.
+    Float32Factors,
+    /// A Scan counts a negative axis from the greatest rank that a tensor can have.
+    NegativeScanAxes,
+    /// A Scan without a state crashes the parser.
+    StatelessScan,
+    /// NonMaxSuppression without a threshold drops the boxes whose score is not above 0.
+    PositiveScoresOnly,
+    /// NonMaxSuppression sorts an image's boxes by score, whatever their class.
+    MixedClasses,
     /// InstanceNormalization goes to a plugin that needs cuDNN, and that takes FP16 weights for FP32.
     InstanceNormPlugin,
     /// A reshape that merges two dynamic axes, or splits one in two, may take padding for data.

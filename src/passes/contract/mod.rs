@@ -17,7 +17,7 @@ use super::Precision;
 use crate::analysis::Analysis;
 use crate::graph::{DType, DTypeSet, NEWEST_OPSET, Node, Op, Values};
 
-#[derive(Clone, Debug, PartialEq, Serialize)]
+#[derive(Clone, Debug, Serialize)]
 pub struct Contract {
     /// For refusals only. Nothing that is cached mentions it, so like targets share their stages.
     #[serde(skip)]
@@ -25,6 +25,9 @@ pub struct Contract {
     /// Only ever a reason to refuse, like the name.
     #[serde(skip)]
     pub precisions: &'static [Precision],
+    /// Every release of the same vendor, the oldest first, so that a refusal can say which would do.
+    #[serde(skip)]
+    pub releases: fn() -> Vec<Contract>,
     pub newest_opset: i64,
     /// Without INT64 or FLOAT64 among them, the target narrows those unchecked.
     pub dtypes: DTypeSet,
@@ -65,6 +68,7 @@ impl Contract {
         Self {
             name: "ONNX".into(),
             precisions: &[Precision::Fp32, Precision::Fp16, Precision::Bf16],
+            releases: Vec::new,
             newest_opset: NEWEST_OPSET,
             dtypes: DTypeSet::ALL,
             max_rank: None,
@@ -114,7 +118,9 @@ impl Contract {
     /// is the operator itself. This asks neither the opset nor the faults.
     pub fn objection(&self, node: &Node, analysis: &Analysis, values: &Values) -> Option<String> {
         if matches!(node.op, Op::Custom(_)) {
-            return None;
+            // The standard's other domains, such as ai.onnx.ml, are no plugins' by chance.
+            let is_standard = node.op.domain().starts_with("ai.onnx.");
+            return (is_standard && matches!(self.runtime, Runtime::Plugins { .. })).then(String::new);
         }
         let Some(support) = self.support(node.op) else {
             return Some(String::new());

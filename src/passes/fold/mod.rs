@@ -61,7 +61,7 @@ fn rules(mut evaluator: Evaluator) -> Vec<Rule<'static>> {
     let known = || Op::all().filter(|op| op.signature().is_some());
     // Builders fuse a Quantize or Dequantize into its one consumer, so those are repeated on purpose.
     let mergeable = Op::all().filter(|op| op.is_pure() && !op.is(Kind::Quantizes));
-    vec![
+    let mut rules = vec![
         Rule::new("constant", known(), move |b, node| evaluator.fold(b, node)),
         Rule::new("known-branch", [If], idle::known_branch),
         Rule::new("single-operand", [Concat, Identity, Max, Mean, Min, Sum], idle::single_operand),
@@ -79,14 +79,13 @@ fn rules(mut evaluator: Evaluator) -> Vec<Rule<'static>> {
         Rule::new("transpose-of-transpose", [Transpose], neighbours::transpose_of_transpose),
         Rule::new("reshape-to-constant", [Reshape], neighbours::reshape_to_constant),
         Rule::new("reshape-of-reshape", [Reshape], neighbours::reshape_of_reshape),
-        Rule::new("sequence-split", [SplitToSequence], sequences::split),
-        Rule::new("sequence-insert", [SequenceInsert], sequences::insert),
-        Rule::new("sequence-item", [SequenceAt], sequences::item),
-        Rule::new("sequence-length", [SequenceLength], sequences::length),
-        Rule::new("sequence-concat", [ConcatFromSequence], sequences::concat),
+    ];
+    rules.extend(sequences::rules());
+    rules.extend([
         Rule::new("same-elements", known(), move |b, node| elements.find(b, node)),
         Rule::new("same-operation", mergeable, move |b, node| operations.find(b, node)),
-    ]
+    ]);
+    rules
 }
 
 #[test]

@@ -1,29 +1,16 @@
 //! Loops in the forms that TensorRT takes.
 
-use crate::analysis::Analysis;
-use crate::graph::{DType, Node, Op, Output, Tensor, Type};
+use crate::graph::{Attribute, DType, Node, Op, Output, Tensor, Type};
+use crate::operators::{axis_index, states};
 use crate::passes::Contract;
+use crate::passes::loops::{join_rows, sole_update, stack_instead};
 use crate::rewrite::{Context, Rewrite};
-
-/// Whether a Loop has a condition, and that is always true.
-pub fn has_idle_condition(node: &Node, analysis: &Analysis) -> bool {
-    let (Some(body), Some(first)) = (node.graph("body"), node.input(1)) else { return false };
-    let mut next = body.outputs[0].value;
-    // A file cannot pass an input on without an Identity.
-    for copy in body.nodes.iter().rev().filter(|node| node.op == Op::Identity) {
-        if let Some(source) = copy.input(0).filter(|_| copy.output(0) == Some(next)) {
-            next = source;
-        }
-    }
-    let is_true = |id| analysis.fact(id).range.exact() == Some(1);
-    is_true(first) && (next == body.inputs[1] || is_true(next))
-}
 
 /// PyTorch writes every `for` with such a condition. TensorRT cannot tune a loop that has one, and
 /// 8.5 crashes on some.
 pub fn drop_idle_condition(b: &Context, node: &Node) -> Option<Rewrite> {
     let is_counted = node.input(0).is_some();
-    (is_counted && has_idle_condition(node, &b.analysis())).then(|| node.clone().with_input(1, None).into())
+    (is_counted && b.analysis().has_idle_condition(node)).then(|| node.clone().with_input(1, None).into())
 }
 
 /// The parser only gives a body the condition if the loop has one. It is true in any turn that runs.
@@ -65,4 +52,52 @@ pub fn carry_iteration_number(b: &Context, node: &Node, target: &Contract) -> Op
     node.inputs.push(Some(zero));
     node.outputs.insert(carried, Some(turns));
     Some(node.into())
+}
+
+/// A loop that only appends to a tensor stacks the parts instead, since what it carries must keep its shape.
+pub fn stack_appended_parts(b: &Context, node: &Node) -> Option<Rewrite> {
+    let body = node.graph("body")?;
+    let (index, concat) = states(node).iter().enumerate().find_map(|(index, state)| {
+        Some((
+            index,
+            sole_update(body, state).filter(|update| update.op == Op::Concat && update.inputs.len() == 2)?,
+        ))
+    })?;
+    let (part, initial) = (concat.input(1)?, node.input(2 + index)?);
+    let axis = axis_index(concat.int("axis")?, b.rank(part)? as usize)? as i64;
+    let (stack, mut results) = stack_instead(b, node, index, part)?;
+    results[index] = b.concat([initial, join_rows(b, stack, axis)?], axis);
+    Some(Rewrite::Values(results))
+}
+
+/// The parser resolves a negative axis as if every tensor had the greatest rank.
+pub fn positive_scan_axes(b: &Context, node: &Node) -> Option<Rewrite> {
+    let count = states(node).len();
+    let mut scan = node.clone();
+    for (name, tensors) in [("scan_input_axes", &node.inputs), ("scan_output_axes", &node.outputs)] {
+        let Some(axes) = node.ints(name) else { continue };
+        let resolve =
+            |(&axis, id): (&i64, &Option<_>)| Some(axis_index(axis, b.rank((*id)?)? as usize)? as i64);
+        let axes = axes.iter().zip(tensors.get(count..)?).map(resolve).collect::<Option<_>>()?;
+        scan = scan.with(name, Attribute::Ints(axes));
+    }
+    (scan.attributes != node.attributes).then(|| scan.into())
+}
+
+/// The parser names a Scan's layers after its first state, and throws if it has none.
+pub fn give_scan_a_state(b: &Context, node: &Node) -> Option<Rewrite> {
+    if !states(node).is_empty() {
+        return None;
+    }
+    let [current, next, last] = ["state", "next", "last"].map(|role| b.value(role));
+    let declared = Type::tensor(DType::F32, []);
+    b.declare(current, declared.clone());
+    let mut scan = node.clone();
+    scan.inputs.insert(0, Some(b.number(DType::F32, 0.0)));
+    scan.outputs.insert(0, Some(last));
+    let body = scan.graph_mut("body")?;
+    body.inputs.insert(0, current);
+    body.nodes.push(Node::new(Op::Neg, [current], next));
+    body.outputs.insert(0, Output { name: "next".into(), value: next, declared: Some(declared) });
+    Some(scan.into())
 }

@@ -1,56 +1,104 @@
 //! Names, in one message, all that is left which a target lacks or would silently get wrong.
 
+use std::cell::OnceCell;
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::{defaults, loops, windows};
+use super::{defaults, windows};
 use crate::analysis::Analysis;
-use crate::diagnostic::{Code, Error, Result, Warning, name_list};
+use crate::diagnostic::{Code, Error, Result, Warning, join, name_list};
 use crate::graph::dtype_set::F8;
 use crate::graph::{DType, Model, NEWEST_OPSET, Node, Op};
 use crate::operators::states;
 use crate::opsets::Speller;
 use crate::passes::{Contract, Fault, Runtime};
 
-const MAX_NAMED_NODES: usize = 3;
+const MAX_NAMED_NODES: usize = 20;
 
 pub fn refuse_any(model: &Model, analysis: &Analysis, target: &Contract) -> Result<()> {
-    let speller = (target.newest_opset < NEWEST_OPSET).then(|| Speller::of(model));
+    let judge = Judge { model, analysis, speller: OnceCell::new() };
+    let has_plugins = target.runtime == (Runtime::Plugins { are_loaded: true });
     let mut nodes_by_obstacle = BTreeMap::<_, Vec<_>>::new();
-    for node in model.graph.all_nodes() {
-        if !target.has_operator(node.op) && target.runtime == (Runtime::Plugins { are_loaded: true }) {
-            continue;
-        }
-        // A form that only older opsets have is no obstacle to going down.
-        let too_new =
-            || speller.as_ref()?.spell(node, target.newest_opset).err().filter(|lack| lack.since.is_some());
-        let obstacle = (target.objection(node, analysis, &model.values))
-            .or_else(|| too_new().map(|lack| lack.what))
-            .or_else(|| {
-                target.faults.iter().find_map(|&fault| exposure(fault, node, analysis)).map(String::from)
-            });
-        if let Some(obstacle) = obstacle {
+    for node in
+        model.graph.all_nodes().into_iter().filter(|node| !has_plugins || target.has_operator(node.op))
+    {
+        if let Some(obstacle) = judge.obstacle(node, target) {
             let obstacle = format!("{} {obstacle}", node.op).trim_end().to_owned();
-            nodes_by_obstacle.entry(obstacle).or_default().push(node.label(&model.values));
+            nodes_by_obstacle.entry(obstacle).or_default().push(node);
         }
     }
     if nodes_by_obstacle.is_empty() {
         return Ok(());
     }
-    let line = |(obstacle, nodes): (&String, &Vec<&str>)| match nodes.split_at_checked(MAX_NAMED_NODES) {
-        Some((named, rest @ [_, ..])) => format!("{obstacle}: {} and {} more", name_list(named), rest.len()),
-        _ => format!("{obstacle}: {}", name_list(nodes)),
-    };
-    Err(Error::refused(
-        Code::UnsupportedOperators,
-        format!("the model has operators that {} does not support", target.name),
-    )
-    .details(nodes_by_obstacle.iter().map(line))
-    .hint(match target.runtime {
-        Runtime::Plugins { .. } => {
-            "export it without them, use another release of TensorRT, or load plugins for them with --plugin"
+    let releases = (target.releases)();
+    let (mut lines, mut is_all_elsewhere) = (vec![], true);
+    for (obstacle, nodes) in &nodes_by_obstacle {
+        let takes_all = |release: &Contract| nodes.iter().all(|node| judge.obstacle(node, release).is_none());
+        let takers = spans(&releases, takes_all);
+        is_all_elsewhere &= !takers.is_empty();
+        let elsewhere = match takers.is_empty() {
+            _ if releases.is_empty() => String::new(),
+            true => " (in no release)".into(),
+            false => format!(" (in {})", join(takers, " and ")),
+        };
+        lines.push(format!("{obstacle}: {}{elsewhere}", labels(nodes, model)));
+    }
+    let hint = match target.runtime {
+        Runtime::Plugins { .. } if is_all_elsewhere => {
+            "use a release that has them, export the model without them, or load plugins for them with --plugin"
         }
-        _ => "export it without them",
-    }))
+        Runtime::Plugins { .. } => "export the model without them, or load plugins for them with --plugin",
+        _ => "export the model without them",
+    };
+    let message = format!("the model has operators that {} does not support", target.name);
+    Err(Error::refused(Code::UnsupportedOperators, message).details(lines).hint(hint))
+}
+
+fn labels(nodes: &[&Node], model: &Model) -> String {
+    let named = name_list(nodes.iter().take(MAX_NAMED_NODES).map(|node| node.label(&model.values)));
+    match nodes.len().saturating_sub(MAX_NAMED_NODES) {
+        0 => named,
+        more => format!("{named} and {more} more"),
+    }
+}
+
+/// Names the releases that meet a condition, with neighbours of one product as "TensorRT 10.5 to 11.1".
+fn spans(releases: &[Contract], condition: impl Fn(&Contract) -> bool) -> Vec<String> {
+    let described: Vec<_> = releases
+        .iter()
+        .filter_map(|release| Some((condition(release), release.name.rsplit_once(' ')?)))
+        .collect();
+    let runs = described.chunk_by(|(a, (product, _)), (b, (other, _))| (a, product) == (b, other));
+    let span = |run: &[(bool, (&str, &str))]| match run {
+        [(true, (product, version))] => Some(format!("{product} {version}")),
+        [(true, (product, first)), .., (_, (_, last))] => Some(format!("{product} {first} to {last}")),
+        _ => None,
+    };
+    runs.filter_map(span).collect()
+}
+
+struct Judge<'a> {
+    model: &'a Model,
+    analysis: &'a Analysis,
+    speller: OnceCell<Speller<'a>>,
+}
+
+impl Judge<'_> {
+    /// What keeps a target from taking a node, in words that follow its operator's name.
+    fn obstacle(&self, node: &Node, target: &Contract) -> Option<String> {
+        let exposures = || target.faults.iter().find_map(|&fault| exposure(fault, node, self.analysis));
+        (target.objection(node, self.analysis, &self.model.values))
+            .or_else(|| self.too_new(node, target.newest_opset))
+            .or_else(|| exposures().map(String::from))
+    }
+
+    /// A form that only older opsets have is no obstacle to going down.
+    fn too_new(&self, node: &Node, opset: i64) -> Option<String> {
+        if opset >= NEWEST_OPSET {
+            return None;
+        }
+        let lack = self.speller.get_or_init(|| Speller::of(self.model)).spell(node, opset).err()?;
+        lack.since.map(|_| lack.what)
+    }
 }
 
 /// How a node would meet a fault that no rule has worked around, in words that follow its operator's name.
@@ -89,7 +137,7 @@ fn exposure(fault: Fault, node: &Node, analysis: &Analysis) -> Option<&'static s
 }
 
 fn stacks_until_condition(node: &Node, analysis: &Analysis) -> bool {
-    let may_stop = node.input(1).is_some() && !loops::has_idle_condition(node, analysis);
+    let may_stop = node.input(1).is_some() && !analysis.has_idle_condition(node);
     may_stop && node.outputs.len() > states(node).len()
 }
 

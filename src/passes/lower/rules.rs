@@ -4,27 +4,31 @@ use std::borrow::Cow;
 
 use super::refused::where_refused;
 use super::{
-    booleans, defaults, indexing, infinities, integers, later_forms, loops, quantized, reductions, sampling,
-    triangles, windows,
+    booleans, defaults, halves, indexing, infinities, integers, later_forms, loops, quantized, recurrent,
+    reductions, sampling, suppression, triangles, windows,
 };
 use crate::diagnostic::Result;
 use crate::graph::Op::{self, *};
-use crate::graph::{DType, Kind, Model, Node};
+use crate::graph::{Kind, Model, Node};
+use crate::passes::loops::Inliner;
 use crate::passes::{Contract, Fault, Precision, formulas};
 use crate::profile::Envelope;
 use crate::rewrite::{Context, Rewrite, RewriteLog, Rule, rewrite};
 
 pub fn for_target(target: &Contract, precision: Precision) -> Vec<Rule<'_>> {
-    // Such a model's Attention is in 16 bits by the time that the builder sees it.
-    let matters = |fault: &&Fault| **fault != Fault::NoFloat32Attention || precision == Precision::Fp32;
-    let workarounds = target.faults.iter().filter(matters).filter_map(|&fault| workaround(fault, target));
+    let workarounds = target.faults.iter().filter_map(|&fault| workaround(fault, target, precision));
     let families = [integers::rules, quantized::rules, indexing::rules, sampling::rules];
     let families = families.into_iter().flat_map(|rules| rules(target));
-    workarounds.chain(for_forms_not_allowed(target)).chain(families).collect()
+    let as_a_last_resort = Rule::new("in-float32", Op::all(), |b, node| halves::in_float32(b, node, target));
+    workarounds.chain(for_forms_not_allowed(target)).chain(families).chain([as_a_last_resort]).collect()
 }
 
 /// `None` for a fault that another pass works around, or that `obstacles` refuses.
-fn workaround(fault: Fault, target: &Contract) -> Option<Rule<'_>> {
+fn workaround(fault: Fault, target: &Contract, precision: Precision) -> Option<Rule<'_>> {
+    // The precision is applied after lowering.
+    let ends_in_halves = move |b: &Context, node: &Node| {
+        precision != Precision::Fp32 || node.input(0).is_some_and(|x| halves::is_half(b, x))
+    };
     let reductions = Op::of_kind(Kind::Reduces);
     Some(match fault {
         Fault::TrailingBlank => Rule::new(
@@ -71,9 +75,24 @@ fn workaround(fault: Fault, target: &Contract) -> Option<Rule<'_>> {
         }
         Fault::MissingZeroPoint => Rule::new("zero-point", [DequantizeLinear], defaults::zero_point),
         Fault::GridSampleModes => Rule::new("grid-sample-mode", [GridSample], defaults::omit_linear_mode),
-        Fault::NoFloat32Attention => Rule::new("formula", [Attention], |b, node| {
-            if b.fact(node.input(0)?).is(DType::F32) { formula(b, node) } else { None }
-        }),
+        Fault::NoFloat32Attention => {
+            Rule::new("formula", [Attention], formula).only_where(move |b, node| !ends_in_halves(b, node))
+        }
+        Fault::Float32States => {
+            Rule::new("initial-states", Op::of_kind(Kind::Recurrent), recurrent::state_initial_zeros)
+                .only_where(ends_in_halves)
+        }
+        Fault::Float32Factors => {
+            Rule::new("gemm-factors", [Gemm], halves::gemm_without_factors).only_where(ends_in_halves)
+        }
+        Fault::NegativeScanAxes => Rule::new("scan-axes", [Scan], loops::positive_scan_axes),
+        Fault::StatelessScan => Rule::new("scan-state", [Scan], loops::give_scan_a_state),
+        Fault::PositiveScoresOnly => {
+            Rule::new("nms-threshold", [NonMaxSuppression], suppression::state_threshold)
+        }
+        Fault::MixedClasses => {
+            Rule::new("nms-by-class", [NonMaxSuppression], suppression::one_class_an_image)
+        }
         Fault::MaskedCausalAttention => Rule::new("formula", [Attention], formula)
             .only_where(|_, node| node.flag("is_causal") && node.input(3).is_some()),
         Fault::InstanceNormPlugin => Rule::new("formula", [InstanceNormalization], formula),
@@ -97,7 +116,13 @@ fn for_forms_not_allowed(target: &Contract) -> Vec<Rule<'_>> {
     let only = |op: Op, name| without(name).filter(move |&other| other == op);
     let has_unread_attributes =
         |&op: &Op| op.row().attributes.iter().any(|attribute| !target.reads_attribute(op, attribute.name));
+    let mut inliner = Inliner::default();
     let for_refused_nodes = [
+        Rule::new("growth-as-stack", [Loop], loops::stack_appended_parts),
+        Rule::new("unroll-loop", [Loop], move |b, node| inliner.unroll(b, node)),
+        Rule::new("time-first", Op::of_kind(Kind::Recurrent), recurrent::time_first),
+        Rule::new("forget-gate", [LSTM], recurrent::separate_forget_gate),
+        Rule::new("split-directions", Op::of_kind(Kind::Recurrent), recurrent::split_directions),
         Rule::new("unused-results", [LayerNormalization, MaxPool], defaults::unused_results),
         Rule::new(
             "vector-as-matrix",

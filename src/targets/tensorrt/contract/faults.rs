@@ -2,7 +2,7 @@
 
 use super::Evidence::{Measured, Read};
 use super::Row;
-use super::releases::{AFTER_8, ALL, RTX, TENSORRT, TENSORRT_8, until};
+use super::releases::{AFTER_8, ALL, RTX, TENSORRT, TENSORRT_8, between, until};
 use crate::passes::Fault::{self, *};
 
 pub const FAULTS: &[Row<Fault>] = &[
@@ -33,6 +33,12 @@ pub const FAULTS: &[Row<Fault>] = &[
     Row(AFTER_8, Measured, HammingCoefficients),
     Row(RTX, Measured, NoFloat32Attention),
     Row(RTX, Measured, MaskedCausalAttention),
+    Row(AFTER_8, Measured, Float32States),
+    Row(between((10, 0), (10, 16)).and_rtx_until(1, 5), Measured, Float32Factors),
+    Row(ALL, Measured, NegativeScanAxes),
+    Row(ALL, Measured, StatelessScan),
+    Row(TENSORRT, Measured, PositiveScoresOnly),
+    Row(TENSORRT, Measured, MixedClasses),
     Row(TENSORRT_8, Measured, InstanceNormPlugin),
     Row(TENSORRT_8, Measured, MixedDynamicAxes),
     Row(TENSORRT_8, Measured, BranchOutputsByName),

@@ -3,6 +3,7 @@
 //! A release's contract is the sum of the rows that hold for it. Where it is not known in which release
 //! a limit ends, its row is short if the parser fails loudly, and long if the result would be wrong.
 
+mod control;
 mod faults;
 mod indexing;
 mod integers;
@@ -17,7 +18,7 @@ mod vocabulary;
 
 use std::collections::BTreeMap;
 
-use super::Release;
+use super::{Flavor, Release};
 use crate::graph::{DTypeSet, NEWEST_OPSET, Op};
 use crate::passes::{Contract, Limit, Precision, Runtime, Support};
 use releases::Releases;
@@ -56,6 +57,7 @@ fn operator_rows() -> impl Iterator<Item = &'static OperatorRow> {
     let tables = [
         operators::OPERATORS,
         limits::LIMITS,
+        control::ROWS,
         indexing::ROWS,
         integers::ROWS,
         quantization::ROWS,
@@ -88,6 +90,7 @@ impl Release {
         Contract {
             name: self.to_string(),
             precisions: if is_8 { &[Precision::Fp32, Precision::Fp16] } else { Contract::onnx().precisions },
+            releases: || Self::all().map(Self::contract).collect(),
             // Later parsers take any opset, and the rows say which of its forms they understand.
             newest_opset: if is_8 { 17 } else { NEWEST_OPSET },
             dtypes,
@@ -96,6 +99,14 @@ impl Release {
             faults: self.holding(faults::FAULTS).copied().collect(),
             runtime: Runtime::Plugins { are_loaded: false },
         }
+    }
+
+    /// Those of TensorRT from the oldest, and then the one of RTX that `--for` stands for.
+    fn all() -> impl Iterator<Item = Self> {
+        let newest = Self::newest(Flavor::TensorRt);
+        let versions = (0..=newest.major).flat_map(|major| (0..100).map(move |minor| (major, minor)));
+        let known = versions.map(move |(major, minor)| Self { major, minor, ..newest });
+        known.filter(|release| release.abi().is_some()).chain([Self::newest(Flavor::Rtx)])
     }
 
     fn holding<T>(self, rows: &'static [Row<T>]) -> impl Iterator<Item = &'static T> {

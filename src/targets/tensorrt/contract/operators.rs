@@ -10,7 +10,6 @@ const WITHOUT_ATTRIBUTES: &[Op] = &[
     Sign, Sin, Sinh, Size, Slice, Softplus, Softsign, Sqrt, Squeeze, Sub, Sum, Tan, Tanh, Tile, Unsqueeze,
     Where, Xor,
 ];
-const RECURRENT: &str = "activation_alpha activation_beta activations clip direction hidden_size";
 
 /// Later releases have GroupNormalization, Swish and those marked RTX here too. No engine with them has
 /// been run, and their formulas are exact, so they are not listed.
@@ -31,17 +30,13 @@ pub const OPERATORS: &[OperatorRow] = &[
     Row(ALL, Measured, (&[ConvTranspose], Reads("output_padding output_shape"))),
     Row(ALL, Measured, (&[CumSum], Reads("exclusive reverse"))),
     Row(ALL, Measured, (&[Dropout], Reads("seed"))),
-    Row(ALL, Measured, (&[GRU, LSTM, RNN], Reads(RECURRENT))),
-    Row(ALL, Measured, (&[GRU], Reads("linear_before_reset"))),
     Row(AFTER_8, Measured, (&[Gelu], Reads("approximate"))),
     Row(ALL, Measured, (&[Gemm], Reads("alpha beta transA transB"))),
     Row(ALL, Measured, (&[HardSigmoid], Reads("alpha beta"))),
-    Row(ALL, Measured, (&[If], Reads("else_branch then_branch"))),
     Row(ALL, Measured, (&[InstanceNormalization], Reads("epsilon"))),
     Row(from(8, 6).and_rtx(), Measured, (&[IsInf], Reads("detect_negative detect_positive"))),
     Row(ALL, Measured, (&[LRN], Reads("alpha beta bias size"))),
     Row(from(8, 6).and_rtx(), Measured, (&[LayerNormalization], Reads("axis epsilon stash_type"))),
-    Row(ALL, Measured, (&[Loop], Reads("body"))),
     Row(ALL, Measured, (&[LpNormalization], Reads("axis p"))),
     Row(ALL, Measured, (&[MeanVarianceNormalization], Reads("axes"))),
     Row(AFTER_8, Measured, (&[Mish], Reads(""))),
@@ -55,8 +50,6 @@ pub const OPERATORS: &[OperatorRow] = &[
     Row(ALL, Measured, (&[Reshape], Reads("allowzero"))),
     Row(ALL, Measured, (&[ReverseSequence], Reads("batch_axis time_axis"))),
     Row(RTX, Measured, (&[RotaryEmbedding], Reads("interleaved num_heads rotary_embedding_dim"))),
-    Row(ALL, Measured, (&[Scan], Reads("body num_scan_inputs scan_input_axes scan_input_directions"))),
-    Row(ALL, Measured, (&[Scan], Reads("scan_output_axes scan_output_directions"))),
     Row(ALL, Measured, (&[Selu], Reads("alpha gamma"))),
     Row(ALL, Measured, (&[Shape], Reads(""))),
     Row(AFTER_8, Measured, (&[Shape], Reads("end start"))),

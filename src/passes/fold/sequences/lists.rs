@@ -1,9 +1,10 @@
-//! Turns sequences of known length, which is how PyTorch exports lists, back into tensors.
+//! Sequences of known length.
 
 use std::collections::BTreeSet;
 
 use crate::graph::{DType, Node, Op, ValueId};
 use crate::operators::axis_index;
+use crate::passes::loops::Inliner;
 use crate::rewrite::{Context, Rewrite};
 
 /// More parts than this are a loop over an axis, and better left as a sequence.
@@ -35,25 +36,56 @@ fn chunks(total: i64, each: i64) -> Option<Vec<i64>> {
 }
 
 pub fn insert(b: &Context, node: &Node) -> Option<Rewrite> {
-    let appends = node.input(2).is_none();
-    if !appends {
-        return None;
-    }
-    let items = items(b, node)?.into_iter().chain(node.input(1));
+    let mut items = items(b, node.input(0)?)?;
+    let end = items.len();
+    let position = match node.input(2) {
+        Some(position) => Some(b.fact(position).ints()?.pop()?).filter(|&position| position != end as i64),
+        None => None,
+    };
+    items.insert(position.map_or(Some(end), |position| axis_index(position, end))?, node.input(1)?);
     Some(Node::new(Op::SequenceConstruct, items, node.output(0)?).into())
 }
 
+pub fn erase(b: &Context, node: &Node) -> Option<Rewrite> {
+    let mut items = items(b, node.input(0)?)?;
+    let position = node.input(1).map_or(Some(-1), |position| b.fact(position).ints()?.pop())?;
+    let erased = items.remove(axis_index(position, items.len())?);
+    Some(match items.is_empty() {
+        true => Node::new(Op::SequenceEmpty, [], node.output(0)?)
+            .with("dtype", b.dtype(erased)?.code().into())
+            .into(),
+        false => Node::new(Op::SequenceConstruct, items, node.output(0)?).into(),
+    })
+}
+
+/// An operand that is a tensor goes to every call whole.
+pub fn map(b: &Context, node: &Node, inliner: &mut Inliner) -> Option<Rewrite> {
+    let count = items(b, node.input(0)?).filter(|items| !items.is_empty())?.len();
+    let mut calls = vec![vec![]; count];
+    for operand in node.operands() {
+        let arguments = if b.fact(operand).is_container { items(b, operand)? } else { vec![operand; count] };
+        if arguments.len() != count {
+            return None;
+        }
+        calls.iter_mut().zip(arguments).for_each(|(call, argument)| call.push(argument));
+    }
+    let body = node.graph("body").filter(|body| body.outputs.len() == node.outputs.len())?;
+    let outputs = inliner.map(b, body, &calls)?;
+    let sequence = |index: usize| b.op(Op::SequenceConstruct, outputs.iter().map(|outputs| outputs[index]));
+    Some(Rewrite::Values((0..node.outputs.len()).map(sequence).collect()))
+}
+
 pub fn item(b: &Context, node: &Node) -> Option<Rewrite> {
-    let (items, index) = (items(b, node)?, b.fact(node.input(1)?).ints()?.pop()?);
+    let (items, index) = (items(b, node.input(0)?)?, b.fact(node.input(1)?).ints()?.pop()?);
     Some(items[axis_index(index, items.len())?].into())
 }
 
 pub fn length(b: &Context, node: &Node) -> Option<Rewrite> {
-    Some(b.number(DType::I64, items(b, node)?.len() as f64).into())
+    Some(b.number(DType::I64, items(b, node.input(0)?)?.len() as f64).into())
 }
 
 pub fn concat(b: &Context, node: &Node) -> Option<Rewrite> {
-    let (items, axis) = (items(b, node)?, node.int("axis")?);
+    let (items, axis) = (items(b, node.input(0)?)?, node.int("axis")?);
     let joined_axis = (!node.flag("new_axis")).then_some(axis);
     if items.is_empty() || differ_in_size(b, &items, joined_axis) {
         return None;
@@ -72,8 +104,7 @@ fn differ_in_size(b: &Context, items: &[ValueId], joined_axis: Option<i64>) -> b
     })
 }
 
-/// The items of the sequence that is the node's first operand.
-fn items(b: &Context, node: &Node) -> Option<Vec<ValueId>> {
-    let producer = b.producer(node.input(0)?)?;
+pub fn items(b: &Context, sequence: ValueId) -> Option<Vec<ValueId>> {
+    let producer = b.producer(sequence)?;
     matches!(producer.op, Op::SequenceConstruct | Op::SequenceEmpty).then(|| producer.operands().collect())
 }

@@ -1,0 +1,44 @@
+//! NonMaxSuppression, with the rows that the standard gives and in their order.
+
+use crate::graph::{DType, Node, Op};
+use crate::rewrite::{Context, Rewrite};
+
+const SCORE_THRESHOLD: usize = 4;
+
+/// Without a threshold, every box is a candidate, and not only those with a score above 0.
+pub fn state_threshold(b: &Context, node: &Node) -> Option<Rewrite> {
+    if node.input(SCORE_THRESHOLD).is_some() || node.input(2).is_none() {
+        return None;
+    }
+    let overlap = node.input(3).unwrap_or_else(|| b.number(DType::F32, 0.0));
+    let lowest = b.number(DType::F32, f32::MIN.into());
+    Some(node.clone().with_input(3, overlap).with_input(SCORE_THRESHOLD, lowest).into())
+}
+
+/// The standard lists an image's boxes class by class. A target that mixes the classes still keeps the
+/// images apart, so each class becomes an image of its own.
+pub fn one_class_an_image(b: &Context, node: &Node) -> Option<Rewrite> {
+    let (boxes, scores) = (node.input(0)?, node.input(1)?);
+    if b.known_size(scores, 1) == Some(1) {
+        return None;
+    }
+    let [images, classes, count] = [0, 1, 2].map(|axis| b.unsqueeze(b.size(scores, axis), &[0]));
+    let lists = b.op(Op::Mul, [images, classes]);
+    let reshape =
+        |id, sizes: [_; 3]| b.op_with(Op::Reshape, [id, b.concat(sizes, 0)], [("allowzero", 1.into())]);
+    let repeated = b.op(Op::Expand, [b.unsqueeze(boxes, &[1]), b.concat([classes, b.ints(&[1, 1])], 0)]);
+    let apart = node
+        .clone()
+        .with_input(0, reshape(repeated, [lists, count, b.ints(&[4])]))
+        .with_input(1, reshape(scores, [lists, b.ints(&[1]), count]));
+    // Without this guard, a shape that analysis cannot follow would be split again and again.
+    if b.known_size(apart.input(1)?, 1) != Some(1) {
+        return None;
+    }
+    let rows = b.cast(b.all_results(apart)[0], DType::I32);
+    let column = |index| b.op_with(Op::Gather, [rows, b.ints(&[index])], [("axis", 1.into())]);
+    let (list, classes) = (column(0), b.cast(b.unsqueeze(classes, &[0]), DType::I32));
+    let image = b.op(Op::Div, [list, classes]);
+    let class = b.op(Op::Sub, [list, b.op(Op::Mul, [image, classes])]);
+    Some(b.cast(b.concat([image, class, column(2)], 1), DType::I64).into())
+}
