@@ -18,7 +18,7 @@ pub use contrib::expand_contrib_operators;
 pub use fold::{fold, remove_dead};
 pub use legalize::{Int64, Narrowing, Widths, legalize, survey};
 pub use legalize::{Int64Survey, Int64Tensor};
-pub use lower::{lower, spell_out_branches, with_plain_operators};
+pub use lower::{finish_lowering, lower, with_plain_operators};
 pub use precision::{Kept, KeptNode, Mixture, Precision, PrecisionOptions, halve};
 
 use crate::graph::{Model, verify};

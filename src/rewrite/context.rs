@@ -45,6 +45,10 @@ impl<'a> Context<'a> {
         self.uses.get(&id).copied().unwrap_or(0)
     }
 
+    pub fn is_in_subgraph(&self) -> bool {
+        self.open.len() > 1
+    }
+
     /// The inputs of all graphs around the current node.
     pub fn visible_inputs(&self) -> impl Iterator<Item = ValueId> {
         self.open.iter().flat_map(|graph| &graph.inputs).copied()

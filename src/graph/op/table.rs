@@ -66,7 +66,8 @@ operators! {
     CastLike @15 (Any, Data) -> (Same)
         types[BF16 | Bool | NUMBERS | STRING, F8 @19, INT4 @21, F4 @23, E8M0 @24, INT2 @25] kinds[KeepsShape]
         attributes[round_mode @24 = Advisory, saturate @19 = Advisory];
-    CausalConvWithState @27 types[BF16 | F16 | F32] attributes[activation = "none", dilation @29 = 1];
+    CausalConvWithState @27 (Data) -> (Same, Same) types[BF16 | F16 | F32] kinds[Composite]
+        attributes[activation = "none", dilation @29 = 1];
     Ceil (Data) -> (Same) types[FLOATS, BF16 @13] kinds[KeepsShape];
     Celu @12 (Data) -> (Same) types[F32, BF16 | F16 | F64 @28] kinds[KeepsShape, NeedsFloat32]
         attributes[alpha = 1.0];

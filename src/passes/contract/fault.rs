@@ -58,8 +58,6 @@ pub enum Fault {
     HammingCoefficients,
     /// Attention has no kernel in FP32.
     NoFloat32Attention,
-    /// Attention takes a mask or `is_causal`, but not both.
-    MaskedCausalAttention,
     /// A recurrent layer without initial states gets FLOAT32 zeros, which a 16-bit one cannot take.
     Float32States,
     /// Gemm's `alpha` and `beta` become FLOAT32 constants, which a 16-bit one cannot take.
@@ -68,6 +66,12 @@ pub enum Fault {
     NegativeScanAxes,
     /// A Scan without a state crashes the parser.
     StatelessScan,
+    /// A Scan over constant floats may crash the builder.
+    ScanOverWeights,
+    /// A Slice whose start moves with a loop's turn crashes the builder.
+    MovingSlice,
+    /// The product of a vector and a stack of matrices loses the wrong axis.
+    VectorTimesStack,
     /// NonMaxSuppression without a threshold drops the boxes whose score is not above 0.
     PositiveScoresOnly,
     /// NonMaxSuppression sorts an image's boxes by score, whatever their class.

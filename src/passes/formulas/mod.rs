@@ -3,6 +3,7 @@
 
 mod activations;
 mod attention;
+mod causal_conv;
 mod norms;
 mod rotary;
 
@@ -11,10 +12,10 @@ use crate::graph::{Node, Op, ValueId};
 
 /// Those that [`expand`] knows.
 #[rustfmt::skip]
-pub const OPERATORS: [Op; 14] = [
-    Op::Attention, Op::CastLike, Op::GeGLU, Op::Gelu, Op::GroupNormalization, Op::InstanceNormalization,
-    Op::IsInf, Op::LayerNormalization, Op::Mean, Op::Mish, Op::RMSNormalization, Op::RotaryEmbedding, Op::SwiGLU,
-    Op::Swish,
+pub const OPERATORS: [Op; 16] = [
+    Op::Attention, Op::BatchNormalization, Op::CastLike, Op::CausalConvWithState, Op::GeGLU, Op::Gelu,
+    Op::GroupNormalization, Op::InstanceNormalization, Op::IsInf, Op::LayerNormalization, Op::Mean, Op::Mish,
+    Op::RMSNormalization, Op::RotaryEmbedding, Op::SwiGLU, Op::Swish,
 ];
 
 /// Adds the nodes of an operator's formula, and gives its results. Only unused ones may be left off
@@ -27,6 +28,8 @@ pub fn expand(builder: &Builder, node: &Node) -> Option<Vec<ValueId>> {
     let only = |result| vec![result];
     match node.op {
         Op::Attention => attention::attention(builder, node),
+        Op::BatchNormalization => norms::batch_in_training(builder, node),
+        Op::CausalConvWithState => causal_conv::with_state(builder, node),
         Op::GroupNormalization => norms::group(builder, node).map(only),
         Op::InstanceNormalization => norms::instance(builder, node).map(only),
         Op::LayerNormalization => norms::layer(builder, node),

@@ -35,6 +35,24 @@ pub fn instance(b: &Builder, node: &Node) -> Option<ValueId> {
     scaled_along_axis_1(b, node, b.cast(unit, b.dtype(x)?))
 }
 
+/// Normalizes by the batch's own statistics, and also gives the running ones that they update.
+pub fn batch_in_training(b: &Builder, node: &Node) -> Option<Vec<ValueId>> {
+    let x = node.input(0).filter(|_| node.flag("training_mode"))?;
+    let axes: Vec<_> = (0..b.rank(x)?).filter(|&axis| axis != 1).collect();
+    let (mean, centred) = centre(b, widened(b, x), &axes);
+    let unit = b.op(Op::Div, [centred, root_of_mean_square(b, node, centred, &axes)?]);
+    let variance = b.reduce(Op::ReduceMean, b.op(Op::Mul, [centred, centred]), &axes, true);
+    let momentum = node.float("momentum").map_or(0.9, f64::from);
+    let updated = |running: ValueId, current| {
+        let dtype = b.dtype(running)?;
+        let share = |id, share| b.op(Op::Mul, [id, b.number(dtype, share)]);
+        let current = b.cast(b.reshape(current, &[-1]), dtype);
+        Some(b.op(Op::Add, [share(running, momentum), share(current, 1.0 - momentum)]))
+    };
+    let y = scaled_along_axis_1(b, node, b.cast(unit, b.dtype(x)?))?;
+    Some(vec![y, updated(node.input(3)?, mean)?, updated(node.input(4)?, variance)?])
+}
+
 fn scaled_along_axis_1(b: &Builder, node: &Node, y: ValueId) -> Option<ValueId> {
     let shape = [&[-1][..], &vec![1; usize::try_from(b.rank(y)? - 2).ok()?]].concat();
     let [scale, bias] = [node.input(1)?, node.input(2)?].map(|vector| b.reshape(vector, &shape));

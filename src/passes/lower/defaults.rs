@@ -66,6 +66,12 @@ pub fn unused_results(b: &Context, node: &Node) -> Option<Rewrite> {
     Some(Node { outputs: vec![node.output(0)], ..node.clone() }.into())
 }
 
+/// With a ratio of 0, training drops nothing either.
+pub fn dropout_of_nothing(b: &Context, node: &Node) -> Option<Rewrite> {
+    let drops_nothing = b.fact(node.input(1)?).span.exact() == Some(0.0);
+    drops_nothing.then(|| Node { inputs: vec![node.input(0)], ..node.clone() }.into())
+}
+
 pub fn slice_axes(b: &Context, node: &Node) -> Option<Rewrite> {
     if node.input(3).is_some() {
         return None;

@@ -1,6 +1,6 @@
 //! Loops in the forms that TensorRT takes.
 
-use crate::graph::{Attribute, DType, Node, Op, Output, Tensor, Type};
+use crate::graph::{DType, Node, Op, Output, Tensor, Type};
 use crate::operators::{axis_index, states};
 use crate::passes::Contract;
 use crate::passes::loops::{join_rows, sole_update, stack_instead};
@@ -70,34 +70,16 @@ pub fn stack_appended_parts(b: &Context, node: &Node) -> Option<Rewrite> {
     Some(Rewrite::Values(results))
 }
 
-/// The parser resolves a negative axis as if every tensor had the greatest rank.
-pub fn positive_scan_axes(b: &Context, node: &Node) -> Option<Rewrite> {
-    let count = states(node).len();
-    let mut scan = node.clone();
-    for (name, tensors) in [("scan_input_axes", &node.inputs), ("scan_output_axes", &node.outputs)] {
-        let Some(axes) = node.ints(name) else { continue };
-        let resolve =
-            |(&axis, id): (&i64, &Option<_>)| Some(axis_index(axis, b.rank((*id)?)? as usize)? as i64);
-        let axes = axes.iter().zip(tensors.get(count..)?).map(resolve).collect::<Option<_>>()?;
-        scan = scan.with(name, Attribute::Ints(axes));
-    }
-    (scan.attributes != node.attributes).then(|| scan.into())
-}
-
-/// The parser names a Scan's layers after its first state, and throws if it has none.
-pub fn give_scan_a_state(b: &Context, node: &Node) -> Option<Rewrite> {
-    if !states(node).is_empty() {
+/// A Slice such as `x[i:i + 1]` moves with the turn. A builder takes that for a shape that changes.
+pub fn moving_slice_as_gather(b: &Context, node: &Node) -> Option<Rewrite> {
+    let (x, start) = (node.input(0)?, node.input(1)?);
+    let [axis] = b.fact(node.input(3)?).ints()?.try_into().ok()?;
+    let first = b.fact(start).dims()?.pop()?;
+    let is_plain = node.input(4).is_none_or(|steps| b.fact(steps).ints() == Some(vec![1]));
+    if !b.is_in_subgraph() || first.is_size() || !first.is_at_least(0) || !is_plain {
         return None;
     }
-    let [current, next, last] = ["state", "next", "last"].map(|role| b.value(role));
-    let declared = Type::tensor(DType::F32, []);
-    b.declare(current, declared.clone());
-    let mut scan = node.clone();
-    scan.inputs.insert(0, Some(b.number(DType::F32, 0.0)));
-    scan.outputs.insert(0, Some(last));
-    let body = scan.graph_mut("body")?;
-    body.inputs.insert(0, current);
-    body.nodes.push(Node::new(Op::Neg, [current], next));
-    body.outputs.insert(0, Output { name: "next".into(), value: next, declared: Some(declared) });
-    Some(scan.into())
+    let length = b.known_size(node.output(0)?, axis).filter(|&length| length > 0)?;
+    let places = b.op(Op::Add, [start, b.count_to(b.number(DType::I64, length as f64), b.dtype(start)?)]);
+    Some(b.op_with(Op::Gather, [x, places], [("axis", axis.into())]).into())
 }

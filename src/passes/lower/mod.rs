@@ -1,6 +1,7 @@
 //! Rewrites a model until a target's contract allows every node, and refuses what is left.
 
 mod accelerator;
+mod arithmetic;
 mod booleans;
 mod branches;
 mod defaults;
@@ -18,11 +19,11 @@ mod reductions;
 mod refused;
 mod rules;
 mod sampling;
+mod scans;
 mod suppression;
 mod triangles;
 mod windows;
 
-pub use branches::spell_out_branches;
 pub use rules::with_plain_operators;
 
 use super::fold::{clean_up, remove_dead};
@@ -30,10 +31,10 @@ use super::legalize::Verdicts;
 use super::{Contract, Fault, Precision, Runtime, verify_after};
 use crate::analysis::Analysis;
 use crate::diagnostic::{Code, Error, Result, Warning};
-use crate::graph::{Model, Op};
+use crate::graph::{Model, Node, Op};
 use crate::opsets::set_opset;
 use crate::profile::Envelope;
-use crate::rewrite::{RewriteLog, rewrite};
+use crate::rewrite::{Context, RewriteLog, Rule, rewrite};
 
 /// `precision` is the one that the model is given afterwards.
 pub fn lower(
@@ -84,6 +85,25 @@ pub fn lower(
     }
     warnings.extend(obstacles::plugins_needed(model, target));
     warnings.extend(quantized::warning(log));
+    Ok(())
+}
+
+/// What can only be done once the precision is settled.
+pub fn finish_lowering(
+    model: &mut Model,
+    envelope: &Envelope,
+    target: &Contract,
+    log: &mut RewriteLog,
+) -> Result<()> {
+    let has_attention = || model.graph.all_nodes().iter().any(|node| node.op == Op::Attention);
+    if target.has_fault(Fault::NoFloat32Attention) && has_attention() {
+        let has_stayed_wide =
+            |b: &Context, node: &Node| node.input(0).is_some_and(|x| !halves::is_half(b, x));
+        let rule = Rule::new("formula", [Op::Attention], rules::formula).only_where(has_stayed_wide);
+        rewrite(model, envelope, vec![rule], log)?;
+        remove_dead(model);
+    }
+    branches::spell_out_branches(model, target);
     Ok(())
 }
 

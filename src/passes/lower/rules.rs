@@ -4,8 +4,8 @@ use std::borrow::Cow;
 
 use super::refused::where_refused;
 use super::{
-    booleans, defaults, halves, indexing, infinities, integers, later_forms, loops, quantized, recurrent,
-    reductions, sampling, suppression, triangles, windows,
+    arithmetic, booleans, defaults, halves, indexing, infinities, integers, later_forms, loops, quantized,
+    recurrent, reductions, sampling, scans, suppression, triangles, windows,
 };
 use crate::diagnostic::Result;
 use crate::graph::Op::{self, *};
@@ -85,16 +85,17 @@ fn workaround(fault: Fault, target: &Contract, precision: Precision) -> Option<R
         Fault::Float32Factors => {
             Rule::new("gemm-factors", [Gemm], halves::gemm_without_factors).only_where(ends_in_halves)
         }
-        Fault::NegativeScanAxes => Rule::new("scan-axes", [Scan], loops::positive_scan_axes),
-        Fault::StatelessScan => Rule::new("scan-state", [Scan], loops::give_scan_a_state),
+        Fault::NegativeScanAxes => Rule::new("scan-axes", [Scan], scans::positive_axes),
+        Fault::StatelessScan => Rule::new("scan-state", [Scan], scans::give_a_state),
+        Fault::ScanOverWeights => Rule::new("scan-weights", [Scan], scans::gather_from_constant),
+        Fault::MovingSlice => Rule::new("moving-slice", [Slice], loops::moving_slice_as_gather),
+        Fault::VectorTimesStack => Rule::new("vector-times-stack", [MatMul], arithmetic::vector_times_stack),
         Fault::PositiveScoresOnly => {
             Rule::new("nms-threshold", [NonMaxSuppression], suppression::state_threshold)
         }
         Fault::MixedClasses => {
             Rule::new("nms-by-class", [NonMaxSuppression], suppression::one_class_an_image)
         }
-        Fault::MaskedCausalAttention => Rule::new("formula", [Attention], formula)
-            .only_where(|_, node| node.flag("is_causal") && node.input(3).is_some()),
         Fault::InstanceNormPlugin => Rule::new("formula", [InstanceNormalization], formula),
         Fault::AlwaysSaturates
         | Fault::BranchOutputsByName
@@ -120,6 +121,8 @@ fn for_forms_not_allowed(target: &Contract) -> Vec<Rule<'_>> {
     let for_refused_nodes = [
         Rule::new("growth-as-stack", [Loop], loops::stack_appended_parts),
         Rule::new("unroll-loop", [Loop], move |b, node| inliner.unroll(b, node)),
+        Rule::new("floored-remainder", [Mod], arithmetic::floored_remainder),
+        Rule::new("dropout-of-nothing", [Dropout], defaults::dropout_of_nothing),
         Rule::new("time-first", Op::of_kind(Kind::Recurrent), recurrent::time_first),
         Rule::new("forget-gate", [LSTM], recurrent::separate_forget_gate),
         Rule::new("split-directions", Op::of_kind(Kind::Recurrent), recurrent::split_directions),
@@ -150,7 +153,7 @@ fn for_forms_not_allowed(target: &Contract) -> Vec<Rule<'_>> {
     rules
 }
 
-fn formula(b: &Context, node: &Node) -> Option<Rewrite> {
+pub fn formula(b: &Context, node: &Node) -> Option<Rewrite> {
     formulas::expand(b, node).map(Rewrite::Values)
 }
 

@@ -53,7 +53,7 @@ impl Pass for Lower<'_> {
             let samples = |model: &Model| samples::to_measure(dataset, model, profiles);
             kept = passes::halve(model, &self.envelope, self.target, &options, samples, warnings)?;
         }
-        passes::spell_out_branches(model, self.target);
+        passes::finish_lowering(model, &self.envelope, self.target, log)?;
         Ok(kept)
     }
 }

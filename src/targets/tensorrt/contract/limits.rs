@@ -13,9 +13,7 @@ pub const DTYPES: &[Row<DTypeSet>] = &[
 #[rustfmt::skip]
 pub const LIMITS: &[OperatorRow] = &[
     // Operands and results
-    Row(ALL, Measured, (&[Attention], Only(Operands(4)))),
-    Row(ALL, Measured, (&[Attention], Only(Without("softmax_precision")))),
-    Row(ALL, Measured, (&[Attention, BatchNormalization, LayerNormalization, MaxPool], Only(Results(1)))),
+    Row(ALL, Measured, (&[BatchNormalization, LayerNormalization, MaxPool], Only(Results(1)))),
     Row(ALL, Measured, (REDUCTIONS, Only(Limit::Constant(1)))),
     Row(until(10, 2), Read, (&[Slice], Only(Limit::Constant(3)))),
     Row(until(10, 6), Read, (&[Squeeze, Unsqueeze], Only(Limit::Constant(1)))),
@@ -23,6 +21,7 @@ pub const LIMITS: &[OperatorRow] = &[
     Row(ALL, Measured, (&[Dropout], Only(Within(2, 0, 0)))),
 
     // Types
+    Row(ALL, Measured, (&[Mod], Only(Never(FLOORED_FLOATS)))),
     Row(ALL, Measured, (&[Range], Only(Types(NO_HALVES)))),
     // The factor of a Mean is stored as FP32, and read as 0.
     Row(AFTER_8, Measured, (&[Mean], Only(Types(NO_HALVES)))),
@@ -40,3 +39,10 @@ pub const LIMITS: &[OperatorRow] = &[
     Row(RTX, Measured, (&[ArgMax, ArgMin, Hardmax, Softmax], Only(Ranks(2, MAX_RANK)))),
     Row(TENSORRT_8, Measured, (&[ArgMax, ArgMin, LogSoftmax, Softmax], Only(Ranks(2, MAX_RANK)))),
 ];
+
+const FLOORED_FLOATS: Form = Form {
+    words: "of floats without fmod",
+    matches: |node, analysis, _| {
+        !node.flag("fmod") && node.operands().any(|id| analysis.fact(id).dtype.is_some_and(DType::is_float))
+    },
+};

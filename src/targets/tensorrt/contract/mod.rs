@@ -3,6 +3,7 @@
 //! A release's contract is the sum of the rows that hold for it. Where it is not known in which release
 //! a limit ends, its row is short if the parser fails loudly, and long if the result would be wrong.
 
+mod attention;
 mod control;
 mod faults;
 mod indexing;
@@ -57,6 +58,7 @@ fn operator_rows() -> impl Iterator<Item = &'static OperatorRow> {
     let tables = [
         operators::OPERATORS,
         limits::LIMITS,
+        attention::ROWS,
         control::ROWS,
         indexing::ROWS,
         integers::ROWS,
