@@ -12,9 +12,11 @@ use super::graphs::Prepared;
 use super::job::Stage;
 use super::keys::{self, Key};
 use super::manifest::{self, EngineFacts};
+use super::report::{Interface, Port};
 use super::run::{Run, Step};
 use super::timings::TimingCache;
 use crate::diagnostic::{Code, Result, Warning};
+use crate::graph::Extent;
 use crate::onnx;
 use crate::profile::Profiles;
 use crate::store::Digest;
@@ -42,6 +44,8 @@ struct Emitter<'a> {
     graph: Digest,
     profiles: &'a Profiles,
     platform: &'a Platform,
+    /// Such engines were once built without the profile that they need, and those must not be served.
+    has_empty_profile: bool,
 }
 
 pub fn emit(
@@ -54,7 +58,11 @@ pub fn emit(
     Channel::enter(Stage::Emit.name(), Activity::Computing);
     // Ahead of the lookup, since a cache may hold such an engine.
     platform.release.require_safe_loops(&prepared.mixture.loops, &run.job.builder)?;
-    let emitter = Emitter { run, graph: prepared.graph, profiles, platform };
+    let Interface { inputs, outputs } = &prepared.interface;
+    let has_empty_profile = platform.release.needs_empty_profile()
+        && inputs.iter().all(is_static)
+        && !outputs.iter().all(is_static);
+    let emitter = Emitter { run, graph: prepared.graph, profiles, platform, has_empty_profile };
     let fallbacks = if run.job.retry_cheaper { run.job.builder.cheaper(platform.release) } else { vec![] };
     if run.job.retry_cheaper && fallbacks.is_empty() {
         notices.push(Warning::new(
@@ -100,6 +108,10 @@ pub fn emit(
     Ok((Staged { companion: Some(MANIFEST.into()), cheaper, ..Staged::of(step.output.blob) }, step.output))
 }
 
+fn is_static(port: &Port) -> bool {
+    port.shape.as_ref().is_some_and(|shape| shape.iter().all(|size| matches!(size, Extent::Fixed(_))))
+}
+
 impl EmitEngine<'_> {
     pub fn key(&self) -> Key {
         let Identity { name, version, library_bytes, platform, gpu } = self.toolchain;
@@ -123,8 +135,15 @@ pub fn overrun_key(engine: &Key) -> Digest {
 impl Emitter<'_> {
     fn key(&self, options: &BuilderOptions) -> Key {
         let Self { graph, profiles, platform, .. } = *self;
-        EmitEngine { graph, toolchain: &platform.identity, profiles, options, plugins: &platform.plugins }
-            .key()
+        let key = EmitEngine {
+            graph,
+            toolchain: &platform.identity,
+            profiles,
+            options,
+            plugins: &platform.plugins,
+        }
+        .key();
+        if self.has_empty_profile { key.with("has_empty_profile", true) } else { key }
     }
 
     fn is_whole(&self, engine: &Engine) -> bool {

@@ -26,6 +26,8 @@ pub struct Release {
 pub struct Abi {
     first: Release,
     last: Release,
+    /// Set for a column that holds for one patch alone.
+    patch: Option<u32>,
     rows: FxHashMap<&'static str, Option<u32>>,
 }
 
@@ -35,10 +37,11 @@ static TABLE: LazyLock<Vec<Abi>> = LazyLock::new(|| {
     let release = |row: usize, column: usize| {
         Release::parse(rows[row][column]).expect("the table starts with releases")
     };
-    let column = |column| {
+    let column = |column: usize| {
         let values =
             rows[2..].iter().map(|row| (row[0], row.get(column).and_then(|value: &&str| value.parse().ok())));
-        Abi { first: release(0, column), last: release(1, column), rows: values.collect() }
+        let patch = rows[0][column].split('.').nth(2).and_then(|patch| patch.parse().ok());
+        Abi { first: release(0, column), last: release(1, column), patch, rows: values.collect() }
     };
     (1..rows[0].len()).map(column).collect()
 });
@@ -98,7 +101,12 @@ impl Release {
 
     /// `None` for a release whose headers kiln has not seen. A wrong slot would corrupt memory.
     pub fn abi(self) -> Option<&'static Abi> {
-        TABLE.iter().find(|abi| (abi.first..=abi.last).contains(&self))
+        TABLE.iter().find(|abi| abi.patch.is_none() && (abi.first..=abi.last).contains(&self))
+    }
+
+    /// The slots to call. Patches have the same methods, but those of 8.6 not in the same order.
+    pub fn abi_of_patch(self, patch: u32) -> Option<&'static Abi> {
+        TABLE.iter().find(|abi| (abi.first, abi.patch) == (self, Some(patch))).or_else(|| self.abi())
     }
 
     pub fn all_known() -> String {
@@ -158,6 +166,13 @@ mod tests {
             [None, Some(60), Some(49), Some(49)]
         );
         assert_eq!(["rtx-1.4", "rtx-1.5"].map(|r| slot(r, "ILogger::versioned")), [Some(0), Some(1)]);
+    }
+
+    #[test]
+    fn early_access_to_8_6_has_slots_of_its_own() {
+        let release = Release::parse("8.6").unwrap();
+        let slot = |patch| release.abi_of_patch(patch).unwrap().get("IPluginRegistry::loadLibrary");
+        assert_eq!([0, 1, 2].map(slot), [Some(5), Some(10), Some(10)]);
     }
 
     #[test]

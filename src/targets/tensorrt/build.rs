@@ -7,7 +7,7 @@ use bytes::Bytes;
 use serde::{Deserialize, Serialize};
 
 use super::ffi::{self, Builder, Network, Setting, Severity};
-use super::{BuilderOptions, Release, Timings, Toolchain, precision};
+use super::{BuilderOptions, Flavor, Release, Timings, Toolchain, precision};
 use crate::diagnostic::{Code, Error, Result, Warning, name_list, shell_word};
 use crate::graph::{DType, Model, Op};
 use crate::profile::{InputProfile, Profiles, Triple};
@@ -46,6 +46,19 @@ pub struct ProfileBounds {
     pub min: Vec<i64>,
     pub opt: Vec<i64>,
     pub max: Vec<i64>,
+}
+
+impl Binding {
+    fn needs_bounds(&self) -> bool {
+        self.is_shape_tensor || self.shape.contains(&-1)
+    }
+}
+
+impl Release {
+    /// Whether an engine whose sizes depend on data only loads with a profile, even an empty one.
+    pub fn needs_empty_profile(self) -> bool {
+        self.flavor == Flavor::TensorRt && self.major == 8
+    }
 }
 
 /// A model that is parsed and configured, with all but the slow part done.
@@ -109,6 +122,16 @@ impl Toolchain {
             self.add_profile(&builder, &config, &inputs, profile, request.profiles)
         };
         let profiles = request.profiles.each.iter().map(bound).collect::<Result<_>>()?;
+        if self.only_data_decides_sizes(&network) {
+            // As from trtexec, such an engine gets a profile although no input needs one.
+            if request.profiles.each.len() <= 1 {
+                config.add_profile(&builder.profile());
+            }
+            // Else its one profile would limit it to one context. From 10, all contexts share theirs.
+            if self.release.needs_empty_profile() {
+                config.set(Setting::Preview("kPROFILE_SHARING_0806"));
+            }
+        }
         Ok(Build {
             release: self.release,
             builder,
@@ -116,6 +139,14 @@ impl Toolchain {
             config,
             interface: Built { inputs, outputs, profiles },
         })
+    }
+
+    /// As after NonZero or NonMaxSuppression in a model whose inputs are static.
+    fn only_data_decides_sizes(&self, network: &Network) -> bool {
+        let has_dynamic_output = || network.outputs().iter().any(|output| output.shape.contains(&-1));
+        let has_dynamic_layer = || network.layers().iter().any(ffi::Layer::has_dynamic_output);
+        !network.inputs().iter().any(Binding::needs_bounds)
+            && if self.release.needs_empty_profile() { has_dynamic_layer() } else { has_dynamic_output() }
     }
 
     fn add_profile(
@@ -131,7 +162,7 @@ impl Toolchain {
             Error::builder(Code::BuildFailed, format!("{} rejects the profile", self.release))
                 .details(ffi::take_log(Severity::Error))
         };
-        for input in inputs.iter().filter(|input| input.is_shape_tensor || input.shape.contains(&-1)) {
+        for input in inputs.iter().filter(|input| input.needs_bounds()) {
             let triples = bounds(input, profile, all)?;
             let [min, opt, max] =
                 [0, 1, 2].map(|point| triples.iter().map(|triple| triple[point]).collect::<Vec<_>>());

@@ -103,7 +103,10 @@ impl BuilderOptions {
             ("--max-tactics", self.max_tactics.map(Setting::MaxTactics)),
             ("--timing-iterations", self.timing_iterations.map(Setting::TimingIterations)),
             ("--workspace", self.workspace.map(Setting::Workspace)),
-            ("--faster-dynamic-shapes", self.faster_dynamic_shapes.then_some(Setting::FasterDynamicShapes)),
+            (
+                "--faster-dynamic-shapes",
+                self.faster_dynamic_shapes.then_some(Setting::Preview("kFASTER_DYNAMIC_SHAPES_0805")),
+            ),
         ];
         for (option, _) in
             budget.into_iter().filter(|(_, setting)| setting.is_some_and(|setting| !config.set(setting)))

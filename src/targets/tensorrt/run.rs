@@ -60,7 +60,8 @@ impl Toolchain {
             cuda.wait(stream).map(|()| start.elapsed())
         };
         run_once()?;
-        let outputs = outputs.iter().zip(&destinations).map(|(slot, from)| collect(cuda, slot, from));
+        let outputs =
+            outputs.iter().zip(&destinations).map(|(slot, from)| collect(&context, cuda, slot, from));
         let inferred = Inferred {
             outputs: outputs.collect::<Result<_>>()?,
             latency: median(inference.repeats, run_once)?,
@@ -112,12 +113,12 @@ fn prepare(context: &Context, cuda: Cuda, slot: &Slot) -> Result<Destination> {
     Ok(Destination::Fixed(memory, shape))
 }
 
-fn collect(cuda: Cuda, slot: &Slot, from: &Destination) -> Result<(String, Tensor)> {
+fn collect(context: &Context, cuda: Cuda, slot: &Slot, from: &Destination) -> Result<(String, Tensor)> {
     let (memory, shape) = match from {
-        Destination::Fixed(memory, shape) => (Some(*memory), shape.clone()),
+        Destination::Fixed(memory, shape) => (Some(*memory), Some(shape.clone())),
         Destination::Late(late) => late.result(),
     };
-    let dtype = dtype_of(slot)?;
+    let (dtype, shape) = (dtype_of(slot)?, shape.unwrap_or_else(|| context.shape(&slot.name)));
     let data = memory.zip(byte_length(dtype, &shape)).map(|(memory, bytes)| cuda.download(memory, bytes));
     let sizes = shape.iter().map(|&size| size as usize).collect();
     let tensor = Tensor::new(dtype, sizes, data.transpose()?.unwrap_or_default().into());

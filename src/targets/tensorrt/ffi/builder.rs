@@ -48,7 +48,8 @@ pub struct ParserFault {
 pub enum Setting<'a> {
     /// A member of `BuilderFlag`, and whether it is on.
     Flag(&'a str, bool),
-    FasterDynamicShapes,
+    /// A member of `PreviewFeature`, to turn on.
+    Preview(&'a str),
     OptimizationLevel(u32),
     MaxTactics(u32),
     TimingIterations(u32),
@@ -116,9 +117,9 @@ impl Config {
                 let method = if is_on { "VBuilderConfig::setFlag" } else { "VBuilderConfig::clearFlag" };
                 config.abi.get(&format!("BuilderFlag::{name}")).is_some_and(|flag| set(method, flag))
             }
-            Setting::FasterDynamicShapes => {
+            Setting::Preview(name) => {
                 let enable = |feature| call!(config, "VBuilderConfig::setPreviewFeature", (feature => u32, true => bool));
-                config.abi.get("PreviewFeature::kFASTER_DYNAMIC_SHAPES_0805").map(enable).is_some()
+                config.abi.get(&format!("PreviewFeature::{name}")).map(enable).is_some()
             }
             Setting::OptimizationLevel(level) => set("VBuilderConfig::setBuilderOptimizationLevel", level),
             Setting::MaxTactics(count) => set("VBuilderConfig::setMaxNbTactics", count.min(i32::MAX as u32)),
@@ -269,10 +270,7 @@ impl Network<'_> {
             dtype: dtype(tensor.abi, call!(tensor, "VTensor::getType", () -> u32))
                 .map_or("unknown", DType::name)
                 .into(),
-            shape: match tensor.has_wide_dims() {
-                true => call!(tensor, "VTensor::getDimensions", () -> Dims<i64>).to_vec(),
-                false => call!(tensor, "VTensor::getDimensions", () -> Dims<i32>).to_vec(),
-            },
+            shape: shape(tensor),
             is_shape_tensor: call!(tensor, "VTensor::isShapeTensor", () -> bool),
         };
         tensors.map(binding).collect()
@@ -282,6 +280,10 @@ impl Network<'_> {
 impl Layer {
     pub fn inputs(&self) -> Vec<String> {
         self.tensors("VLayer::getNbInputs", "VLayer::getInput").map(name).collect()
+    }
+
+    pub fn has_dynamic_output(&self) -> bool {
+        self.tensors("VLayer::getNbOutputs", "VLayer::getOutput").any(|tensor| shape(tensor).contains(&-1))
     }
 
     /// `None` unless all are FLOAT32.
@@ -311,6 +313,13 @@ impl Layer {
 
 fn name(tensor: Object) -> String {
     from_c(call!(tensor, "VTensor::getName", () -> *const c_char))
+}
+
+fn shape(tensor: Object) -> Vec<i64> {
+    match tensor.has_wide_dims() {
+        true => call!(tensor, "VTensor::getDimensions", () -> Dims<i64>).to_vec(),
+        false => call!(tensor, "VTensor::getDimensions", () -> Dims<i32>).to_vec(),
+    }
 }
 
 pub(super) fn dtype(abi: &Abi, code: u32) -> Option<DType> {

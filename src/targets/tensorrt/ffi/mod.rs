@@ -14,7 +14,7 @@ use std::path::Path;
 
 use libloading::os::unix::{Library as Handle, RTLD_GLOBAL, RTLD_LAZY};
 
-pub use builder::{Builder, Config, Network, ParserFault, Setting, TimingCache};
+pub use builder::{Builder, Config, Layer, Network, ParserFault, Setting, TimingCache};
 pub use callbacks::{Severity, take_log};
 pub use cuda::{Cuda, DeviceMemory};
 pub use runtime::{Context, LateOutput, Slot};
@@ -58,7 +58,7 @@ impl Library {
             )
         })?;
         let (release, patch) = Release::from_code(libraries.flavor, code as u32);
-        let abi = release.abi().ok_or_else(|| {
+        let abi = release.abi_of_patch(patch).ok_or_else(|| {
             Error::toolchain(
                 Code::ToolchainMismatch,
                 format!("kiln does not know the ABI of {release}, in `{}`", libraries.folder().display()),

@@ -116,12 +116,12 @@ pub struct LateOutput {
     vtable: *const *const (),
     has_wide_dims: bool,
     cuda: Cuda,
-    state: Mutex<(Option<DeviceMemory>, Vec<i64>)>,
+    state: Mutex<(Option<DeviceMemory>, Option<Vec<i64>>)>,
 }
 
 impl LateOutput {
-    /// The memory and the shape of the last run.
-    pub fn result(&self) -> (Option<DeviceMemory>, Vec<i64>) {
+    /// The memory and the shape of the last run, as far as TensorRT has told of them.
+    pub fn result(&self) -> (Option<DeviceMemory>, Option<Vec<i64>>) {
         self.state.lock().expect("no callback panics").clone()
     }
 }
@@ -150,5 +150,5 @@ extern "C" fn notify_shape(late: &LateOutput, _name: *const c_char, dims: Pointe
             (*dims.cast::<Dims<i32>>()).to_vec()
         }
     };
-    late.state.lock().expect("no callback panics").1 = shape;
+    late.state.lock().expect("no callback panics").1 = Some(shape);
 }
