@@ -72,6 +72,8 @@ pub enum Fault {
     MovingSlice,
     /// The product of a vector and a stack of matrices loses the wrong axis.
     VectorTimesStack,
+    /// A branch cannot hold a NonMaxSuppression.
+    SuppressionInBranch,
     /// NonMaxSuppression without a threshold drops the boxes whose score is not above 0.
     PositiveScoresOnly,
     /// NonMaxSuppression sorts an image's boxes by score, whatever their class.

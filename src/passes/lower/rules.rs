@@ -90,6 +90,7 @@ fn workaround(fault: Fault, target: &Contract, precision: Precision) -> Option<R
         Fault::ScanOverWeights => Rule::new("scan-weights", [Scan], scans::gather_from_constant),
         Fault::MovingSlice => Rule::new("moving-slice", [Slice], loops::moving_slice_as_gather),
         Fault::VectorTimesStack => Rule::new("vector-times-stack", [MatMul], arithmetic::vector_times_stack),
+        Fault::SuppressionInBranch => Rule::new("nms-out-of-branch", [If], suppression::out_of_branch),
         Fault::PositiveScoresOnly => {
             Rule::new("nms-threshold", [NonMaxSuppression], suppression::state_threshold)
         }

@@ -1,6 +1,7 @@
 //! NonMaxSuppression, with the rows that the standard gives and in their order.
 
-use crate::graph::{DType, Node, Op};
+use crate::analysis::Dim;
+use crate::graph::{DType, Node, Op, ValueId};
 use crate::rewrite::{Context, Rewrite};
 
 const SCORE_THRESHOLD: usize = 4;
@@ -13,6 +14,30 @@ pub fn state_threshold(b: &Context, node: &Node) -> Option<Rewrite> {
     let overlap = node.input(3).unwrap_or_else(|| b.number(DType::F32, 0.0));
     let lowest = b.number(DType::F32, f32::MIN.into());
     Some(node.clone().with_input(3, overlap).with_input(SCORE_THRESHOLD, lowest).into())
+}
+
+/// torchvision skips the suppression of no boxes with an If, whose other branch gives an empty list.
+/// This suppresses in any case, and empties the list afterwards.
+pub fn out_of_branch(b: &Context, node: &Node) -> Option<Rewrite> {
+    let (condition, skipping, working) =
+        (node.input(0)?, node.graph("then_branch")?, node.graph("else_branch")?);
+    let ([none], [kept]) = (&skipping.outputs[..], &working.outputs[..]) else { return None };
+    let gives_empty_list = b.fact(none.value).static_shape()? == [0] && b.rank(kept.value)? == 1;
+    let suppresses = working.nodes.iter().any(|node| node.op == Op::NonMaxSuppression);
+    if !gives_empty_list || !suppresses || !asks_if_empty(b, condition) {
+        return None;
+    }
+    b.extend(working.nodes.clone());
+    let is_working = b.op(Op::Sub, [b.ints(&[1]), b.cast(b.reshape(condition, &[1]), DType::I64)]);
+    let length = b.op(Op::Mul, [b.op(Op::Shape, [kept.value]), is_working]);
+    Some(b.op(Op::Slice, [kept.value, b.ints(&[0]), length, b.ints(&[0])]).into())
+}
+
+/// Whether a condition compares a size with 0.
+fn asks_if_empty(b: &Context, condition: ValueId) -> bool {
+    let Some(equal) = b.made_by(condition, Op::Equal) else { return false };
+    let sides: Vec<_> = equal.operands().filter_map(|id| b.fact(id).dims()?.pop()).collect();
+    matches!(&sides[..], [size, Dim::Known(0)] if size.is_size())
 }
 
 /// The standard lists an image's boxes class by class. A target that mixes the classes still keeps the

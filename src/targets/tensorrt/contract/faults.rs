@@ -39,6 +39,7 @@ pub const FAULTS: &[Row<Fault>] = &[
     Row(RTX, Measured, ScanOverWeights),
     Row(ALL, Measured, MovingSlice),
     Row(ALL, Measured, VectorTimesStack),
+    Row(TENSORRT, Measured, SuppressionInBranch),
     Row(TENSORRT, Measured, PositiveScoresOnly),
     Row(TENSORRT, Measured, MixedClasses),
     Row(TENSORRT_8, Measured, InstanceNormPlugin),
