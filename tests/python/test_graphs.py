@@ -57,13 +57,19 @@ class TextTest:
         return arrays
 
 
+def is_standard(node):
+    """ONNX Runtime has a few operators of its own in ONNX's domain."""
+    return not node.domain and onnx.defs.has(node.op_type)
+
+
 def at_oldest_opset(model):
     """The same operators under the oldest label, since ONNX Runtime refuses the newest outright."""
     opset, graphs, versions = model.opset_import[0].version, [model.graph], [7]
     for graph in graphs:
         for node in graph.node:
             graphs += [attribute.g for attribute in node.attribute if attribute.HasField("g")]
-            versions.append(onnx.defs.get_schema(node.op_type, opset).since_version)
+            if is_standard(node):
+                versions.append(onnx.defs.get_schema(node.op_type, opset).since_version)
     copy = onnx.load_from_string(model.SerializeToString())
     copy.opset_import[0].version = max(versions)
     return copy
@@ -84,6 +90,9 @@ def run(model, inputs):
 
 def check(model):
     """The checker wants every output to have a type, and the text gives few of them one."""
+    # It knows none of ONNX Runtime's own operators. Running the model checks those.
+    if not all(map(is_standard, model.graph.node)):
+        return
     typed = onnx.shape_inference.infer_shapes(model, check_type=True, strict_mode=True)
     for output in typed.graph.output:
         output.type.tensor_type.shape.SetInParent()

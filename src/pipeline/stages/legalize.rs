@@ -1,4 +1,4 @@
-//! The stage that narrows INT64 and FLOAT64.
+//! The stage that expands ONNX Runtime's operators, and narrows INT64 and FLOAT64.
 
 use std::collections::BTreeMap;
 
