@@ -27,8 +27,8 @@ use crate::graph::{Model, verify};
 use crate::profile::Envelope;
 use crate::rewrite::RewriteLog;
 
-/// Rewrites a model until the target allows every node, and refuses what is left. ONNX Runtime's operators are
-/// still there if legalize was skipped, or if only folding has revealed the shapes of their operands.
+/// Rewrites a model until the target allows every node, and refuses what is left. ONNX Runtime's operators
+/// are still there if legalize was skipped, or if only folding has revealed the shapes of their operands.
 pub fn lower(
     model: &mut Model,
     envelope: &Envelope,

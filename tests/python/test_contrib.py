@@ -149,7 +149,7 @@ def test_products_and_convolutions(check):
         g.add("FusedGemm", matrix, g.weights(3, 4), g.weights(3), transB=1, beta=0.5, activation=name, **parameters)
     for name, parameters in {"LeakyRelu": [0.3], "Clip": [-0.5, 1.0], "HardSigmoid": [0.3, 0.4]}.items():
         g.add("FusedConv", image, g.weights(2, 4, 3, 3), strides=[2, 1], activation=name, activation_params=parameters)
-    for name in "Relu", "Sigmoid", "Tanh":
+    for name in "Relu", "Sigmoid", "Tanh", "HardSwish":
         g.add("FusedConv", image, g.weights(4, 2, 3, 3), g.weights(4), image, group=2, pads=[1] * 4, activation=name)
     check(g)
 

@@ -38,10 +38,6 @@ pub fn bias_add(b: &Builder, node: &Node) -> Option<Vec<ValueId>> {
     Some(vec![b.op(Op::Add, [b.op(Op::Add, [node.input(0)?, node.input(1)?]), node.input(2)?])])
 }
 
-pub fn silu(b: &Builder, x: ValueId) -> ValueId {
-    b.op(Op::Mul, [x, b.op(Op::Sigmoid, [x])])
-}
-
 fn gelu_with_tanh(b: &Builder, x: ValueId) -> ValueId {
     b.op_with(Op::Gelu, [x], [("approximate", "tanh".into())])
 }

@@ -1,6 +1,5 @@
 //! Products and convolutions, with the transposes and activations that are fused into them.
 
-use super::activations::silu;
 use super::operands::{float_type, plus};
 use crate::analysis::Builder;
 use crate::graph::{Attribute, DType, Node, Op, ValueId};
@@ -44,7 +43,6 @@ pub fn fused_conv(b: &Builder, node: &Node) -> Option<Vec<ValueId>> {
     Some(vec![match (node.string("activation"), parameters) {
         (None, _) => y,
         (Some(name @ ("Relu" | "Sigmoid" | "Tanh" | "HardSwish")), _) => b.op(Op::standard(name)?, [y]),
-        (Some("Silu"), _) => silu(b, y),
         (Some("LeakyRelu"), &[alpha]) => b.op_with(Op::LeakyRelu, [y], [("alpha", float(alpha))]),
         (Some("HardSigmoid"), &[alpha, beta]) => {
             b.op_with(Op::HardSigmoid, [y], [("alpha", float(alpha)), ("beta", float(beta))])

@@ -1,6 +1,5 @@
 //! Normalizations, with the sums and lookups that are fused in front of them.
 
-use super::activations::silu;
 use super::operands::{count, float_type, int32, plus, positions_along, sizes};
 use crate::analysis::Builder;
 use crate::graph::{Attribute, DType, Node, Op, ValueId};
@@ -72,7 +71,7 @@ pub fn group(b: &Builder, node: &Node) -> Option<Vec<ValueId>> {
     let epsilon = Attribute::Float(node.float("epsilon").unwrap_or(USUAL_EPSILON));
     let attributes = [("num_groups", count(node, "groups")?.into()), ("epsilon", epsilon)];
     let y = b.op_with(Op::GroupNormalization, [permuted(sum, &[0, 3, 1, 2]), scale, shift], attributes);
-    let y = if node.flag("activation") { silu(b, y) } else { y };
+    let y = if node.flag("activation") { b.op(Op::Mul, [y, b.op(Op::Sigmoid, [y])]) } else { y };
     Some(vec![permuted(y, &[0, 2, 3, 1]), sum])
 }
 

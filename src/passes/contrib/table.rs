@@ -47,8 +47,9 @@ pub const ROWS: &[Row] = rows! {
         do_rotary: Zero, mask_filter_value: Float, num_heads: Int, past_present_share_buffer: Zero,
         qkv_hidden_sizes: Ints, rotary_embedding_dim: Int, scale: Float, unidirectional: Flag,
     ] => "fused-attention", attention::with_projection;
-    MICROSOFT MultiHeadAttention(8) [mask_filter_value: Float, num_heads: Int, scale: Float, unidirectional: Flag]
-        => "multi-head-attention", attention::multi_head;
+    MICROSOFT MultiHeadAttention(8) [
+        mask_filter_value: Float, num_heads: Int, scale: Float, unidirectional: Flag,
+    ] => "multi-head-attention", attention::multi_head;
     // The attributes of a quantized cache and of the norms only take effect with operands from 12 on.
     MICROSOFT GroupQueryAttention(12) [
         causal: Flag, do_rotary: Flag, k_norm_epsilon: Float, k_quant_type: Word, kv_cache_bit_width: Int,
@@ -63,7 +64,8 @@ pub const ROWS: &[Row] = rows! {
 
     MICROSOFT FusedMatMul(2) [alpha: Float, transA: Flag, transB: Flag, transBatchA: Flag, transBatchB: Flag]
         => "fused-product", layers::mat_mul;
-    MICROSOFT TransposeMatMul(2) [alpha: Float, transA: Flag, transB: Flag] => "fused-product", layers::mat_mul;
+    MICROSOFT TransposeMatMul(2) [alpha: Float, transA: Flag, transB: Flag]
+        => "fused-product", layers::mat_mul;
     MICROSOFT FusedGemm(3) [
         activation: Word, activation_alpha: Float, activation_beta: Float, activation_gamma: Float,
         alpha: Float, beta: Float, transA: Flag, transB: Flag,
@@ -72,8 +74,9 @@ pub const ROWS: &[Row] = rows! {
         activation: Word, activation_params: Floats, auto_pad: Word, dilations: Ints, group: Int,
         kernel_shape: Ints, pads: Ints, strides: Ints,
     ] => "fused-conv", layers::fused_conv;
-    MICROSOFT NhwcConv(3) [auto_pad: Word, dilations: Ints, group: Int, kernel_shape: Ints, pads: Ints, strides: Ints]
-        => "channels-last-conv", layers::channels_last_conv;
+    MICROSOFT NhwcConv(3) [
+        auto_pad: Word, dilations: Ints, group: Int, kernel_shape: Ints, pads: Ints, strides: Ints,
+    ] => "channels-last-conv", layers::channels_last_conv;
 
     MICROSOFT GatherND(2) [] => "standard-twin", twins::same_name;
     MICROSOFT Trilu(2) [upper: Flag] => "standard-twin", twins::same_name;

@@ -110,7 +110,7 @@ fn capped(b: &Builder, node: &Node, scores: ValueId) -> Option<ValueId> {
     Some(b.op(Op::Mul, [b.op(Op::Tanh, [b.op(Op::Div, [scores, cap])]), cap]))
 }
 
-/// What is added to the scores: the node's own bias for the keys that a query sees, and -infinity for the rest.
+/// What is added to the scores: the node's own bias where a query sees the key, and otherwise -infinity.
 fn bias(b: &Builder, node: &Node, key: ValueId, places: &Places) -> Option<ValueId> {
     let (dtype, keys) = (b.dtype(key)?, positions_along(b, key, 2));
     let is_seen = is_seen(b, node, keys, places)?;

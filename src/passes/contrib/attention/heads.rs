@@ -1,4 +1,4 @@
-//! The steps that every kind of attention takes. Between them, tensors are `[batch, head, position, feature]`.
+//! The steps that every kind of attention takes. Inside, tensors are `[batch, head, position, feature]`.
 
 use crate::analysis::Builder;
 use crate::graph::{DType, Node, Op, ValueId};

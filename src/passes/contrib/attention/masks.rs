@@ -41,7 +41,7 @@ fn lowest(dtype: DType) -> f64 {
     }
 }
 
-/// Which keys are no padding. The mask gets its axes while it is of integers, since TensorRT 8 cannot move booleans.
+/// Which keys are no padding. The mask gets its axes first, since TensorRT 8 cannot move booleans.
 fn is_token(b: &Builder, mask: ValueId, tokens: &Tokens) -> Option<ValueId> {
     let mask = b.cast(mask, DType::I32);
     let axes: &[i64] = match b.rank(mask)? {

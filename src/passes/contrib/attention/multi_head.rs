@@ -43,10 +43,8 @@ pub fn multi_head(b: &Builder, node: &Node) -> Option<Vec<ValueId>> {
         _ => return None,
     };
     let [query, key, value] = by_head(b, node)?;
-    Some(
-        attend(b, node, &Operands { query, key, value, past, mask: node.input(4), bias: node.input(5) })?
-            .into(),
-    )
+    let operands = Operands { query, key, value, past, mask: node.input(4), bias: node.input(5) };
+    attend(b, node, &operands).map(Vec::from)
 }
 
 /// Gives the result, all keys, all values and the scores.
