@@ -7,6 +7,7 @@ mod formulas;
 mod legalize;
 mod loops;
 mod lower;
+mod plain;
 mod precision;
 #[cfg(test)]
 mod properties;
@@ -18,7 +19,8 @@ pub use contrib::expand_contrib_operators;
 pub use fold::{fold, remove_dead};
 pub use legalize::{Int64, Narrowing, Widths, legalize, survey};
 pub use legalize::{Int64Survey, Int64Tensor};
-pub use lower::{finish_lowering, lower, with_plain_operators};
+pub use lower::{finish_lowering, lower};
+pub use plain::with_plain_operators;
 pub use precision::{Kept, KeptNode, Mixture, Precision, PrecisionOptions, halve};
 
 use crate::graph::{Model, verify};

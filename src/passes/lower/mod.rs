@@ -24,11 +24,9 @@ mod suppression;
 mod triangles;
 mod windows;
 
-pub use rules::with_plain_operators;
-
 use super::fold::{clean_up, remove_dead};
 use super::legalize::Verdicts;
-use super::{Contract, Fault, Precision, Runtime, verify_after};
+use super::{Contract, Fault, Precision, Runtime, expand_contrib_operators, verify_after};
 use crate::analysis::Analysis;
 use crate::diagnostic::{Code, Error, Result, Warning};
 use crate::graph::{Model, Node, Op};
@@ -46,6 +44,10 @@ pub fn lower(
     warnings: &mut Vec<Warning>,
 ) -> Result<()> {
     remove_dead(model);
+    // They are still there if legalize was skipped, or if only folding has revealed their operands' shapes.
+    if target.runtime != Runtime::Any {
+        expand_contrib_operators(model, envelope, log)?;
+    }
     let is_accelerator = target.runtime == Runtime::CpuFallback;
     if is_accelerator {
         accelerator::require_static_inputs(model, envelope, target)?;

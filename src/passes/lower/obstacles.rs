@@ -10,7 +10,7 @@ use crate::graph::dtype_set::F8;
 use crate::graph::{DType, Model, NEWEST_OPSET, Node, Op};
 use crate::operators::states;
 use crate::opsets::Speller;
-use crate::passes::{Contract, Fault, Runtime};
+use crate::passes::{Contract, Fault, Runtime, contrib};
 
 const MAX_NAMED_NODES: usize = 20;
 
@@ -49,6 +49,7 @@ pub fn refuse_any(model: &Model, analysis: &Analysis, target: &Contract) -> Resu
         Runtime::Plugins { .. } => "export the model without them, or load plugins for them with --plugin",
         _ => "export the model without them",
     };
+    let hint = nodes_by_obstacle.values().flatten().find_map(|node| contrib::hint(node)).unwrap_or(hint);
     let message = format!("the model has operators that {} does not support", target.name);
     Err(Error::refused(Code::UnsupportedOperators, message).details(lines).hint(hint))
 }
@@ -87,6 +88,9 @@ impl Judge<'_> {
     fn obstacle(&self, node: &Node, target: &Contract) -> Option<String> {
         let exposures = || target.faults.iter().find_map(|&fault| exposure(fault, node, self.analysis));
         (target.objection(node, self.analysis, &self.model.values))
+            .or_else(|| {
+                contrib::objection(node).filter(|_| matches!(target.runtime, Runtime::Plugins { .. }))
+            })
             .or_else(|| self.too_new(node, target.newest_opset))
             .or_else(|| exposures().map(String::from))
     }

@@ -1,19 +1,15 @@
 //! Which rules a contract calls for.
 
-use std::borrow::Cow;
-
 use super::refused::where_refused;
 use super::{
     arithmetic, booleans, defaults, halves, indexing, infinities, integers, later_forms, loops, quantized,
     recurrent, reductions, sampling, scans, suppression, triangles, windows,
 };
-use crate::diagnostic::Result;
 use crate::graph::Op::{self, *};
-use crate::graph::{Kind, Model, Node};
+use crate::graph::{Kind, Node};
 use crate::passes::loops::Inliner;
 use crate::passes::{Contract, Fault, Precision, formulas};
-use crate::profile::Envelope;
-use crate::rewrite::{Context, Rewrite, RewriteLog, Rule, rewrite};
+use crate::rewrite::{Context, Rewrite, Rule};
 
 pub fn for_target(target: &Contract, precision: Precision) -> Vec<Rule<'_>> {
     let workarounds = target.faults.iter().filter_map(|&fault| workaround(fault, target, precision));
@@ -156,14 +152,4 @@ fn for_forms_not_allowed(target: &Contract) -> Vec<Rule<'_>> {
 
 pub fn formula(b: &Context, node: &Node) -> Option<Rewrite> {
     formulas::expand(b, node).map(Rewrite::Values)
-}
-
-/// Spells out the operators that only have a formula here, so that the model can run on the CPU.
-pub fn with_plain_operators(model: &Model) -> Result<Cow<'_, Model>> {
-    if !model.graph.all_nodes().iter().any(|node| node.op.is(Kind::Composite)) {
-        return Ok(Cow::Borrowed(model));
-    }
-    let (mut plain, rule) = (model.clone(), Rule::new("formula", Op::of_kind(Kind::Composite), formula));
-    rewrite(&mut plain, &Envelope::default(), vec![rule], &mut RewriteLog::default())?;
-    Ok(Cow::Owned(plain))
 }
