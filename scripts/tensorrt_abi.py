@@ -35,7 +35,7 @@ SLOTS = {
     "IOutputAllocator": "reallocateOutput reallocateOutputAsync notifyShape",
     "IPluginRegistry": "loadLibrary",
     "IParser": "parseFromFile getNbErrors getError setFlag getUsedVCPluginLibraries",
-    "IParserError": "desc func node nodeName",
+    "IParserError": "desc nodeName",
 }
 ENUMS = {
     "NetworkDefinitionCreationFlag": "kEXPLICIT_BATCH kSTRONGLY_TYPED",

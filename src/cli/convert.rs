@@ -5,8 +5,8 @@ use std::time::Duration;
 
 use clap::{ArgMatches, Args, Command};
 use modelkiln::{
-    BuilderOptions, Error, HardwareCompatibility, Int64, Job, Precision, Report, Stage, Target, Tolerances,
-    TritonModel,
+    BuilderOptions, Error, HardwareCompatibility, Int64, Job, Precision, ProfilingVerbosity, Report, Stage,
+    Target, Tolerances, TritonModel,
 };
 
 use super::caching::Caching;
@@ -14,7 +14,7 @@ use super::machine::Machine;
 use super::samples::Samples;
 use super::shapes::ShapeOptions;
 use super::tidl::Tidl;
-use super::{findings, progress, terminal, values};
+use super::{findings, formats, layers, progress, terminal, values};
 
 #[derive(Args)]
 pub struct Convert {
@@ -35,6 +35,12 @@ pub struct Convert {
     /// Change the type of an input or output, with a Cast inside
     #[arg(long, value_name = "NAME=TYPE", value_parser = values::assignment)]
     io_type: Vec<(String, String)>,
+    /// The types of all inputs, as in fp16:chw,int32:chw, or one for all
+    #[arg(long, value_name = "TYPE:chw,...", value_delimiter = ',', alias = "inputIOFormats")]
+    input_io_formats: Vec<String>,
+    /// The same for the outputs
+    #[arg(long, value_name = "TYPE:chw,...", value_delimiter = ',', alias = "outputIOFormats")]
+    output_io_formats: Vec<String>,
     /// The precision to compute in; fp32 leaves the model's floats as they are
     #[arg(long, default_value = "fp32", ignore_case = true, overrides_with_all = ["fp16", "bf16"])]
     precision: Precision,
@@ -47,6 +53,9 @@ pub struct Convert {
     /// Leave these in FP32: a node, a tensor or an operator, with * for any text
     #[arg(long, value_name = "PATTERN")]
     keep_fp32: Vec<String>,
+    /// The same in trtexec's form, as in *:fp16,head*:fp32
+    #[arg(long, value_name = "PATTERN:TYPE,...", value_delimiter = ',', aliases = ["layerPrecisions", "layerOutputTypes"])]
+    layer_precisions: Vec<String>,
     /// Compare the result with the original model, and exit with 5 if it differs
     #[arg(long)]
     verify: bool,
@@ -77,6 +86,9 @@ pub struct Convert {
     /// Show only warnings and errors
     #[arg(short, long)]
     pub quiet: bool,
+    /// Show TensorRT's whole log as it builds
+    #[arg(short, long)]
+    verbose: bool,
     #[command(flatten)]
     shapes: ShapeOptions,
     #[command(flatten)]
@@ -115,6 +127,18 @@ struct TensorRtOptions {
     /// On TensorRT 8.5, use the builder for dynamic shapes that is the default from 8.6
     #[arg(long)]
     faster_dynamic_shapes: bool,
+    /// Use sparse kernels for weights that have two zeros in every four
+    #[arg(long, value_name = "MODE", default_value = "disable", value_parser = ["disable", "enable"])]
+    sparsity: String,
+    /// The most streams for running layers side by side, beside the engine's own; 0 saves memory
+    #[arg(long, value_name = "N", alias = "maxAuxStreams")]
+    max_aux_streams: Option<u32>,
+    /// What the engine keeps about its layers, for profilers
+    #[arg(long, value_name = "LEVEL", default_value = "layer-names-only", ignore_case = true, aliases = ["profilingVerbosity", "nvtxMode"])]
+    profiling_verbosity: ProfilingVerbosity,
+    /// Without strong typing, prefer lets the builder break an FP32 pin; none is the same as obey
+    #[arg(long, value_name = "MODE", default_value = "obey", value_parser = ["obey", "prefer", "none"], alias = "precisionConstraints")]
+    precision_constraints: String,
     /// If the build overruns half of the time left, start again with cheaper settings
     #[arg(long)]
     retry_cheaper: bool,
@@ -188,6 +212,14 @@ impl Convert {
             () => self.precision,
         };
         job.keep_fp32.clone_from(&self.keep_fp32);
+        job.keep_fp32.extend(layers::kept_in_fp32(
+            &self.layer_precisions,
+            job.precision,
+            self.tensorrt.plain_fp16,
+        )?);
+        job.input_types = formats::types(&self.input_io_formats)?;
+        job.output_types = formats::types(&self.output_io_formats)?;
+        job.verbose = self.verbose;
         job.data = self.samples.resolve();
         job.verify = self.verify.then(|| self.tolerances());
         job.skip.extend(&self.skip);
@@ -242,6 +274,10 @@ impl TensorRtOptions {
         options.hardware_compatibility = self.hardware_compatibility;
         options.version_compatible = self.version_compatible;
         options.compute_capabilities.clone_from(&self.compute_capability);
+        options.sparsity = self.sparsity == "enable";
+        options.max_aux_streams = self.max_aux_streams;
+        options.profiling_verbosity = self.profiling_verbosity;
+        options.prefer_precision_constraints = self.precision_constraints == "prefer";
         options
     }
 }

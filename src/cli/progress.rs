@@ -81,6 +81,7 @@ impl Display {
             Progress::Warning(warning) => {
                 self.above_spinner(|| terminal::warning(&format_args!("{}{warning}", self.model)))
             }
+            Progress::Log(line) => self.say(&terminal::inert(line)),
             _ => {}
         }
     }

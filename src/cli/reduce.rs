@@ -12,7 +12,8 @@ use super::{terminal, values};
 const NOT_REPEATED: &str = "output dim shapes min-shapes opt-shapes max-shapes profile range dtype data cache-dir cache-max-size \
                             remote-cache remote-read-only remote-timeout timing-cache depfile triton-repo json quiet target";
 /// These name parts of the model, or places on this machine.
-const NOT_ANONYMOUS: &str = "io-type keep-fp32 tolerance deny-node tensorrt tidl-tools tidl-python";
+const NOT_ANONYMOUS: &str =
+    "io-type keep-fp32 layer-precisions tolerance deny-node tensorrt tidl-tools tidl-python";
 
 #[derive(Args)]
 #[command(mut_arg("output", |output| output.value_name("SMALL.onnx").help("Where to write the small model; its report goes to SMALL.onnx.txt")))]

@@ -28,6 +28,9 @@ pub struct Run {
     /// Load a library of plugins
     #[arg(long, value_name = "LIB")]
     plugin: Vec<PathBuf>,
+    /// Run the code inside a version-compatible engine; trust the file as you would a program
+    #[arg(long)]
+    allow_host_code: bool,
     #[command(flatten)]
     machine: Machine,
     /// The limit for all of it [default: 10m]
@@ -44,6 +47,7 @@ impl Run {
         (inference.output, inference.plugins) = (self.output, self.plugin);
         (inference.profile, inference.repeats) = (self.profile, self.repeat);
         (inference.tensorrt, inference.device) = (self.machine.tensorrt(), self.machine.device);
+        inference.allow_host_code = self.allow_host_code;
         inference.timeout = self.timeout.unwrap_or(inference.timeout);
         let report = super::kiln()?.run(&inference)?;
         report.warnings.iter().for_each(terminal::warning);

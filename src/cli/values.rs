@@ -4,7 +4,14 @@ use std::str::FromStr;
 use std::time::Duration;
 
 use clap::ValueEnum;
-use modelkiln::{Stage, Timeouts};
+use modelkiln::{Code, Error, ErrorKind, Stage, Timeouts};
+
+/// For a value that is well formed, and that kiln cannot act on.
+pub fn unsupported(message: String, hint: &str) -> Error {
+    let mut error = Error::new(ErrorKind::Usage, message).with_code(Code::InvalidOption);
+    error.hint = Some(hint.into());
+    error
+}
 
 /// `90s`, `1.5h`, `1h 30min`, or a number of seconds.
 pub fn duration(text: &str) -> Result<Duration, String> {

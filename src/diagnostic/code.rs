@@ -86,6 +86,8 @@ codes! {
         TritonMismatch = "triton-mismatch",
         /// An engine is not the one that its manifest describes.
         ManifestMismatch = "manifest-mismatch",
+        /// The engine holds code for the CPU, and `--allow-host-code` is not given.
+        HostCodeRefused = "host-code-refused",
         /// An option is unknown, or its value is malformed.
         InvalidOption = "invalid-option",
         /// Options contradict each other.

@@ -3,13 +3,14 @@
 use std::path::Path;
 
 use super::job::{Stage, Target};
+use super::report::Event;
 use super::run::Run;
 use super::tidl;
 use crate::diagnostic::{Code, Error, Result, Warning};
 use crate::mapped::MappedFile;
 use crate::passes::Contract;
 use crate::store::Digest;
-use crate::targets::tensorrt::{Checkup, Flavor, Identity, Release, Toolchain};
+use crate::targets::tensorrt::{self, Checkup, Flavor, Identity, Release, Toolchain};
 use crate::targets::{self, contract_for};
 use crate::worker::{Activity, Channel};
 
@@ -47,9 +48,14 @@ impl Backend {
             Target::TensorRtRtx => Flavor::Rtx,
         };
         enter();
+        if job.verbose {
+            tensorrt::observe_log(|line| Channel::event(&Event::Log(line.into())));
+        }
         let (release, identity, toolchain) = match &job.platform {
             Some(path) => described(path, flavor).map(|(release, identity)| (release, identity, None))?,
+            // The only engine that it runs is the one that this job has asked to be version-compatible.
             None => Toolchain::find(flavor, job.tensorrt.as_deref(), job.device)
+                .map(|found| found.allowing_host_code(job.builder.version_compatible))
                 .map(|found| (found.release, found.identity.clone(), Some(found)))?,
         };
         identity.require_precision(job.precision, &job.builder)?;

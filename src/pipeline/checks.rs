@@ -1,6 +1,6 @@
 //! Refuses options that contradict each other, before any work is done.
 
-use super::job::{Job, Stage, Target, has_extension};
+use super::job::{Job, Stage, Target, has_extension, parse_dtype};
 use crate::diagnostic::{Code, Error, Result};
 use crate::passes::{Int64, Precision};
 use crate::targets::contract_for;
@@ -14,6 +14,7 @@ impl Job {
         }
         self.prepare_for.as_deref().map(contract_for).transpose()?;
         self.parsed_io_types()?;
+        self.input_types.iter().chain(&self.output_types).try_for_each(|text| parse_dtype(text).map(drop))?;
         if self.target == Target::Tidl {
             self.tidl.check()?;
         }

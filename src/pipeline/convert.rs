@@ -57,8 +57,8 @@ pub fn convert(job: &Job, scratch: &Path, plain_folder: Option<&Path>, overruns:
 }
 
 fn run_stages(run: &Run, pieces: &[Digest]) -> Result<Staged> {
-    let (job, mut notices) = (run.job, vec![]);
     let (imported, profiles) = import::run(run, pieces)?;
+    let (job, mut notices) = (&run.job.with_named_types(&imported.interface)?, vec![]);
     let backend = Backend::find(run, &mut notices)?;
     let target = backend.contract().with_loaded_plugins(!job.plugins.is_empty());
     job.precision.require_in(&target)?;

@@ -20,7 +20,7 @@ use crate::graph::Extent;
 use crate::onnx;
 use crate::profile::Profiles;
 use crate::store::Digest;
-use crate::targets::tensorrt::{BuilderOptions, Built, Flavor, Identity, Request, Toolchain};
+use crate::targets::tensorrt::{BuilderOptions, Built, Flavor, Identity, Request, Toolchain, name_nodes};
 use crate::worker::{Activity, Channel};
 
 #[derive(Serialize, Deserialize)]
@@ -183,7 +183,8 @@ impl Emitter<'_> {
         let timing_cache = TimingCache::of(run, platform, notices);
         let build = |warnings: &mut Vec<Warning>| {
             let toolchain = platform.toolchain.as_ref().expect("another machine's engines are only fetched");
-            let model = &run.load(self.graph)?;
+            let model = &mut run.load(self.graph)?;
+            name_nodes(model);
             let (file, data) = onnx::encode_files(model, &Bytes::new(), "prepared.data")?;
             deliver::write(run.scratch, "prepared.onnx", &file.0)?;
             data.iter().try_for_each(|data| deliver::write(run.scratch, "prepared.data", &data.0))?;

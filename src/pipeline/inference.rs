@@ -33,6 +33,9 @@ pub struct Inference {
     pub repeats: u32,
     /// Libraries with the engine's plugins.
     pub plugins: Vec<PathBuf>,
+    /// Run the code for the CPU that a version-compatible engine holds. It can do all that a program can.
+    #[serde(default)]
+    pub allow_host_code: bool,
     /// The folder with TensorRT's libraries. With `None`, kiln searches for them.
     pub tensorrt: Option<PathBuf>,
     /// The GPU to run on.
@@ -66,6 +69,7 @@ impl Inference {
             profile: 0,
             repeats: 0,
             plugins: vec![],
+            allow_host_code: false,
             tensorrt: None,
             device: 0,
             timeout,
@@ -88,7 +92,8 @@ impl Inference {
         let warnings = self.outside_ranges(inputs)?;
 
         Channel::enter(STAGE, Activity::Vendor);
-        let toolchain = Toolchain::find(flavor, self.tensorrt.as_deref(), self.device)?;
+        let toolchain = Toolchain::find(flavor, self.tensorrt.as_deref(), self.device)?
+            .allowing_host_code(self.allow_host_code);
         toolchain.load_plugins(&self.plugins)?;
         let Self { profile, repeats, .. } = *self;
         let _turn = (repeats > 0).then(|| toolchain.take_turn(STAGE));

@@ -33,6 +33,12 @@ pub struct Job {
     pub int64: Int64,
     /// New types for inputs and outputs, such as `int32`, by name.
     pub io_types: BTreeMap<String, String>,
+    /// New types for all inputs, in their order, or one type for all. `io_types` wins over these.
+    #[serde(default)]
+    pub input_types: Vec<String>,
+    /// Likewise for the outputs.
+    #[serde(default)]
+    pub output_types: Vec<String>,
     /// The type to compute in. Inputs and outputs keep theirs.
     pub precision: Precision,
     /// Patterns for the nodes, tensors and operators to leave in FLOAT32.
@@ -51,6 +57,9 @@ pub struct Job {
     pub retry_cheaper: bool,
     /// A timing cache to import and update, beside the one in the store.
     pub timing_cache: Option<PathBuf>,
+    /// Pass on TensorRT's log as [`Progress::Log`](crate::Progress::Log).
+    #[serde(default)]
+    pub verbose: bool,
     /// Libraries with TensorRT plugins.
     pub plugins: Vec<PathBuf>,
     /// The folder with TensorRT's libraries. With `None`, kiln searches for them.
@@ -164,6 +173,8 @@ impl Job {
             shapes: Shapes::default(),
             int64: Int64::Auto,
             io_types: BTreeMap::new(),
+            input_types: vec![],
+            output_types: vec![],
             precision: Precision::Fp32,
             keep_fp32: vec![],
             data: SampleData::default(),
@@ -173,6 +184,7 @@ impl Job {
             builder: BuilderOptions::default(),
             retry_cheaper: false,
             timing_cache: None,
+            verbose: false,
             plugins: vec![],
             tensorrt: None,
             device: 0,
@@ -189,13 +201,12 @@ impl Job {
     }
 
     pub(crate) fn parsed_io_types(&self) -> Result<BTreeMap<String, DType>> {
-        self.io_types
-            .iter()
-            .map(|(name, dtype)| {
-                Ok((name.clone(), dtype.parse().map_err(|cause| Error::usage(Code::InvalidOption, cause))?))
-            })
-            .collect()
+        self.io_types.iter().map(|(name, dtype)| Ok((name.clone(), parse_dtype(dtype)?))).collect()
     }
+}
+
+pub(super) fn parse_dtype(text: &str) -> Result<DType> {
+    text.parse().map_err(|cause| Error::usage(Code::InvalidOption, cause))
 }
 
 pub(super) fn has_extension(path: &Path, extensions: &[&str]) -> bool {

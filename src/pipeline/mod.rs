@@ -19,6 +19,7 @@ mod graphs;
 mod import;
 mod inference;
 mod inspect;
+mod io_formats;
 mod job;
 mod keys;
 mod manifest;

@@ -144,6 +144,8 @@ pub enum Progress<'a> {
     Finished(&'a StageReport),
     /// Raised by the stage that just finished.
     Warning(&'a Warning),
+    /// A line of TensorRT's log, for a job that is [`verbose`](crate::Job::verbose).
+    Log(&'a str),
 }
 
 /// A model's inputs and outputs.
@@ -163,6 +165,7 @@ pub enum Event {
     Kept(Vec<KeptNode>),
     Offload(Offload),
     Verified(Verification),
+    Log(String),
 }
 
 /// A stage is done.
@@ -207,6 +210,7 @@ impl Report {
             Event::Kept(nodes) => self.kept_fp32 = nodes,
             Event::Offload(offload) => self.offload = Some(offload),
             Event::Verified(verification) => self.verification = Some(verification),
+            Event::Log(text) => text.lines().for_each(|line| observe(Progress::Log(line))),
         }
     }
 

@@ -133,7 +133,25 @@ fn a_missing_plugin_is_named() {
 #[test]
 fn a_parser_error_names_its_node() {
     let project = with_rtx("input x: float32[2, 2]; a = Relu(x); y = Det(a); output y: float32[]");
-    project.kiln(&format!("convert model.onnx {RTX} --skip lower")).exits(4).says("Det `y`");
+    project
+        .kiln(&format!("convert model.onnx {RTX} --skip lower"))
+        .exits(4)
+        .says("Det `y`: its parser lacks");
+}
+
+#[test]
+fn a_parser_error_in_a_subgraph_names_the_node_inside() {
+    let project = with_rtx(
+        "input x: float32[1, 1, 4]; input c: bool[]; a = Relu(x)
+        y = If(c) then_branch={
+          pooled = LpPool(a) kernel_shape=[1] p=3; output pooled
+        } else_branch={
+          other = Neg(a); output other
+        }
+        output y",
+    );
+    let done = project.kiln(&format!("convert model.onnx {RTX} --skip lower")).exits(4);
+    done.says("LpPool `pooled` in If `y`: Only L1 and L2");
 }
 
 #[test]

@@ -22,7 +22,8 @@ pub fn compile(source: &str, library: &Path, flags: &[&str]) {
     compiler
         .args(["-shared", "-fPIC", "-Wall", "-Werror", "-o"])
         .args([library, &fixture(source)])
-        .args(flags);
+        .args(flags)
+        .arg("-ldl");
     assert!(compiler.status().unwrap().success());
 }
 

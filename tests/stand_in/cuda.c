@@ -23,6 +23,11 @@ int cuDeviceGetUuid(char *uuid) {
 
 int cuDevicePrimaryCtxRetain(void) { return 0; }
 int cuCtxSetCurrent(void) { return 0; }
+int cuStreamCreate(void) { return 0; }
+int cuStreamSynchronize(void) { return 0; }
+int cuMemAlloc_v2(void **address, size_t size) { return *address = malloc(size), 0; }
+int cuMemcpy(void *to, void *from, size_t size) { return memcpy(to, from, size), 0; }
+int cuMemcpyHtoD_v2(void *to, void *from, size_t size) { return cuMemcpy(to, from, size); }
 
 int cuDeviceGetAttribute(int *value, int attribute) {
     const int major = 75;

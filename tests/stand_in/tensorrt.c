@@ -6,6 +6,8 @@
 // file STAND_IN_JOURNAL.
 
 #define _GNU_SOURCE
+#include <dlfcn.h>
+#include <link.h>
 #include <signal.h>
 #include <stdbool.h>
 #include <stdio.h>
@@ -83,6 +85,9 @@ static void set_workspace(Object *self, int pool, size_t bytes) { note("workspac
 static void set_hardware(Object *self, int kind) { note("hardware", kind); }
 static void set_level(Object *self, int wanted) { level = wanted; }
 static void set_monitor(Object *self, void *given) { monitor = given; }
+static void set_verbosity(Object *self, int wanted) { note("verbosity", wanted); }
+static void set_streams(Object *self, int count) { note("streams", count); }
+static void embed(Object *self, const char **paths, int count) { note("embedded", count && !access(paths[0], R_OK)); }
 static int all_sources(void) { return 31; }
 
 static bool set_sources(Object *self, int mask) {
@@ -93,8 +98,20 @@ static bool set_sources(Object *self, int mask) {
 static void *config_methods[] = {
     [10] = clear_flag, [11] = set_flag,      [18] = set_dla_core, [20] = zero,         [25] = zero,
     [38] = set_sources, [39] = all_sources,  [40] = create_cache, [41] = use_cache,    [43] = set_workspace,
-    [47] = set_level,  [49] = set_hardware,  [56] = set_monitor,
+    [47] = set_level,  [49] = set_hardware,  [56] = set_monitor,  [27] = set_verbosity, [51] = embed,
+    [54] = set_streams,
 };
+
+// A builder and a runtime each have a registry. With "plugin", they fail unless theirs has loaded a library.
+static bool has_plugins;
+
+static void *load_library(Object *self, const char *path) {
+    void *library = dlopen(path, RTLD_LAZY);
+    return (has_plugins = library && dlsym(library, "getCreators")) ? library : NULL;
+}
+
+static void *registry_methods[] = {[10] = load_library};
+static Object *registry(void) { return object(registry_methods, "", 0); }
 
 static void leave_a_stray(void) {
     if (fork() == 0) {
@@ -116,6 +133,7 @@ static Object *build(void) {
     if (wants("out-of-memory")) raise(SIGKILL);
     if (wants("silent")) hang();
     if (wants("fail")) return say(1, "Could not find any implementation"), NULL;
+    if (wants("plugin") && !has_plugins) return say(1, "A plugin is missing"), NULL;
     if (wants("slow")) sleep(1), journal("built");
     for (; wants("chatter"); usleep(1000)) say(4, "Still trying");
     for (; wants("endless") || (wants("costly") && level > 0); usleep(20000))
@@ -141,17 +159,32 @@ static int count_layers(void) { return wants("layers") ? 4 : 0; }
 static Object *layer(Object *self, char index) { return object(layer_methods, &index, 1); }
 static void *network_methods[] = {[12] = count_layers, [13] = layer, [14] = zero, [16] = zero};
 
+// With "vc-library", the model needs a plugin of NVIDIA's, whose library the parser looks up by its name.
+static const char *vc_library;
+
+static void find_vc_library(void) {
+    struct link_map *map;
+    void *library = dlopen("libnvinfer_vc_plugin.so.10", RTLD_LAZY);
+    if (!library || dlinfo(library, RTLD_DI_LINKMAP, &map)) abort();
+    vc_library = map->l_name;
+}
+
+static const char **used_libraries(Object *self, long *count) { return *count = !!vc_library, &vc_library; }
+
 static bool parse(Object *self, const char *path) {
     static char model[1 << 20];
     size_t length = fread(model, 1, sizeof model, fopen(path, "rb"));
     has_pattern = memmem(model, length, "Softsign", 8) && memmem(model, length, "Softplus", 8);
+    if (wants("vc-library")) find_vc_library();
     return true;
 }
 
-static void *parser_methods[] = {[1] = parse};
+static void *parser_methods[] = {[1] = parse, [10] = used_libraries, [14] = zero};
 static Object *create_config(void) { return object(config_methods, "", 0); }
 static Object *create_plain(void) { return object(network_methods, "", 0); }
-static void *builder_methods[] = {[5] = one, [7] = create_config, [8] = create_plain, [9] = create_plain, [14] = build};
+static void *builder_methods[] = {
+    [5] = one, [7] = create_config, [8] = create_plain, [9] = create_plain, [14] = build, [19] = registry,
+};
 
 __attribute__((constructor)) static void load(void) {
     if (wants("stuck-loading")) journal("load"), hang();
@@ -163,5 +196,9 @@ Object *createNvOnnxParser_INTERNAL(void) { return object(parser_methods, "", 0)
 
 Object *createInferBuilder_INTERNAL(void *given, int version) {
     logger = given;
+    if (wants("resource") && !dlopen("libnvinfer_builder_resource.so.10.3.0", RTLD_LAZY))
+        return say(1, dlerror()), NULL;
     return object(builder_methods, "", 0);
 }
+
+#include "runtime.c"

@@ -163,6 +163,10 @@ ingredients! {
     the_dla_core: |i| i.options.dla_core = Some(0) => "engine";
     hardware_compatibility: |i| i.options.hardware_compatibility = Some(HardwareCompatibility::AmperePlus) => "engine";
     version_compatibility: |i| i.options.version_compatible = true => "engine";
+    sparsity: |i| i.options.sparsity = true => "engine";
+    the_auxiliary_streams: |i| i.options.max_aux_streams = Some(0) => "engine";
+    the_profiling_verbosity: |i| i.options.profiling_verbosity = crate::ProfilingVerbosity::Detailed => "engine";
+    preferred_constraints: |i| i.options.prefer_precision_constraints = true => "engine";
     the_compute_capabilities: |i| i.options.compute_capabilities = vec![89] => "engine";
 }
 

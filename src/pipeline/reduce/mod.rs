@@ -176,6 +176,10 @@ impl Reducer<'_> {
         (job.cache, job.remote, job.depfile, job.triton, job.timing_cache) =
             (Some(self.scratch.join("cache")), None, None, None, None);
         job.io_types.retain(|name, _| part.ports.contains(name));
+        // A part has other inputs and outputs, so positions say nothing about it.
+        for types in [&mut job.input_types, &mut job.output_types] {
+            types.truncate(usize::from(types.len() == 1));
+        }
         job.verify
             .iter_mut()
             .for_each(|tolerances| tolerances.outputs.retain(|name, _| part.ports.contains(name)));

@@ -1,14 +1,14 @@
 //! Builds an engine from a prepared ONNX file.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
 use bytes::Bytes;
 use serde::{Deserialize, Serialize};
 
-use super::ffi::{self, Builder, Network, Setting, Severity};
-use super::{BuilderOptions, Flavor, Release, Timings, Toolchain, precision};
-use crate::diagnostic::{Code, Error, Result, Warning, name_list, shell_word};
+use super::ffi::{self, Builder, Network, Parser, Setting, Severity};
+use super::{BuilderOptions, Flavor, Release, Timings, Toolchain, failure, precision};
+use crate::diagnostic::{Code, Error, Result, Warning, shell_word};
 use crate::graph::{DType, Model, Op};
 use crate::profile::{InputProfile, Profiles, Triple};
 use crate::worker::Channel;
@@ -64,6 +64,7 @@ impl Release {
 /// A model that is parsed and configured, with all but the slow part done.
 pub struct Build<'a> {
     release: Release,
+    model: &'a Model,
     builder: Builder<'a>,
     network: Network<'a>,
     config: ffi::Config,
@@ -79,12 +80,13 @@ impl Build<'_> {
         Channel::phase("building");
         timings.inspect(|timings| _ = timings.attach());
         // An error line alone means nothing: builds that succeed log some too.
-        let engine = self.builder.build(&self.network, &self.config).ok_or_else(|| {
-            Error::builder(Code::BuildFailed, format!("{} could not build the engine", self.release))
-                .details(ffi::take_log(Severity::Error))
-                .hint("--target onnx with --for writes the model that it was given")
-        })?;
-        let lines = ffi::take_log(Severity::Warning).into_iter().filter(|line| !is_noise(line));
+        let engine = self
+            .builder
+            .build(&self.network, &self.config)
+            .ok_or_else(|| failure::of_builder(self.release, self.model, &ffi::take_log(Severity::Error)))?;
+        let lines = ffi::take_log(Severity::Warning)
+            .into_iter()
+            .filter(|line| !is_noise(line) && !failure::is_irrelevant(self.release, line));
         warnings.extend(
             lines.map(|line| Warning::new(Code::BuilderWarning, format!("{}: {line}", self.release.flavor))),
         );
@@ -93,7 +95,7 @@ impl Build<'_> {
 }
 
 impl Toolchain {
-    pub fn prepare(&self, request: &Request, warnings: &mut Vec<Warning>) -> Result<Build<'_>> {
+    pub fn prepare<'a>(&'a self, request: &Request<'a>, warnings: &mut Vec<Warning>) -> Result<Build<'a>> {
         Channel::phase("creating the builder");
         self.load_plugins(request.plugins)?;
         let builder = self.library.builder().ok_or_else(|| {
@@ -101,10 +103,11 @@ impl Toolchain {
                 .details(ffi::take_log(Severity::Error))
                 .hint("`kiln doctor` checks the libraries and the driver")
         })?;
+        self.register_plugins(&builder, warnings);
         let config = builder.config();
         request.options.apply(&config, self.release, warnings)?;
 
-        let is_quantized = request.model.graph.all_nodes().iter().any(|node| node.op == Op::DequantizeLinear);
+        let is_quantized = has(request.model, Op::DequantizeLinear);
         Channel::phase("parsing the model");
         let is_strongly_typed = self.release.is_strongly_typed(request.options);
         if is_quantized && !is_strongly_typed {
@@ -112,7 +115,12 @@ impl Toolchain {
             config.set(Setting::Flag("kINT8", true));
         }
         let network = builder.network(is_strongly_typed);
-        network.parse(request.file).map_err(|faults| self.refusal(request.model, &faults))?;
+        let parser = self.parse(request, &network)?;
+        if request.options.version_compatible {
+            self.library.expose_lean_runtime();
+            self.embed_plugins(&parser, &builder, &config)?;
+        }
+        warnings.extend(precision::idle_dla(request));
         if !is_strongly_typed {
             precision::follow_types(request, &config, &network, self.release, warnings)?;
         }
@@ -122,18 +130,10 @@ impl Toolchain {
             self.add_profile(&builder, &config, &inputs, profile, request.profiles)
         };
         let profiles = request.profiles.each.iter().map(bound).collect::<Result<_>>()?;
-        if self.only_data_decides_sizes(&network) {
-            // As from trtexec, such an engine gets a profile although no input needs one.
-            if request.profiles.each.len() <= 1 {
-                config.add_profile(&builder.profile());
-            }
-            // Else its one profile would limit it to one context. From 10, all contexts share theirs.
-            if self.release.needs_empty_profile() {
-                config.set(Setting::Preview("kPROFILE_SHARING_0806"));
-            }
-        }
+        self.add_empty_profile(&builder, &config, &network, request.profiles);
         Ok(Build {
             release: self.release,
+            model: request.model,
             builder,
             network,
             config,
@@ -141,12 +141,23 @@ impl Toolchain {
         })
     }
 
-    /// As after NonZero or NonMaxSuppression in a model whose inputs are static.
-    fn only_data_decides_sizes(&self, network: &Network) -> bool {
-        let has_dynamic_output = || network.outputs().iter().any(|output| output.shape.contains(&-1));
-        let has_dynamic_layer = || network.layers().iter().any(ffi::Layer::has_dynamic_output);
-        !network.inputs().iter().any(Binding::needs_bounds)
-            && if self.release.needs_empty_profile() { has_dynamic_layer() } else { has_dynamic_output() }
+    /// As from trtexec, an engine gets a profile if its sizes depend on data, as after a NonZero,
+    /// although no input needs one.
+    fn add_empty_profile(&self, builder: &Builder, config: &ffi::Config, network: &Network, all: &Profiles) {
+        let has_dynamic_size = || match self.release.needs_empty_profile() {
+            true => network.layers().iter().any(ffi::Layer::has_dynamic_output),
+            false => network.outputs().iter().any(|output| output.shape.contains(&-1)),
+        };
+        if network.inputs().iter().any(Binding::needs_bounds) || !has_dynamic_size() {
+            return;
+        }
+        if all.each.len() <= 1 {
+            config.add_profile(&builder.profile());
+        }
+        // Else its one profile would limit it to one context. From 10, all contexts share theirs.
+        if self.release.needs_empty_profile() {
+            config.set(Setting::Preview("kPROFILE_SHARING_0806"));
+        }
     }
 
     fn add_profile(
@@ -160,7 +171,7 @@ impl Toolchain {
         let (handle, mut given) = (builder.profile(), BTreeMap::new());
         let rejected = || {
             Error::builder(Code::BuildFailed, format!("{} rejects the profile", self.release))
-                .details(ffi::take_log(Severity::Error))
+                .details(failure::relevant(self.release, &ffi::take_log(Severity::Error)))
         };
         for input in inputs.iter().filter(|input| input.needs_bounds()) {
             let triples = bounds(input, profile, all)?;
@@ -176,44 +187,24 @@ impl Toolchain {
         if is_needed && !config.add_profile(&handle) { Err(rejected()) } else { Ok(given) }
     }
 
-    fn refusal(&self, model: &Model, faults: &[ffi::ParserFault]) -> Error {
-        let node = |fault: &ffi::ParserFault| model.graph.nodes.get(fault.node?);
-        let line = |fault: &ffi::ParserFault| match node(fault) {
-            Some(node) if lacks_plugin(fault) => {
-                format!(
-                    "{}: the operator {} is neither built in nor a loaded plugin",
-                    node.describe(&model.values),
-                    node.op
-                )
-            }
-            Some(node) => format!("{}: {}", node.describe(&model.values), fault.description),
-            None => fault.description.clone(),
+    fn parse(&self, request: &Request, network: &Network) -> Result<Parser> {
+        let Request { file, model, options, .. } = *request;
+        let failure = |faults: Vec<_>| {
+            failure::of_parser(self.release, model, &faults, &ffi::take_log(Severity::Error))
         };
-        let lines = if faults.is_empty() {
-            ffi::take_log(Severity::Error)
-        } else {
-            faults.iter().map(line).collect()
-        };
-        let error = Error::builder(Code::ParserRejected, format!("{} cannot parse the model", self.release))
-            .details(lines.iter().take(12));
-        if !faults.iter().any(lacks_plugin) {
-            return error;
+        let parser = network.parser().ok_or_else(|| failure(vec![]))?;
+        if options.version_compatible || options.hardware_compatibility.is_some() {
+            parser.use_native_instance_norm();
         }
-        // Older parsers stop at the first, and each further one would cost the user another try.
-        let is_named = |op: &str| faults.iter().filter_map(node).any(|node| node.op.name() == op);
-        let custom = model.graph.all_nodes().into_iter().filter(|node| !node.op.domain().is_empty());
-        let others: BTreeSet<_> = custom.map(|node| node.op.name()).filter(|op| !is_named(op)).collect();
-        error
-            .details(
-                (!others.is_empty())
-                    .then(|| format!("also from outside the standard: {}", name_list(others))),
-            )
-            .hint("load a plugin for it with --plugin LIB, or export the model without it")
+        if has(model, Op::RoiAlign) {
+            self.library.stand_in_for_vc_plugins();
+        }
+        parser.parse(file).map_err(failure).map(|()| parser)
     }
 }
 
-fn lacks_plugin(fault: &ffi::ParserFault) -> bool {
-    fault.description.contains("Plugin not found")
+fn has(model: &Model, op: Op) -> bool {
+    model.graph.all_nodes().iter().any(|node| node.op == op)
 }
 
 /// TensorRT has the last word on which inputs are shape tensors.

@@ -6,15 +6,19 @@ mod build;
 mod checkup;
 mod contract;
 mod discover;
+mod failure;
 #[allow(unsafe_code)]
 mod ffi;
 mod machine;
+mod nodes;
 mod options;
+mod plugins;
 mod precision;
 mod run;
 mod setup;
 mod timing;
 
+use std::cell::RefCell;
 use std::fs::File;
 use std::path::{Path, PathBuf};
 
@@ -24,8 +28,10 @@ pub use abi::{Flavor, Release};
 pub use build::{Binding, Built, Request};
 pub use checkup::{Checkup, Driver, Installation};
 pub use discover::Libraries;
+pub use ffi::observe_log;
 pub use machine::Gpu;
-pub use options::{BuilderOptions, HardwareCompatibility};
+pub use nodes::name_nodes;
+pub use options::{BuilderOptions, HardwareCompatibility, ProfilingVerbosity};
 pub use precision::Rounding;
 pub use run::Inference;
 pub use setup::{Installed, Setup};
@@ -41,6 +47,9 @@ pub struct Toolchain {
     pub release: Release,
     device: u32,
     pub identity: Identity,
+    /// The loaded libraries that list their plugins, which each builder and runtime must register.
+    listing_plugins: RefCell<Vec<PathBuf>>,
+    allows_host_code: bool,
 }
 
 /// All about a toolchain and its machine that an engine depends on.
@@ -78,11 +87,19 @@ impl Toolchain {
             platform: machine::platform(),
             gpu,
         };
-        Ok(Self { library, release, device, identity })
+        Ok(Self {
+            library,
+            release,
+            device,
+            identity,
+            listing_plugins: RefCell::default(),
+            allows_host_code: false,
+        })
     }
 
-    pub fn load_plugins(&self, plugins: &[PathBuf]) -> Result<()> {
-        plugins.iter().try_for_each(|plugin| ffi::load_plugin(plugin))
+    /// Whether engines may run code of their own on the CPU, as version-compatible ones do.
+    pub fn allowing_host_code(self, allows_host_code: bool) -> Self {
+        Self { allows_host_code, ..self }
     }
 
     /// Why engines cannot run here, or else on what.

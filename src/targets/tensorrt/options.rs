@@ -50,6 +50,48 @@ pub struct BuilderOptions {
     /// For TensorRT-RTX, the compute capabilities to build for, such as 89 for 8.9.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub compute_capabilities: Vec<u32>,
+    /// Let the builder use sparse kernels for weights that have two zeros in every four.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub sparsity: bool,
+    /// The most streams on which the engine may run layers side by side, beside its own.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub max_aux_streams: Option<u32>,
+    /// How much the engine says of its layers to profilers and inspectors.
+    #[serde(skip_serializing_if = "ProfilingVerbosity::is_default")]
+    pub profiling_verbosity: ProfilingVerbosity,
+    /// Without strong typing, let the builder break an FP32 pin that it has no kernel for, with a warning.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub prefer_precision_constraints: bool,
+}
+
+/// What an engine keeps about its layers. The aliases are trtexec's spellings.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, clap::ValueEnum)]
+#[serde(rename_all = "kebab-case")]
+#[non_exhaustive]
+pub enum ProfilingVerbosity {
+    /// Nothing.
+    None,
+    /// Their names.
+    #[default]
+    #[value(aliases = ["layer_names_only", "default"])]
+    LayerNamesOnly,
+    /// Also their types, formats and tactics.
+    #[value(alias = "verbose")]
+    Detailed,
+}
+
+impl ProfilingVerbosity {
+    fn is_default(&self) -> bool {
+        *self == Self::default()
+    }
+
+    fn setting(self) -> Option<Setting<'static>> {
+        match self {
+            Self::None => Some(Setting::Verbosity("kNONE")),
+            Self::LayerNamesOnly => None,
+            Self::Detailed => Some(Setting::Verbosity("kDETAILED")),
+        }
+    }
 }
 
 /// The GPUs that an engine runs on, beyond the model that it was built on.
@@ -89,7 +131,7 @@ impl BuilderOptions {
         }
     }
 
-    /// An option that only trades build time for speed is dropped with a warning where the release
+    /// An option that only concerns speed, memory or profiling is dropped with a warning where the release
     /// lacks it. One that decides where the engine can run is an error there.
     pub(super) fn apply(&self, config: &Config, release: Release, warnings: &mut Vec<Warning>) -> Result<()> {
         let mut ignored = |option: &str| {
@@ -107,6 +149,9 @@ impl BuilderOptions {
                 "--faster-dynamic-shapes",
                 self.faster_dynamic_shapes.then_some(Setting::Preview("kFASTER_DYNAMIC_SHAPES_0805")),
             ),
+            ("--sparsity", self.sparsity.then_some(Setting::Flag("kSPARSE_WEIGHTS", true))),
+            ("--max-aux-streams", self.max_aux_streams.map(Setting::MaxAuxStreams)),
+            ("--profiling-verbosity", self.profiling_verbosity.setting()),
         ];
         for (option, _) in
             budget.into_iter().filter(|(_, setting)| setting.is_some_and(|setting| !config.set(setting)))

@@ -55,11 +55,12 @@ impl BuilderOptions {
 }
 
 impl Release {
-    /// A DLA takes no strongly typed network, and in one the builder has no precisions to choose.
+    /// Before 11, a DLA takes no strongly typed network, and in one the builder has no precisions to
+    /// choose. From 11 there is no other kind.
     pub fn is_strongly_typed(self, options: &BuilderOptions) -> bool {
-        options.dla_core.is_none()
-            && !options.plain_fp16
-            && self.abi().is_some_and(|abi| abi.has("NetworkDefinitionCreationFlag::kSTRONGLY_TYPED"))
+        let has = |row| self.abi().is_some_and(|abi| abi.has(row));
+        let needs_flags = options.dla_core.is_some() || options.plain_fp16;
+        has("NetworkDefinitionCreationFlag::kSTRONGLY_TYPED") && !(needs_flags && has("BuilderFlag::kFP16"))
     }
 
     /// Pinned to FLOAT32, a loop's state comes out one turn short on 8.5. Without the pin, it is rounded to 16 bits.
@@ -68,11 +69,26 @@ impl Release {
             return Ok(());
         }
         let message = "among 16-bit floats, a loop that carries FP32 needs strong typing, \
-                       which TensorRT 8 and a DLA lack";
+                       which TensorRT 8 and a DLA before TensorRT 11 lack";
         Err(Error::refused(Code::UnsupportedPrecision, message)
             .details([format!("loops: {}", name_list(mixed_loops))])
             .hint("build the model's FP32 form, as it is or with --plain-fp16 and --verify"))
     }
+}
+
+/// A DLA computes in FP16 or INT8 alone, and the builder gives the GPU all else without an error.
+pub fn idle_dla(Request { model, options, .. }: &Request) -> Option<Warning> {
+    if options.dla_core.is_none() || options.plain_fp16 {
+        return None;
+    }
+    let envelope = Envelope::default();
+    let analysis = Analysis::of(model, &envelope);
+    let is_narrow = |node: &&Node| {
+        node.op == Op::DequantizeLinear || node.results().any(|id| analysis.fact(id).is(DType::F16))
+    };
+    let message = "a DLA computes only in FP16 or INT8, so all of this model falls back to the GPU";
+    (!model.graph.all_nodes().iter().any(is_narrow))
+        .then(|| Warning::new(Code::OptionIgnored, message).hint("add --fp16"))
 }
 
 /// For a network that is not strongly typed. Allows 16 bits if the model has any, and pins each layer
@@ -95,10 +111,12 @@ pub fn follow_types(
     if flags.is_empty() {
         return Ok(());
     }
-    if let Some(flag) = flags
-        .into_iter()
-        .chain(["kOBEY_PRECISION_CONSTRAINTS"])
-        .find(|flag| !config.set(Setting::Flag(flag, true)))
+    let constraints = match options.prefer_precision_constraints {
+        true => "kPREFER_PRECISION_CONSTRAINTS",
+        false => "kOBEY_PRECISION_CONSTRAINTS",
+    };
+    if let Some(flag) =
+        flags.into_iter().chain([constraints]).find(|flag| !config.set(Setting::Flag(flag, true)))
     {
         return Err(Error::toolchain(
             Code::UnsupportedPrecision,
@@ -146,5 +164,12 @@ mod tests {
             ["8.5", "8.6", "10.0", "11.2", "rtx-1.4"].map(is_strong),
             [false, false, true, true, true]
         );
+    }
+
+    #[test]
+    fn a_dla_is_strongly_typed_from_tensorrt_11() {
+        let on_dla = BuilderOptions { dla_core: Some(0), ..BuilderOptions::default() };
+        let is_strong = |release| Release::parse(release).unwrap().is_strongly_typed(&on_dla);
+        assert_eq!(["8.6", "10.16", "11.4"].map(is_strong), [false, false, true]);
     }
 }

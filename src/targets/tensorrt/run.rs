@@ -3,7 +3,7 @@
 use std::time::{Duration, Instant};
 
 use super::ffi::{self, Context, Cuda, DeviceMemory, LateOutput, Severity, Slot};
-use super::{Toolchain, machine};
+use super::{Toolchain, failure, machine};
 use crate::data::{self, Sample};
 use crate::diagnostic::{Code, Error, Result, join, name_list};
 use crate::graph::{DType, Tensor};
@@ -36,11 +36,9 @@ impl Toolchain {
         machine::select_gpu(self.release, self.device)?;
         let cuda = Cuda::get()?;
         Channel::phase("loading the engine");
-        let context = self.library.load_engine(inference.engine).ok_or_else(|| {
-            Error::toolchain(Code::EngineFailed, format!("{} cannot load the engine", self.release))
-                .details(ffi::take_log(Severity::Error))
-                .hint("an engine needs the TensorRT version and the kind of GPU that its manifest names")
-        })?;
+        let context = (self.library)
+            .load_engine(inference.engine, &self.listing_plugins.borrow(), self.allows_host_code)
+            .ok_or_else(|| failure::of_loading(self.release, &ffi::take_log(Severity::Error)))?;
         let stream = cuda.stream()?;
         require(context.select_profile(inference.profile, stream), || {
             Error::refused(Code::InvalidProfile, format!("the engine has no profile {}", inference.profile))

@@ -1,11 +1,11 @@
 //! The builder, and the objects that it hands out.
 
 use std::ffi::c_char;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use bytes::Bytes;
 
-use super::{Abi, Dims, Library, Object, Pointer, call, callbacks, from_c, function, to_c};
+use super::{Abi, Dims, Library, Object, Parser, Pointer, call, callbacks, from_c, plugins, to_c};
 use crate::graph::DType;
 use crate::targets::tensorrt::Binding;
 
@@ -38,12 +38,6 @@ pub struct Config {
     builder: Object,
 }
 
-pub struct ParserFault {
-    /// An index into the main graph's nodes.
-    pub node: Option<usize>,
-    pub description: String,
-}
-
 #[derive(Clone, Copy)]
 pub enum Setting<'a> {
     /// A member of `BuilderFlag`, and whether it is on.
@@ -55,6 +49,9 @@ pub enum Setting<'a> {
     TimingIterations(u32),
     TacticSources(u32),
     Workspace(u64),
+    MaxAuxStreams(u32),
+    /// A member of `ProfilingVerbosity`.
+    Verbosity(&'a str),
     Hardware(u32),
     Dla(u32),
     Capabilities(&'a [u32]),
@@ -62,6 +59,7 @@ pub enum Setting<'a> {
 
 impl Library {
     pub fn builder(&self) -> Option<Builder<'_>> {
+        self.expose_companions();
         Some(Builder(self.create("createInferBuilder_INTERNAL")?, self))
     }
 }
@@ -73,6 +71,11 @@ impl<'a> Builder<'a> {
             call!(config, "VBuilderConfig::setProgressMonitor", (callbacks::progress_monitor() => Pointer));
         }
         Config { config, builder: self.0 }
+    }
+
+    /// For a library that lists its plugins. False if none was registered.
+    pub fn register_plugins(&self, library: &Path) -> bool {
+        plugins::register(self.0, "VBuilder::getPluginRegistry", library)
     }
 
     /// In a strongly typed network the model's types decide precision, and not the builder.
@@ -126,6 +129,11 @@ impl Config {
             Setting::TimingIterations(count) => {
                 set("VBuilderConfig::setAvgTimingIterations", count.min(i32::MAX as u32))
             }
+            Setting::MaxAuxStreams(count) => {
+                set("VBuilderConfig::setMaxAuxStreams", count.min(i32::MAX as u32))
+            }
+            Setting::Verbosity(name) => (config.abi.get(&format!("ProfilingVerbosity::{name}")))
+                .is_some_and(|level| set("VBuilderConfig::setProfilingVerbosity", level)),
             Setting::Hardware(level) => set("VBuilderConfig::setHardwareCompatibilityLevel", level),
             Setting::TacticSources(mask) => {
                 call!(config, "VBuilderConfig::setTacticSources", (mask => u32) -> bool)
@@ -149,6 +157,13 @@ impl Config {
                     && list.iter().enumerate().all(add)
             }
         }
+    }
+
+    /// Puts these libraries into the engine.
+    pub fn embed_plugins(&self, libraries: &[PathBuf]) {
+        let path = |library: &PathBuf| to_c(library.as_os_str().as_encoded_bytes()).into_raw().cast_const();
+        let paths = libraries.iter().map(path).collect::<Vec<_>>().leak();
+        call!(self.config, "VBuilderConfig::setPluginsToSerialize", (paths.as_ptr() => *const *const c_char, paths.len() as i32 => i32));
     }
 
     pub fn tactic_sources(&self) -> u32 {
@@ -218,30 +233,8 @@ impl Profile {
 }
 
 impl Network<'_> {
-    pub fn parse(&self, file: &Path) -> Result<(), Vec<ParserFault>> {
-        const WARNINGS: i32 = 2;
-        let parser = self.parser().ok_or(vec![])?;
-        let file = to_c(file.as_os_str().as_encoded_bytes());
-        if call!(parser, "IParser::parseFromFile", (file.as_ptr() => *const c_char, WARNINGS => i32) -> bool)
-        {
-            return Ok(());
-        }
-        let errors = (0..call!(parser, "IParser::getNbErrors", () -> i32))
-            .filter_map(|index| parser.wrap(call!(parser, "IParser::getError", (index => i32) -> Pointer)));
-        let fault = |error: Object| ParserFault {
-            node: call!(error, "IParserError::node", () -> i32).try_into().ok(),
-            description: from_c(call!(error, "IParserError::desc", () -> *const c_char)),
-        };
-        Err(errors.map(fault).collect())
-    }
-
-    fn parser(&self) -> Option<Object> {
-        let version = function::<extern "C" fn() -> i32>(self.1.parser, "getNvOnnxParserVersion")?();
-        let create = function::<extern "C" fn(Pointer, Pointer, i32) -> Pointer>(
-            self.1.parser,
-            "createNvOnnxParser_INTERNAL",
-        )?;
-        self.0.wrap(create(self.0.pointer, callbacks::logger(self.0.abi), version))
+    pub fn parser(&self) -> Option<Parser> {
+        self.1.parser(self.0)
     }
 
     pub fn inputs(&self) -> Vec<Binding> {

@@ -4,7 +4,7 @@
 
 use std::ffi::c_char;
 use std::io::Write;
-use std::sync::{Mutex, PoisonError};
+use std::sync::{Mutex, OnceLock, PoisonError};
 
 use super::{Abi, Pointer, from_c};
 use crate::worker::{Channel, is_cancelled};
@@ -20,6 +20,29 @@ const MAX_KEPT: usize = 16;
 
 static KEPT: Mutex<Vec<(Severity, String)>> = Mutex::new(vec![]);
 static PHASES: Mutex<Vec<String>> = Mutex::new(vec![]);
+/// The nodes that the parser has begun and not finished, the outermost first.
+static OPEN_NODES: Mutex<Vec<String>> = Mutex::new(vec![]);
+static OBSERVER: OnceLock<fn(&str)> = OnceLock::new();
+
+/// Passes on each line that TensorRT logs from now on.
+pub fn observe_log(observer: fn(&str)) {
+    OBSERVER.get_or_init(|| observer);
+}
+
+/// The node at which the parser has stopped. On 8.x, only its log names one inside a subgraph.
+pub(super) fn unfinished_node() -> Option<String> {
+    let open = OPEN_NODES.lock().unwrap_or_else(PoisonError::into_inner);
+    Some(open.last()?.rsplit_once(" [")?.0.into())
+}
+
+/// The parser logs `Parsing node: NAME [OP]` before a node, and `NAME [OP] outputs: ` after it.
+fn follow_parser(open: &mut Vec<String>, line: &str) {
+    if let Some((_, node)) = line.split_once("Parsing node: ") {
+        open.push(node.into());
+    } else if line.contains("] outputs:") {
+        open.pop();
+    }
+}
 
 /// The distinct lines of one severity since the last call.
 pub fn take_log(severity: Severity) -> Vec<String> {
@@ -81,7 +104,10 @@ extern "C" fn log(_: Pointer, level: i32, message: *const c_char) {
         3 => ('I', None),
         _ => ('V', None),
     };
-    let _ = std::io::stderr().write_all(format!("[{tag}] {message}\n").as_bytes());
+    let line = format!("[{tag}] {message}\n");
+    let _ = std::io::stderr().write_all(line.as_bytes());
+    OBSERVER.get().inspect(|observe| observe(&line));
+    follow_parser(&mut OPEN_NODES.lock().unwrap_or_else(PoisonError::into_inner), &message);
     if let Some(line) = severity.map(|severity| (severity, message)) {
         let mut kept = KEPT.lock().unwrap_or_else(PoisonError::into_inner);
         if !kept.contains(&line) && kept.iter().filter(|(of, _)| *of == line.0).count() < MAX_KEPT {
@@ -107,4 +133,22 @@ fn change_phases(change: impl FnOnce(&mut Vec<String>)) {
     let mut phases = PHASES.lock().unwrap_or_else(PoisonError::into_inner);
     change(&mut phases);
     Channel::phase(&if phases.is_empty() { "building".into() } else { phases.join(" > ") });
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_log_tells_which_nodes_are_unfinished() {
+        let mut open = vec![];
+        let mut after = |line| {
+            follow_parser(&mut open, line);
+            open.join(" > ")
+        };
+        assert_eq!(after("Parsing node: choice [If]"), "choice [If]");
+        assert_eq!(after("Parsing node: inner [Abs]"), "choice [If] > inner [Abs]");
+        assert_eq!(after("inner [Abs] inputs: [x -> (2)[FLOAT]],"), "choice [If] > inner [Abs]");
+        assert_eq!(after("inner [Abs] outputs: [y -> (2)[FLOAT]],"), "choice [If]");
+    }
 }

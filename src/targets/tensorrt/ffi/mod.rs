@@ -6,7 +6,10 @@
 
 mod builder;
 mod callbacks;
+mod companions;
 mod cuda;
+mod parser;
+mod plugins;
 mod runtime;
 
 use std::ffi::{CStr, CString, c_char, c_void};
@@ -14,9 +17,11 @@ use std::path::Path;
 
 use libloading::os::unix::{Library as Handle, RTLD_GLOBAL, RTLD_LAZY};
 
-pub use builder::{Builder, Config, Layer, Network, ParserFault, Setting, TimingCache};
-pub use callbacks::{Severity, take_log};
+pub use builder::{Builder, Config, Layer, Network, Setting, TimingCache};
+pub use callbacks::{Severity, observe_log, take_log};
 pub use cuda::{Cuda, DeviceMemory};
+pub use parser::{Parser, ParserFault};
+pub use plugins::open_plugin;
 pub use runtime::{Context, LateOutput, Slot};
 
 use super::abi::{Abi, Release};
@@ -39,6 +44,7 @@ use call;
 pub struct Library {
     core: &'static Handle,
     parser: &'static Handle,
+    files: Libraries,
     abi: &'static Abi,
     /// What `getInferLibVersion` returned, which the factories want back.
     code: i32,
@@ -74,7 +80,15 @@ impl Library {
             register.inspect(|register| _ = register(callbacks::logger(abi), c"".as_ptr()));
         }
         let version = format!("{}.{}.{patch}{build}", release.major, release.minor);
-        Ok(Self { core, parser: open(&libraries.parser)?, abi, code, release, version })
+        Ok(Self {
+            core,
+            parser: open(&libraries.parser)?,
+            files: libraries.clone(),
+            abi,
+            code,
+            release,
+            version,
+        })
     }
 
     /// Calls one of the `create..._INTERNAL` functions.
@@ -82,11 +96,6 @@ impl Library {
         let factory = function::<extern "C" fn(Pointer, i32) -> Pointer>(self.core, factory)?;
         Object::new(factory(callbacks::logger(self.abi), self.code), self.abi)
     }
-}
-
-/// A plugin library registers its plugins as it is loaded.
-pub fn load_plugin(path: &Path) -> Result<()> {
-    open(&std::path::absolute(path).unwrap_or(path.into())).map(drop)
 }
 
 /// Globally, so that the parser and plugins bind to the core library that was chosen.

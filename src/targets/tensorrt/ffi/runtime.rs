@@ -1,11 +1,12 @@
 //! Loading an engine and running it.
 
 use std::ffi::c_char;
+use std::path::PathBuf;
 use std::sync::Mutex;
 
 use super::builder::dtype;
 use super::cuda::{Cuda, DeviceMemory, Stream};
-use super::{Dims, Library, Object, Pointer, call, callbacks, from_c, to_c};
+use super::{Dims, Library, Object, Pointer, call, callbacks, from_c, plugins, to_c};
 use crate::graph::DType;
 
 pub struct Context {
@@ -23,9 +24,17 @@ pub struct Slot {
 }
 
 impl Library {
-    pub fn load_engine(&self, bytes: &[u8]) -> Option<Context> {
+    /// `plugins` are libraries that list theirs. Host code is code for the CPU, inside the engine.
+    pub fn load_engine(&self, bytes: &[u8], plugins: &[PathBuf], allows_host_code: bool) -> Option<Context> {
         const STATIC_ALLOCATION: i32 = 0;
         let runtime = self.create("createInferRuntime_INTERNAL")?;
+        if allows_host_code && runtime.abi.has("VRuntime::setEngineHostCodeAllowed") {
+            call!(runtime, "VRuntime::setEngineHostCodeAllowed", (true => bool));
+        }
+        for library in plugins {
+            // This fails for one that has also registered itself. If a plugin is missing, so does loading.
+            plugins::register(runtime, "VRuntime::getPluginRegistry", library);
+        }
         // Each call ends in an argument that only some releases take. The others never look at it.
         let engine = runtime.wrap(call!(
             runtime,
