@@ -61,8 +61,8 @@ pub use graph::Extent;
 pub use passes::{Int64, Int64Survey, Int64Tensor, KeptNode, Precision};
 pub use pipeline::{
     Artifact, Comparison, Inference, InferenceReport, Inspection, Job, Kiln, ModelSummary, Offload, Port,
-    Progress, Reduced, Reduction, Report, Stage, StageReport, Target, Timeouts, Tolerances, TritonModel,
-    Verification, serve_as_worker,
+    Preview, Progress, Reduced, Reduction, Report, Stage, StageReport, Target, Timeouts, Tolerances,
+    TritonModel, Verification, serve_as_worker,
 };
 pub use profile::{Point, ProfileSpec, Shapes};
 pub use store::{Cache, CacheUsage, RemoteCache};

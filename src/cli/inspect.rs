@@ -1,10 +1,11 @@
 //! `kiln inspect`.
 
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::PathBuf;
 
 use clap::{ArgMatches, Args};
 use indicatif::HumanBytes;
-use modelkiln::{Error, Inspection, Int64Tensor, ModelSummary, Port};
+use modelkiln::{Error, Inspection, Int64Tensor, ModelSummary, Port, Preview};
 use serde_json::Value;
 
 use super::shapes::ShapeOptions;
@@ -19,8 +20,8 @@ pub struct Inspect {
     /// A model, an engine with its manifest beside it, a TIDL folder, or a manifest
     #[arg(value_name = "MODEL|ARTIFACT")]
     path: PathBuf,
-    /// Predict which nodes TI's compiler will put on the accelerator
-    #[arg(long = "for", value_name = "TARGET", value_parser = ["tidl"], ignore_case = true, conflicts_with = "graph")]
+    /// Show what would be rewritten and refused for tensorrt-VERSION or tensorrt-rtx, or which nodes tidl offloads
+    #[arg(long = "for", value_name = "TARGET", conflicts_with = "graph")]
     prepare_for: Option<String>,
     /// Print the graph as text
     #[arg(long)]
@@ -39,14 +40,27 @@ pub struct Inspect {
 
 impl Inspect {
     pub fn run(self, matches: &ArgMatches) -> Result<(), Error> {
-        self.show(matches).inspect_err(|error| {
+        let refusal = self.show(matches).inspect_err(|error| {
             _ = self.json.then(|| terminal::print_json(&serde_json::json!({"error": error})))
-        })
+        })?;
+        refusal.map_or(Ok(()), Err)
     }
 
-    fn show(&self, matches: &ArgMatches) -> Result<(), Error> {
+    /// Gives the target's refusal of a model, which comes after what is shown of it.
+    fn show(&self, matches: &ArgMatches) -> Result<Option<Error>, Error> {
         let (kiln, shapes) = (super::kiln()?, self.shapes.resolve(matches)?);
         let timeouts = values::timeouts(self.timeout.as_slice());
+        if let Some(target) = self.prepare_for.as_ref().filter(|target| !target.eq_ignore_ascii_case("tidl"))
+        {
+            let preview = kiln.preview(&self.path, &shapes, target, &timeouts)?;
+            if self.json {
+                terminal::print_json(&preview);
+            } else {
+                preview.warnings.iter().for_each(terminal::warning);
+                terminal::print(describe_preview(&preview));
+            }
+            return Ok(preview.error);
+        }
         if self.prepare_for.is_some() {
             let partition = kiln.predict(&self.path, &shapes, &self.chip.options(), &timeouts)?;
             match self.json {
@@ -55,7 +69,7 @@ impl Inspect {
                 }
                 false => terminal::print(tidl::describe(&partition)),
             }
-            return Ok(());
+            return Ok(None);
         }
         match kiln.inspect(&self.path, &shapes, self.graph, &timeouts)? {
             Inspection::Model(summary) if self.json => terminal::print_json(&summary),
@@ -77,7 +91,7 @@ impl Inspect {
             },
             _ => unreachable!("the command and the library are built together"),
         }
-        Ok(())
+        Ok(None)
     }
 }
 
@@ -126,6 +140,23 @@ fn describe_model(model: &ModelSummary) -> String {
                 [verdicts("can overflow", &int64.can_overflow), verdicts("unknown", &int64.unknown)].concat()
             )
         ),
+    ]
+    .join("\n")
+}
+
+fn describe_preview(preview: &Preview) -> String {
+    let (before, after) = (&preview.operators_before, &preview.operators_after);
+    let count = |counts: &BTreeMap<String, usize>, op: &str| counts.get(op).unwrap_or(&0).to_string();
+    let changed: BTreeSet<_> =
+        before.keys().chain(after.keys()).filter(|&op| before.get(op) != after.get(op)).collect();
+    let changes =
+        changed.into_iter().map(|op| [op.clone(), format!("{} -> {}", count(before, op), count(after, op))]);
+    let rewrites = preview.rewrites.iter().map(|(rule, count)| [rule.clone(), count.to_string()]);
+    let or_none = |rows: String| if rows.is_empty() { " none".into() } else { rows };
+    [
+        format!("target: {}", preview.target),
+        format!("rewrites:{}", or_none(table(rewrites))),
+        format!("operators that change:{}", or_none(table(changes))),
     ]
     .join("\n")
 }

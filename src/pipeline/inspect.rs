@@ -5,20 +5,14 @@ use std::path::Path;
 
 use serde::{Deserialize, Serialize};
 
-use super::import::{BindProfiles, GivenShapes};
-use super::job::{Job, Target};
 use super::manifest;
 use super::report::{Interface, Port};
 use super::source::Source;
-use super::stages::{self, Context};
 use crate::analysis::check_profiles;
-use crate::data::Dataset;
 use crate::diagnostic::{Result, Warning};
-use crate::graph::text;
+use crate::graph::{Model, text};
 use crate::passes::{self, Int64Survey};
 use crate::profile::{self, Shapes};
-use crate::rewrite::RewriteLog;
-use crate::targets::tidl::{self, Partition, TidlOptions};
 
 /// What a file turned out to be.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -68,10 +62,6 @@ pub fn inspect(path: &Path, shapes: &Shapes, with_graph: bool) -> Result<Inspect
     // A model that cannot run is just what people want to look at.
     warnings
         .extend(check_profiles(&model, &profiles).err().map(|error| Warning::new(error.code, error.message)));
-    let mut operators = BTreeMap::new();
-    for node in shown.graph.all_nodes() {
-        *operators.entry(node.op.to_string()).or_default() += 1;
-    }
     let Interface { inputs, outputs } = Interface::of(&model);
     let domain = |name: &String| if name.is_empty() { "ai.onnx".into() } else { name.clone() };
     Ok(Inspection::Model(Box::new(ModelSummary {
@@ -79,7 +69,7 @@ pub fn inspect(path: &Path, shapes: &Shapes, with_graph: bool) -> Result<Inspect
         opsets: model.opsets.iter().map(|(name, &version)| (domain(name), version)).collect(),
         inputs,
         outputs,
-        operators,
+        operators: count_operators(shown),
         weight_bytes: shown.constants().iter().map(|(_, tensor)| tensor.data().len()).sum(),
         graph: with_graph.then(|| text::print(shown)),
         int64: passes::survey(model, &profiles.envelope())?,
@@ -87,17 +77,8 @@ pub fn inspect(path: &Path, shapes: &Shapes, with_graph: bool) -> Result<Inspect
     })))
 }
 
-/// Runs the stages of a conversion for TIDL in memory, up to `emit`.
-pub fn predict(path: &Path, shapes: &Shapes, options: &TidlOptions) -> Result<Partition> {
-    let mut job = Job::new(path, "");
-    (job.target, job.shapes, job.tidl) = (Target::Tidl, shapes.clone(), options.clone());
-    let warnings = &mut vec![];
-    let mut model = Source::open(path)?.to_model(shapes, warnings)?;
-    let profiles =
-        &BindProfiles { shapes: GivenShapes(shapes), must_be_complete: false }.run(&model, warnings)?;
-    let (target, dataset) = (&tidl::contract(), &Dataset::open(&job.data)?);
-    for stage in stages::planned(Context { job: &job, target, profiles, dataset })? {
-        stage.pass.run(&mut model, &mut RewriteLog::default(), warnings)?;
-    }
-    Partition::of(&model, options, None)
+pub fn count_operators(model: &Model) -> BTreeMap<String, usize> {
+    let mut counts = BTreeMap::new();
+    model.graph.for_each_node(&mut |node| *counts.entry(node.op.to_string()).or_default() += 1);
+    counts
 }

@@ -23,6 +23,7 @@ mod io_formats;
 mod job;
 mod keys;
 mod manifest;
+mod preview;
 mod reduce;
 mod report;
 mod run;
@@ -40,6 +41,7 @@ mod verify;
 pub use inference::{Inference, InferenceReport};
 pub use inspect::{Inspection, ModelSummary};
 pub use job::{Job, Stage, Target, Timeouts, Tolerances, TritonModel};
+pub use preview::Preview;
 pub use reduce::{Reduced, Reduction};
 pub use report::{Artifact, Comparison, Offload, Port, Progress, Report, StageReport, Verification};
 #[cfg(any(test, feature = "fuzzing"))]

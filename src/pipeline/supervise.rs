@@ -12,6 +12,7 @@ use super::cut::Cut;
 use super::inference::{self, Inference, InferenceReport};
 use super::inspect::{self, Inspection};
 use super::job::{Job, Stage, Target, Timeouts};
+use super::preview::{self, Preview};
 use super::report::{Event, Progress, Report};
 use super::{convert, deliver};
 use crate::diagnostic::{Code, Error, ErrorKind, Result};
@@ -33,6 +34,7 @@ pub(super) enum Task {
     Convert { job: Box<Job>, scratch: PathBuf, plain_folder: Option<PathBuf>, overruns: usize },
     Cut(Cut),
     Predict { path: PathBuf, shapes: Shapes, options: Box<TidlOptions> },
+    Preview { path: PathBuf, shapes: Shapes, target: String },
     Inspect { path: PathBuf, shapes: Shapes, with_graph: bool },
     Setup(Setup),
     Run { inference: Inference, scratch: Option<PathBuf> },
@@ -53,7 +55,8 @@ pub fn serve_as_worker() {
             answer(convert::convert(&job, &scratch, plain_folder.as_deref(), overruns))
         }
         Task::Cut(cut) => answer(cut.run()),
-        Task::Predict { path, shapes, options } => answer(inspect::predict(&path, &shapes, &options)),
+        Task::Predict { path, shapes, options } => answer(preview::predict(&path, &shapes, &options)),
+        Task::Preview { path, shapes, target } => answer(preview::preview(&path, &shapes, &target)),
         Task::Inspect { path, shapes, with_graph } => answer(inspect::inspect(&path, &shapes, with_graph)),
         Task::Setup(setup) => answer(setup.run()),
         Task::Run { inference, scratch } => answer(inference.run(scratch.as_deref())),
@@ -117,6 +120,18 @@ impl Kiln {
     ) -> Result<Inspection> {
         let task = Task::Inspect { path: path.into(), shapes: shapes.clone(), with_graph };
         self.run_once(&task, Stage::Import.name(), timeouts.of(Stage::Import.name()), None, &mut |_| {})
+    }
+
+    /// Prepares a model for a target as `--for` names it, and says what that rewrites and refuses.
+    pub fn preview(
+        &self,
+        path: &Path,
+        shapes: &Shapes,
+        target: &str,
+        timeouts: &Timeouts,
+    ) -> Result<Preview> {
+        let task = Task::Preview { path: path.into(), shapes: shapes.clone(), target: target.into() };
+        self.run_once(&task, Stage::Lower.name(), timeouts.of(Stage::Lower.name()), None, &mut |_| {})
     }
 
     /// Prepares a model for TIDL, and predicts what TI's compiler will offload. It needs no tools.
