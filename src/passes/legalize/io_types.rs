@@ -1,10 +1,13 @@
-//! `--io-type`: another type for an input or output, with a Cast inside.
+//! Another type for an input or output, with a Cast inside: by `--io-type`, or since the target lacks its own.
+
+use std::collections::BTreeMap;
 
 use super::verdict::Verdict;
 use super::{Int64, Narrowing};
 use crate::analysis::{Analysis, Range};
 use crate::diagnostic::{Code, Error, Result, Warning, name_list, shell_word};
 use crate::graph::{DType, Model, Node, Type};
+use crate::operators::possible_dtypes;
 use crate::profile::Envelope;
 
 pub fn apply(
@@ -13,11 +16,13 @@ pub fn apply(
     options: &Narrowing,
     warnings: &mut Vec<Warning>,
 ) -> Result<()> {
-    if options.io_types.is_empty() {
+    if options.io_types.is_empty() && !possible_dtypes(model).overlaps(options.target.lacking_integers) {
         return Ok(());
     }
     let analysis = Analysis::of(model, envelope);
-    for (name, &to) in &options.io_types {
+    let mut io_types = for_lacking_integers(model, &analysis, options);
+    io_types.extend(options.io_types.clone());
+    for (name, &to) in &io_types {
         let input = model.inputs().position(|(_, input)| input.name == *name);
         let output = model.graph.outputs.iter().position(|output| output.name == *name);
         let value = input
@@ -57,6 +62,20 @@ pub fn apply(
     Ok(())
 }
 
+/// The signed types that stand in for those that the target has no inputs and outputs of.
+fn for_lacking_integers(model: &Model, analysis: &Analysis, options: &Narrowing) -> BTreeMap<String, DType> {
+    let inputs = model.inputs().map(|(id, input)| (&input.name, id));
+    let outputs = model.graph.outputs.iter().map(|output| (&output.name, output.value));
+    let stand_in = |(name, id): (&String, _)| {
+        let fact = analysis.fact(id);
+        let dtype =
+            fact.dtype.filter(|&dtype| fact.is(dtype) && options.target.lacking_integers.contains(dtype))?;
+        let is_long = dtype.bits() >= 32 && options.may_keep_int64();
+        Some((name.clone(), if is_long { DType::I64 } else { DType::I32 }))
+    };
+    inputs.chain(outputs).filter_map(stand_in).collect()
+}
+
 pub fn retyped(role: &str, name: &str, from: DType, to: DType) -> Warning {
     Warning::new(Code::IoTypeChanged, format!("the {role} `{name}` changes from {from} to {to}"))
 }
@@ -93,7 +112,7 @@ fn unknown_name(model: &Model, name: &str) -> Error {
 
 fn does_not_fit(name: &str, range: Range, to: DType) -> Error {
     Error::refused(Code::IoTypeOverflow, format!("`{name}` spans {range}, which does not fit {to}"))
-        .hint("give it a wider --io-type")
+        .hint(if to == DType::I64 { "no signed type is wider" } else { "give it a wider --io-type" })
 }
 
 fn unproved(name: &str, to: DType, options: &Narrowing) -> Result<Warning> {

@@ -19,7 +19,8 @@ use super::fold::{remove_dead, settle_integers};
 use super::{Contract, Fault, verify_after};
 use crate::analysis::Analysis;
 use crate::diagnostic::{Result, Warning};
-use crate::graph::{DType, Model};
+use crate::graph::dtype_set::INTEGERS;
+use crate::graph::{DType, DTypeSet, Model};
 use crate::profile::Envelope;
 use crate::rewrite::RewriteLog;
 use verdict::{Unproved, Verdict};
@@ -55,6 +56,8 @@ pub struct Widths {
     has_int64: bool,
     has_float64: bool,
     has_open_slices: bool,
+    /// Beside INT64.
+    lacking_integers: DTypeSet,
 }
 
 impl Widths {
@@ -64,6 +67,7 @@ impl Widths {
             has_int64: target.has_int64(),
             has_float64: target.dtypes.contains(DType::F64),
             has_open_slices: !target.has_fault(Fault::OpenSlice),
+            lacking_integers: INTEGERS.without(target.dtypes | DType::I64),
         }
     }
 }
