@@ -37,7 +37,9 @@ class Sweep:
             return constants[-1].name
 
         nodes = " ".join(re.sub(r"\b([yt]\d?)\b", rf"\1_{index}", text) for index, text in enumerate(formulas))
-        ports = ", ".join(f"{dtype.replace('float32', 'float')}{list(SHAPE)} {name}" for name, (dtype, _) in inputs.items())
+        ports = ", ".join(
+            f"{dtype.replace('float32', 'float')}{list(SHAPE)} {name}" for name, (dtype, _) in inputs.items()
+        )
         graph = onnx.parser.parse_graph(f"sweep ({ports}) => () {{ {re.sub('`(.*?)`', constant, nodes)} }}")
         graph.initializer.extend(constants)
         names = [name for node in graph.node for name in node.output if name.startswith("y")]
@@ -54,7 +56,9 @@ class Sweep:
                 continue
             edges = [min(max(edge + step, lo), hi) for edge in (lo, hi, 0, (lo + hi) // 2) for step in range(-2, 3)]
             anywhere = generator.integers(lo, hi, SHAPE, dtype, endpoint=True)
-            arrays[name] = np.where(generator.random(SHAPE) < 0.5, anywhere, generator.choice(np.array(edges, dtype), SHAPE))
+            arrays[name] = np.where(
+                generator.random(SHAPE) < 0.5, anywhere, generator.choice(np.array(edges, dtype), SHAPE)
+            )
         return arrays
 
     def expected(self, inputs):
@@ -145,7 +149,9 @@ def test_short_integers(kiln, target, dtype):
     Sweep(formulas, a=(dtype, whole(dtype)), b=(dtype, whole(dtype))).check(kiln, target)
 
 
-@pytest.mark.parametrize(("target", "dtype"), [*((target, "uint32") for target in RELEASES), ("tensorrt-rtx", "uint64")])
+@pytest.mark.parametrize(
+    ("target", "dtype"), [*((target, "uint32") for target in RELEASES), ("tensorrt-rtx", "uint64")]
+)
 def test_unsigned_integers_that_fill_their_type(kiln, target, dtype):
     shifts = [
         f't = Mod(b, `{dtype}:70`) y = BitShift<direction="{direction}">(a, t)' for direction in ("LEFT", "RIGHT")
@@ -210,7 +216,11 @@ def test_bitwise_operators(kiln, dtype, a, b):
 
 @pytest.mark.parametrize(
     ("target", "dtype", "a"),
-    [("tidl", "int32", whole("int32")), ("tensorrt-rtx", "int64", whole("int64")), ("tensorrt-rtx", "int8", whole("int8"))],
+    [
+        ("tidl", "int32", whole("int32")),
+        ("tensorrt-rtx", "int64", whole("int64")),
+        ("tensorrt-rtx", "int8", whole("int8")),
+    ],
 )
 def test_shifts_of_signed_integers(kiln, target, dtype, a):
     places = ["b", *(f"`{dtype}:{count}`" for count in (-1, 0, 1, 7, 30, 31, 32, 62, 63, 64))]
@@ -246,7 +256,9 @@ def test_layers_of_integers(kiln, target):
 @pytest.mark.parametrize("target", ["tensorrt-8.5", "tensorrt-8.6"])
 @pytest.mark.parametrize("ends", [whole("int32"), (2**30, 2**30 + 2000)])
 def test_ranking_of_large_integers(kiln, target, ends):
-    formulas = [f"y = {op}<axis={axis}, select_last_index={axis % 2}>(a)" for op in ("ArgMax", "ArgMin") for axis in (0, -1)]
+    formulas = [
+        f"y = {op}<axis={axis}, select_last_index={axis % 2}>(a)" for op in ("ArgMax", "ArgMin") for axis in (0, -1)
+    ]
     formulas += [f"y, y1 = TopK<axis={axis}, largest={largest}>(a, `[4]`)" for axis in (0, -1) for largest in (0, 1)]
     result = Sweep(formulas, a=("int32", ends)).check(kiln, target)
     assert not any(node.op_type.startswith(("Arg", "Top")) and node.input[0] == "a" for node in result.graph.node)

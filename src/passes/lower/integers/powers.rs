@@ -7,7 +7,7 @@ use crate::passes::Contract;
 use crate::rewrite::{Context, Rewrite};
 
 /// No integer but 0, 1 and -1 has a greater power.
-const MAX_EXPONENT: i128 = 63;
+const MAX_EXPONENT: f64 = 63.0;
 
 pub fn power(b: &Context, node: &Node, target: &Contract) -> Option<Rewrite> {
     let (base, exponent) = (node.input(0)?, node.input(1)?);
@@ -15,16 +15,20 @@ pub fn power(b: &Context, node: &Node, target: &Contract) -> Option<Rewrite> {
         return of_floats(b, node);
     }
     signed::operand(b, node, 0)?;
-    if b.fact(exponent).span.exact() == Some(0.5) {
-        return by_formula(b, node, target, |dtype| {
-            Some(broadcast_with(b, square_root(b, b.cast(base, dtype)), exponent))
-        });
-    }
-    let whole = signed::operand(b, node, 1).map(|(id, _)| id).or_else(|| whole_numbers(b, exponent))?;
-    let power = match b.fact(whole).range.exact() {
-        Some(0) => with(b, Add, with(b, Mul, base, 0), 1),
-        Some(count @ 1..=MAX_EXPONENT) => (1..count).fold(base, |product, _| b.op(Mul, [product, base])),
-        _ => return by_formula(b, node, target, |dtype| Some(by_squaring(b, b.cast(base, dtype), whole))),
+    let fact = b.fact(exponent);
+    let known =
+        if fact.is_integer() { fact.range.exact().map(|value| value as f64) } else { fact.span.exact() };
+    let power = match known {
+        Some(0.0) => with(b, Add, with(b, Mul, base, 0), 1),
+        Some(0.5) => square_root(b, base),
+        Some(count @ 1.0..=MAX_EXPONENT) if count.fract() == 0.0 => {
+            (1..count as u32).fold(base, |product, _| b.op(Mul, [product, base]))
+        }
+        _ => {
+            let whole =
+                signed::operand(b, node, 1).map(|(id, _)| id).or_else(|| whole_numbers(b, exponent))?;
+            return by_formula(b, node, target, |dtype| Some(by_squaring(b, b.cast(base, dtype), whole)));
+        }
     };
     Some(broadcast_with(b, power, exponent).into())
 }
