@@ -6,8 +6,10 @@
 
 mod distance;
 mod functions;
+mod integer_products;
 mod lanes;
 mod numeric;
+pub mod quantized;
 mod run;
 mod tract;
 
@@ -46,7 +48,8 @@ impl<'a> Call<'a> {
     fn by_own_rules(&self) -> Option<Vec<Tensor>> {
         let single = numeric::evaluate(self).or_else(|| lanes::evaluate(self));
         let single = single.or_else(|| functions::evaluate_if_small(self));
-        single.map(|result| vec![result]).or_else(|| self.moved()).filter(|results| self.agrees_with(results))
+        let results = single.map(|result| vec![result]).or_else(|| quantized::evaluate(self));
+        results.or_else(|| self.moved()).filter(|results| self.agrees_with(results))
     }
 
     fn agrees_with(&self, results: &[Tensor]) -> bool {

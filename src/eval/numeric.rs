@@ -134,7 +134,11 @@ fn array(tensor: &Tensor) -> Option<ArrayD<i128>> {
     ArrayD::from_shape_vec(tensor.shape(), tensor.ints()?.collect()).ok()
 }
 
-fn broadcast<T: Copy>(tensor: &Tensor, values: impl Iterator<Item = T>, shape: &[usize]) -> Option<Vec<T>> {
+pub fn broadcast<T: Copy>(
+    tensor: &Tensor,
+    values: impl Iterator<Item = T>,
+    shape: &[usize],
+) -> Option<Vec<T>> {
     let values: Vec<T> = values.collect();
     match values[..] {
         _ if tensor.shape() == shape => Some(values),

@@ -4,7 +4,7 @@
 
 use rustc_hash::FxHashMap;
 
-use super::{Call, Expected, tract};
+use super::{Call, Expected, integer_products, tract};
 use crate::analysis::Analysis;
 use crate::diagnostic::{Code, Error, Result};
 use crate::graph::{DType, Graph, Model, Node, Op, Tensor, ValueId};
@@ -160,6 +160,7 @@ impl Runner<'_> {
             Op::Cast if call.operand(0)?.floats().is_some() && dtypes[0].is_float() => {
                 Some(vec![call.operand(0)?.clone()])
             }
+            op if integer_products::OPERATORS.contains(&op) => Some(vec![integer_products::run(&call)?]),
             _ if is_arithmetic && call.operands.iter().flatten().any(|tensor| is_large(tensor)) => {
                 by_tract().or_else(|| call.by_own_rules())
             }
