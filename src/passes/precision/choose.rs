@@ -185,7 +185,7 @@ impl Chooser<'_> {
         let mut users = node.results().filter_map(|id| self.consumers.get(&id)).flatten();
         let reasons = [
             (
-                is_in(quantized) || users.any(|user| user.op == Op::QuantizeLinear),
+                is_in(quantized) || users.any(|user| user.op.is(Kind::Quantizes)),
                 "it is part of a quantized layer",
             ),
             (is_in(norms) && !self.centres_in_16_bits(node), "it is part of a normalization"),

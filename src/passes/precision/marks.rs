@@ -3,6 +3,7 @@
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::Extremes;
+use super::quantized::quantized_values;
 use crate::analysis::{Analysis, Range, SMALL};
 use crate::graph::{DType, Kind, Model, Node, Op, Operand, Tensor, ValueId};
 use crate::operators::spelled_out_norms;
@@ -34,13 +35,13 @@ pub struct Marks {
     pub coarse: FxHashMap<ValueId, f64>,
     /// May hold a constant's negative infinity.
     pub infinite: FxHashSet<ValueId>,
-    /// A DequantizeLinear's result, or what one layer and its activation make of it.
+    /// Part of a quantized layer.
     pub quantized: FxHashSet<ValueId>,
 }
 
 impl Marks {
     pub fn of(model: &Model, analysis: &Analysis) -> Self {
-        let mut marks = Self::default();
+        let mut marks = Self { quantized: quantized_values(model, analysis), ..Self::default() };
         for norm in spelled_out_norms(&model.graph, &model.values) {
             marks.norms.extend(norm.members);
             marks.centred.extend(norm.centred);
@@ -50,16 +51,13 @@ impl Marks {
             marks.coarse.extend(least_coarse(tensor).map(|least| (id, least)));
             marks.infinite.extend(is_infinite(tensor).then_some(id));
         }
-        let (nodes, mut dequantized) = (model.graph.all_nodes(), FxHashSet::default());
-        for node in &nodes {
-            dequantized.extend(node.results().filter(|_| node.op == Op::DequantizeLinear));
-            marks.follow(node, model, analysis, &dequantized);
-        }
+        let nodes = model.graph.all_nodes();
+        nodes.iter().for_each(|node| marks.follow(node, model, analysis));
         nodes.iter().rev().for_each(|node| marks.trace_back(node, analysis));
         marks
     }
 
-    fn follow(&mut self, node: &Node, model: &Model, analysis: &Analysis, dequantized: &FxHashSet<ValueId>) {
+    fn follow(&mut self, node: &Node, model: &Model, analysis: &Analysis) {
         let floats = || node.operands().filter(|&id| analysis.fact(id).is(DType::F32));
         let variables = || floats().filter(|&id| model.values.constant(id).is_none());
         let is_layer = is_layer(node, analysis);
@@ -80,14 +78,11 @@ impl Marks {
         if let Some(least) = inherited.chain(node.tensor("value").and_then(least_coarse)).reduce(f64::min) {
             self.coarse.extend(node.results().map(|id| (id, least)));
         }
-        let region = if is_layer { dequantized } else { &self.quantized };
-        let is_quantized = node.op == Op::DequantizeLinear || floats().any(|id| region.contains(&id));
         for (holds, set) in [
             (is_exact, &mut self.exact),
             (node.op == Op::Cast && node.operands().any(is_large), &mut self.large_integers),
             (is_huge, &mut self.huge),
             (is_infinite, &mut self.infinite),
-            (is_quantized, &mut self.quantized),
         ] {
             set.extend(node.results().filter(|&id| holds && analysis.fact(id).is(DType::F32)));
         }

@@ -8,6 +8,7 @@ mod masks;
 mod mixture;
 mod neighbours;
 mod patterns;
+mod quantized;
 mod retype;
 mod sensitivity;
 #[cfg(test)]
