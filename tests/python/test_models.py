@@ -2,13 +2,14 @@
 
 import json
 import math
+import os
 from pathlib import Path
 
 import numpy as np
 import onnx
 import pytest
 
-from cases import POINTS, Case
+from cases import POINTS, Case, convert
 
 pytestmark = [pytest.mark.models, pytest.mark.parametrize("target", ["tensorrt-8.5", "tensorrt-rtx"])]
 
@@ -44,14 +45,30 @@ def test_the_light_models_of_the_onnx_package(path, target, tmp_path, assert_agr
     (tmp_path / "model.onnx").unlink()
 
 
-def test_minilm_from_a_hugging_face_cache(target, tmp_path, assert_agrees):
+def minilm(file, folder):
     from huggingface_hub import hf_hub_download
 
-    (tmp_path / "model.onnx").symlink_to(hf_hub_download("Xenova/all-MiniLM-L6-v2", "onnx/model.onnx"))
+    (folder / "model.onnx").symlink_to(hf_hub_download("Xenova/all-MiniLM-L6-v2", f"onnx/{file}"))
     ranges = {"input_ids": [0, 30521], "attention_mask": [0, 1], "token_type_ids": [0, 1]}
     shapes = dict.fromkeys(ranges, dict(zip(POINTS, [[1, 1], [2, 32], [3, 512]], strict=True)))
-    (tmp_path / "case.json").write_text(json.dumps({"shapes": shapes, "ranges": ranges}))
-    assert_agrees(Case(tmp_path), f"--for={target}", "--int64=strict")
+    (folder / "case.json").write_text(json.dumps({"shapes": shapes, "ranges": ranges}))
+    return Case(folder)
+
+
+def test_minilm_from_a_hugging_face_cache(target, tmp_path, assert_agrees):
+    assert_agrees(minilm("model.onnx", tmp_path), f"--for={target}", "--int64=strict")
+
+
+def test_minilm_with_dynamic_quantization(target, kiln, tmp_path, assert_agrees):
+    case = minilm("model_quantized.onnx", tmp_path)
+    output = assert_agrees(case, f"--for={target}", "--int64=strict")
+    assert output.stat().st_size < 1.05 * case.model.stat().st_size
+    if target != "tensorrt-rtx":
+        return
+    if "KILN_TENSORRT" not in os.environ:
+        pytest.skip("building the engine needs TensorRT-RTX in KILN_TENSORRT")
+    report = convert(kiln, case.model, tmp_path / "model.engine", "--no-cache", f"--target={target}", *case.flags())
+    assert report["error"] is None
 
 
 @pytest.mark.parametrize("name", ["resnet18", "vit_tiny", "minilm"])
