@@ -19,7 +19,7 @@ pub fn as_signed(b: &Context, node: &Node, lowering: &Lowering) -> Option<Rewrit
         return None;
     }
     let zero = signed_zero(b, b.dtype(stored)?, node.input(2))?;
-    let signed = match as_int8(b, lowering.before_casts(b, stored), zero, lowering) {
+    let signed = match as_int8(b, moves::before_casts(b, lowering, stored), zero, lowering) {
         Some(signed) => signed,
         None => quantized_again(b, node, zero, lowering)?,
     };

@@ -6,7 +6,6 @@ use rustc_hash::FxHashMap;
 
 use super::layout::Layout;
 use super::{add_if_allowed, float, moves, quantize, weights};
-use crate::analysis::Range;
 use crate::eval::quantized::unpack;
 use crate::graph::{DType, Node, Op, ValueId};
 use crate::passes::Contract;
@@ -81,29 +80,6 @@ impl<'a> Lowering<'a> {
         integers
     }
 
-    /// The value in front of all Casts that keep its elements.
-    pub fn before_casts(&self, b: &Context, mut id: ValueId) -> ValueId {
-        let holds_integers = |id| {
-            let source = b.made_by(id, Op::Cast).and_then(|cast| cast.input(0));
-            self.stand_in(id).is_some() || source.is_some_and(|source| b.fact(source).is_integer())
-        };
-        while self.stand_in(id).is_none() {
-            let Some(source) = b.made_by(id, Op::Cast).and_then(|cast| cast.input(0)) else { break };
-            let (from, Some(to)) = (b.fact(source), b.dtype(id)) else { break };
-            let keeps_elements = match from.dtype {
-                None | Some(DType::Bool) => false,
-                Some(DType::F32) => holds_integers(source) && (to == DType::F32 || to.is_integer()),
-                _ if to == DType::F32 => is_exact_in_floats(b, source),
-                _ => from.is_integer() && to.is_integer() && from.range.fits(to),
-            };
-            if !keeps_elements {
-                break;
-            }
-            id = source;
-        }
-        id
-    }
-
     pub fn levels(&self, b: &Context, id: ValueId) -> Levels {
         moves::repeat_on_floats(b, self, id, &mut |source| self.levels_of_source(b, source))
     }
@@ -150,8 +126,4 @@ pub fn uniform_zero(b: &Context, zero: Option<ValueId>) -> Option<i32> {
 /// The zero point, if the levels less it are just those of INT8.
 pub fn signed_zero(b: &Context, dtype: DType, zero: Option<ValueId>) -> Option<i32> {
     uniform_zero(b, zero).filter(|&zero| matches!((dtype, zero), (DType::I8, 0) | (DType::U8, 128)))
-}
-
-fn is_exact_in_floats(b: &Context, id: ValueId) -> bool {
-    b.fact(id).is_integer() && Range::new(-MAX_EXACT, MAX_EXACT).covers(b.fact(id).range)
 }
