@@ -19,6 +19,14 @@ pub fn axis_index(index: i64, length: usize) -> Option<usize> {
     usize::try_from(resolved).ok().filter(|&resolved| resolved < length)
 }
 
+/// Resolves a list of axes. No list stands for all of them.
+pub fn axes_or_all(axes: Option<&[i64]>, rank: usize) -> Option<Vec<usize>> {
+    match axes {
+        Some(axes) => axes.iter().map(|&axis| axis_index(axis, rank)).collect(),
+        None => Some((0..rank).collect()),
+    }
+}
+
 /// The elements of each result in row-major order, given the results' shapes.
 ///
 /// `None` for another kind of operator, an unknown operand, or an index out of range.

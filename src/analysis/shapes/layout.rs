@@ -179,6 +179,17 @@ pub fn pad(site: &Site) -> Inferred<Shape> {
     Ok(shape)
 }
 
+pub fn center_crop_pad(site: &Site) -> Inferred<Shape> {
+    let mut shape = site.shape(0)?.to_vec();
+    let axes = site.axes_in("axes", shape.len())?.unwrap_or_else(|| (0..shape.len()).collect());
+    let sizes = site.dims(1).unwrap_or_else(|_| site.unknown_dims(axes.len()));
+    if sizes.len() != axes.len() {
+        return invalid(format!("{} axes cannot be cropped or padded to {}", axes.len(), show(&sizes)));
+    }
+    axes.into_iter().zip(sizes).for_each(|(axis, size)| shape[axis] = size);
+    Ok(shape)
+}
+
 /// DepthToSpace and SpaceToDepth.
 pub fn move_blocks(site: &Site) -> Inferred<Shape> {
     let [batch, channels, height, width] = site.ranked(0)?;

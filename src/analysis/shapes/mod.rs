@@ -1,8 +1,10 @@
 //! The shapes of a node's results.
 
+mod affine_grid;
 mod indexing;
 mod layout;
 mod products;
+mod spectra;
 mod windows;
 
 pub use products::einsum;
@@ -43,6 +45,7 @@ pub fn infer(site: &Site) -> Inferred<Vec<Shape>> {
         Op::Concat => layout::concat(site)?,
         Op::Split => return layout::split(site),
         Op::Pad => layout::pad(site)?,
+        Op::CenterCropPad => layout::center_crop_pad(site)?,
         Op::DepthToSpace | Op::SpaceToDepth => layout::move_blocks(site)?,
 
         Op::Slice => indexing::slice(site)?,
@@ -72,7 +75,14 @@ pub fn infer(site: &Site) -> Inferred<Vec<Shape>> {
         Op::GlobalAveragePool | Op::GlobalLpPool | Op::GlobalMaxPool => windows::global_pool(site)?,
         Op::Resize => windows::resize(site)?,
         Op::GridSample => windows::grid_sample(site)?,
+        Op::AffineGrid => affine_grid::shape(site)?,
         Op::RoiAlign => windows::roi_align(site)?,
+        Op::Col2Im => windows::col2im(site)?,
+        Op::MaxUnpool => windows::unpool(site)?,
+
+        Op::DFT => spectra::transform(site)?,
+        Op::STFT => spectra::short_time(site)?,
+        Op::MelWeightMatrix => spectra::mel_weights(site)?,
         _ => return Err(Stop::Unknown),
     };
     Ok(vec![shape])

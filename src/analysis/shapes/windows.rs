@@ -126,8 +126,13 @@ pub fn resize(site: &Site) -> Inferred<Shape> {
 
 fn resized(site: &Site, input: &[&Dim]) -> Option<Shape> {
     if site.fact(3).is_ok_and(|sizes| sizes.count() != Some(0)) {
-        let stretches = site.node.string("keep_aspect_ratio_policy") == Some("stretch");
-        return site.dims(3).ok().filter(|_| stretches);
+        let sizes = site.dims(3).ok()?;
+        return match site.node.string("keep_aspect_ratio_policy")? {
+            "stretch" => Some(sizes),
+            "not_larger" => in_proportion(input, &sizes, Dim::smaller),
+            "not_smaller" => in_proportion(input, &sizes, Dim::larger),
+            _ => None,
+        };
     }
     if site.node.string("coordinate_transformation_mode") == Some("tf_crop_and_resize") {
         return None;
@@ -135,6 +140,22 @@ fn resized(site: &Site, input: &[&Dim]) -> Option<Shape> {
     let scales = site.fact(2).ok()?.elements.as_ref()?;
     let scales: Vec<Span> = scales.iter().map(|scale| scale.float()).collect::<Option<_>>()?;
     Some(input.iter().zip(scales).map(|(size, scale)| scaled(site, size, scale)).collect())
+}
+
+/// Scales all axes by one of the ratios of `wanted` to `input`, and rounds to the nearest.
+fn in_proportion(input: &[&Dim], wanted: &[Dim], choose: fn(&Dim, &Dim) -> Dim) -> Option<Shape> {
+    let rounded = |size: &Dim, bias: i64| {
+        let by_ratio = |(from, to): (&&Dim, &Dim)| match size == *from {
+            true => to.clone(),
+            false => to.mul(size).times(2).add(from).plus(bias).floor_div(&from.times(2)),
+        };
+        input.iter().zip(wanted).map(by_ratio).reduce(|a, b| choose(&a, &b))
+    };
+    if input.iter().any(|size| !size.is_at_least(1)) {
+        return None;
+    }
+    // Runtimes compute in floats, so an exact half may go either way.
+    input.iter().map(|size| Some(rounded(size, 0)?.join(&rounded(size, -1)?))).collect()
 }
 
 fn scaled(site: &Site, size: &Dim, scale: Span) -> Dim {
@@ -175,4 +196,27 @@ pub fn roi_align(site: &Site) -> Inferred<Shape> {
     let ([_, channels, _, _], [regions, _]) = (site.ranked(0)?, site.ranked(1)?);
     let side = |name| Dim::Known(site.node.int(name).unwrap_or(1).into());
     Ok(vec![regions.clone(), channels.clone(), side("output_height"), side("output_width")])
+}
+
+pub fn col2im(site: &Site) -> Inferred<Shape> {
+    let ([batch, depth, _], area) = (site.ranked(0)?, Dim::product(&site.dims(2)?));
+    if !area.is_at_least(1) {
+        return Err(Stop::Unknown);
+    }
+    Ok([vec![batch.clone(), depth.floor_div(&area)], site.dims(1)?].concat())
+}
+
+pub fn unpool(site: &Site) -> Inferred<Shape> {
+    if site.has(2) {
+        return site.dims(2);
+    }
+    let (mut shape, kernel) = (site.shape(0)?.to_vec(), site.sizes_in("kernel_shape")?);
+    if shape.len() != kernel.len() + 2 {
+        return invalid(format!("a kernel of {} does not suit {}", show(&kernel), show(&shape)));
+    }
+    for (axis, size) in shape[2..].iter_mut().enumerate() {
+        let window = Window::new(site, &kernel, axis)?;
+        *size = size.plus(-1).mul(&window.stride).add(&window.reach).plus(-window.before).plus(-window.after);
+    }
+    Ok(shape)
 }

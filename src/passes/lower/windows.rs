@@ -6,14 +6,26 @@ use crate::rewrite::{Context, Rewrite};
 
 /// With `ceil_mode`, a pool's last window may start in the padding. PyTorch, ONNX Runtime and opset 22
 /// drop that window. This rounds down instead, with as much padding as the other windows need.
-pub fn pad_for_ceil_mode(_: &Context, node: &Node) -> Option<Rewrite> {
-    let may_start_outside = axes_in_ceil_mode(node)?.iter().any(Axis::may_start_outside);
-    let axes = explicit_axes(node)?;
-    if !may_start_outside || node.flag("count_include_pad") || axes.iter().any(|axis| axis.dilation != 1) {
+pub fn pad_for_ceil_mode(b: &Context, node: &Node) -> Option<Rewrite> {
+    let (stated, axes) = (axes_in_ceil_mode(node)?, explicit_axes(node)?);
+    if !stated.iter().any(Axis::may_start_outside) || axes.iter().any(|axis| axis.dilation != 1) {
         return None;
     }
-    let pads = axes.iter().map(|axis| axis.before).chain(axes.iter().map(|axis| axis.after)).collect();
-    Some(node.clone().without("ceil_mode").without("auto_pad").with("pads", Attribute::Ints(pads)).into())
+    let plain = node.clone().without("ceil_mode").without("auto_pad");
+    if !node.flag("count_include_pad") {
+        let pads = axes.iter().map(|axis| axis.before).chain(axes.iter().map(|axis| axis.after)).collect();
+        return Some(plain.with("pads", Attribute::Ints(pads)).into());
+    }
+    // The stated padding counts toward the mean and the rest does not, so the former becomes data.
+    let before = [0, 0].into_iter().chain(stated.iter().map(|axis| axis.before));
+    let counted: Vec<_> = before.chain([0, 0]).chain(stated.iter().map(|axis| axis.after)).collect();
+    let further = axes.iter().zip(&stated).map(|(axis, stated)| axis.after - stated.after);
+    let pads: Vec<_> = stated.iter().map(|_| 0).chain(further).collect();
+    if pads.iter().any(|&pad| pad < 0) {
+        return None;
+    }
+    let padded = b.op(Op::Pad, [node.input(0)?, b.ints(&counted)]);
+    Some(plain.with_input(0, padded).without("count_include_pad").with("pads", pads.into()).into())
 }
 
 /// Analysis only knows a size if it is the same with and without that window.
@@ -97,7 +109,11 @@ fn axes_in_ceil_mode(node: &Node) -> Option<Vec<Axis>> {
 }
 
 pub fn window_axes(node: &Node) -> Option<Vec<Axis>> {
-    let kernel = node.ints("kernel_shape")?;
+    Some(axes_of_kernel(node, node.ints("kernel_shape")?))
+}
+
+/// For a node whose kernel is not an attribute.
+pub fn axes_of_kernel(node: &Node, kernel: &[i64]) -> Vec<Axis> {
     let axis = |(index, &side): (usize, &i64)| Axis {
         side,
         dilation: setting(node, "dilations", index, 1),
@@ -105,7 +121,7 @@ pub fn window_axes(node: &Node) -> Option<Vec<Axis>> {
         before: setting(node, "pads", index, 0),
         after: setting(node, "pads", index + kernel.len(), 0),
     };
-    Some(kernel.iter().enumerate().map(axis).collect())
+    kernel.iter().enumerate().map(axis).collect()
 }
 
 fn setting(node: &Node, name: &str, index: usize, default: i64) -> i64 {

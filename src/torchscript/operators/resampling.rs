@@ -162,19 +162,8 @@ fn grid_sample(m: &Machine, a: &Arguments) -> Outcome<ValueId> {
 
 fn affine_grid(m: &Machine, a: &Arguments) -> Outcome<ValueId> {
     let (theta, sizes, is_aligned) = (a.this()?, a.sizes("size")?, a.flag("align_corners")?);
-    let [_, _, height, width] = sizes[..] else { return unsupported("a volume") };
-    let dtype = m.type_of(theta)?;
-    let coordinates = |size| {
-        let doubled = m.sub(m.with(Op::Mul, m.iota(size), 2.0), m.with(Op::Sub, size, 1.0));
-        m.div(
-            m.cast(doubled, dtype),
-            m.cast(if is_aligned { m.with(Op::Max, m.with(Op::Sub, size, 1.0), 1.0) } else { size }, dtype),
-        )
-    };
-    let column = |index| m.unsqueeze(m.gather(theta, 2, m.int(index)), &[1, 2]);
-    let (across, down) =
-        (m.with_trailing_axes(coordinates(width), 1), m.with_trailing_axes(coordinates(height), 2));
-    Ok(m.add(m.add(m.mul(across, column(0)), m.mul(down, column(1))), column(2)))
+    let grid = sizes.get(2..).and_then(|sizes| m.affine_grid(theta, sizes, is_aligned));
+    Ok(grid.ok_or("matrices that do not suit the size")?)
 }
 
 fn pixel_shuffle(m: &Machine, a: &Arguments) -> Outcome<ValueId> {
