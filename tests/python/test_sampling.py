@@ -296,6 +296,7 @@ def test_blocks(kiln):
     )
 
 
+POOLS = [("AveragePool", {}), ("AveragePool", {"count_include_pad": 1}), ("LpPool", {}), ("MaxPool", {})]
 WINDOWS = {"kernel_shape": [[2, 3]], "strides": [[1, 2], [3, 3]], "pads": [[0] * 4, [1, 1, 1, 2]], "ceil_mode": [0, 1]}
 
 
@@ -307,7 +308,12 @@ def test_pools(target, kiln):
     trial_of(19, f"{IMAGE}, float[n, 2, w] line", calls).check(kiln, target)
 
 
-POOLS = [("AveragePool", {}), ("AveragePool", {"count_include_pad": 1}), ("LpPool", {}), ("MaxPool", {})]
+def test_huge_windows(kiln):
+    settings = forms(kernel_shape=[[320, 320]], strides=[[3, 4]], pads=[[1, 2, 2, 0]], ceil_mode=[0, 1])
+    calls = [call(name, "x", **form, **extra) for form in settings for name, extra in POOLS]
+    (model,) = trial_of(19, "float[1, 1, 322, 325] x", calls).check(kiln, NEWEST)
+    attributes = [attribute for node in model.graph.node for attribute in node.attribute]
+    assert {min(attribute.ints) for attribute in attributes if attribute.name == "kernel_shape"} == {1}
 
 
 def test_dilated_pools_with_automatic_padding(kiln):

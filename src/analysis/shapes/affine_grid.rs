@@ -16,7 +16,7 @@ impl Builder<'_> {
     pub fn affine_grid(&self, theta: ValueId, sizes: &[ValueId], aligns_corners: bool) -> Option<ValueId> {
         let (dtype, count) = (self.dtype(theta)?, sizes.len() as i64);
         let is_suited = self.known_size(theta, -1).is_none_or(|columns| columns == count + 1);
-        if !dtype.is_float() || self.rank(theta)? != 3 || !is_suited {
+        if count == 0 || !dtype.is_float() || self.rank(theta)? != 3 || !is_suited {
             return None;
         }
         let wide = if dtype == DType::F64 { dtype } else { DType::F32 };

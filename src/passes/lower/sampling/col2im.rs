@@ -50,15 +50,22 @@ fn block_count(m: &Math, axis: &Axis, size: ValueId) -> ValueId {
 /// axis fills the columns up.
 fn sources(m: &Math, axis: &Axis, size: ValueId, blocks: ValueId) -> ValueId {
     let (pixels, blocks) = (m.add(m.places(size), axis.before), m.as_index(blocks));
-    let overlap = (axis.reach() + axis.stride - 1) / axis.stride;
-    let block = m.sub(m.div(pixels, axis.stride), m.trailing(m.places(m.int(overlap)), 1));
-    let offset = m.sub(pixels, m.mul(block, axis.stride));
-    let place = m.div(offset, axis.dilation);
+    let terms = |count| m.trailing(m.places(m.int(count)), 1);
+    // Without dilations, all blocks within reach cover the pixel, and they are fewer than a block's places.
+    let (block, place) = if axis.dilation == 1 {
+        let block = m.sub(m.div(pixels, axis.stride), terms((axis.side + axis.stride - 1) / axis.stride));
+        (block, m.sub(pixels, m.mul(block, axis.stride)))
+    } else {
+        let place = terms(axis.side);
+        (m.div(m.sub(pixels, m.mul(place, axis.dilation)), axis.stride), place)
+    };
+    let reached = m.add(m.mul(block, axis.stride), m.mul(place, axis.dilation));
     let excesses = [
         m.subtract_from(0.0, block),
         m.sub(block, m.sub(blocks, 1)),
         m.sub(place, axis.side - 1),
-        m.sub(offset, m.mul(place, axis.dilation)),
+        m.sub(reached, pixels),
+        m.sub(pixels, reached),
     ];
     let is_absent = m.apply(Op::Greater, m.op(Op::Max, excesses), 0);
     m.op(Op::Where, [is_absent, m.mul(blocks, axis.side), m.add(m.mul(place, blocks), block)])

@@ -37,8 +37,12 @@ pub fn as_gather(m: &Math, node: &Node) -> Option<ValueId> {
     let window = axes_of_kernel(node, &kernel.iter().map(|&side| side as i64).collect::<Vec<_>>());
     for index in 0..window.len() {
         let resting = resting_places(m, &window, index, result_sizes[index]);
-        let around = taps::around(m, m.add(resting, m.pick(offsets, 3, index as i64)), "linear")?;
-        let inside = |tap: Tap| Tap { place: taps::inside_border(m, tap.place, sizes[index + 2]), ..tap };
+        // The offset is split into whole and fraction by itself, which keeps its digits on a large image.
+        let around = taps::around(m, m.pick(offsets, 3, index as i64), "linear")?;
+        let inside = |tap: Tap| Tap {
+            place: taps::inside_border(m, m.add(resting, tap.place), sizes[index + 2]),
+            ..tap
+        };
         axes.push(around.into_iter().map(inside).collect());
     }
     let mut samples = m.move_axis(taps::combine(m, image, &axes, Op::Add)?, count + 3, 2)?;
@@ -57,8 +61,8 @@ pub fn as_gather(m: &Math, node: &Node) -> Option<ValueId> {
 fn resting_places(m: &Math, window: &[Axis], index: usize, result_size: ValueId) -> ValueId {
     let area_of = |axes: &[Axis]| axes.iter().map(|axis| axis.side).product::<i64>();
     let (axis, area, inner_area) = (&window[index], area_of(window), area_of(&window[index + 1..]));
-    let within = (0..area).map(|place| (place / inner_area % axis.side * axis.dilation - axis.before) as f64);
-    let within = m.constant(Tensor::from_floats(DType::F32, vec![area as usize], within));
-    let starts = m.mul(m.as_float(m.places(result_size)), axis.stride);
+    let within = (0..area).map(|place| (place / inner_area % axis.side * axis.dilation - axis.before).into());
+    let within = m.constant(Tensor::from_ints(DType::I32, vec![area as usize], within));
+    let starts = m.mul(m.places(result_size), axis.stride);
     m.add(m.trailing(within, window.len() as i64), m.trailing(starts, (window.len() - 1 - index) as i64))
 }

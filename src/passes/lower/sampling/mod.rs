@@ -23,6 +23,7 @@ pub fn rules(target: &Contract) -> Vec<Rule<'_>> {
     let rules = [
         rule("pool-as-slices", [MaxPool], pools::max_pool),
         rule("pool-as-slices", [AveragePool], pools::average_pool),
+        rule("pool-by-axis", [AveragePool, MaxPool], pools::by_axis),
         rule("lp-pool-as-average", [GlobalLpPool, LpPool], pools::lp_pool),
         rule("unpool-as-scatter", [MaxUnpool], pools::unpool),
         rule("plain-resize", [Resize], resize::without_idle_modes),

@@ -32,6 +32,7 @@ pub const ROWS: &[OperatorRow] = &[
     Row(until(10, 3), Read, (&[Pad], Only(Operands(3)))),
     Row(until(10, 3), Read, (&[Pad], Only(Never(CROPS)))),
     Row(AFTER_8, Read, (&[Pad], Only(Never(WRAPS_AND_CROPS)))),
+    Row(ALL, Measured, (&[AveragePool, LpPool, MaxPool], Only(Never(HUGE_WINDOW)))),
     Row(ALL, Measured, (&[LpPool], Only(Ranks(4, 5)))),
     Row(ALL, Measured, (&[LpPool], Only(Never(HIGHER_POWER)))),
     Row(ALL, Measured, (&[STFT], Only(Limit::Constant(1)))),
@@ -62,6 +63,14 @@ const CROPS: Form = Form { words: "with negative pads", matches: |node, analysis
 const WRAPS_AND_CROPS: Form = Form {
     words: "that both wraps and crops",
     matches: |node, analysis, _| node.string("mode") == Some("wrap") && crops(node, analysis),
+};
+
+const HUGE_WINDOW: Form = Form {
+    words: "with a window of 100,000 elements or more, or 100,000,000 in a volume",
+    matches: |node, _, _| {
+        let sides = node.ints("kernel_shape").unwrap_or_default();
+        sides.iter().map(|&side| side as f64).product::<f64>() >= if sides.len() < 3 { 1e5 } else { 1e8 }
+    },
 };
 
 const HIGHER_POWER: Form =

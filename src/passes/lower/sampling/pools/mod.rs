@@ -8,6 +8,27 @@ use super::Math;
 use crate::graph::{DType, Node, Op, ValueId};
 use crate::passes::lower::windows::{Axis, explicit_axes, window_axes};
 
+/// A window that is too large as a whole, as a pool along each of its sides in turn.
+pub fn by_axis(m: &Math, node: &Node) -> Option<ValueId> {
+    let axes = window_axes(node)?;
+    if node.output(1).is_some() || axes.iter().filter(|axis| axis.side > 1).count() < 2 {
+        return None;
+    }
+    let pool_along = |x, index: usize| {
+        let mut pool =
+            Node { attributes: node.attributes.clone(), ..Node::new(node.op, [x], m.value("pooled")) };
+        for (name, idle) in [("dilations", 1), ("kernel_shape", 1), ("pads", 0), ("strides", 1)] {
+            let Some(values) = node.ints(name) else { continue };
+            let only_own = |(at, &value): (usize, &i64)| if at % axes.len() == index { value } else { idle };
+            pool = pool.with(name, values.iter().enumerate().map(only_own).collect::<Vec<_>>().into());
+        }
+        let pooled = pool.output(0);
+        m.push(pool);
+        pooled
+    };
+    (0..axes.len()).try_fold(node.input(0)?, pool_along)
+}
+
 /// The root of a sum of powers, where an AveragePool does the sum.
 pub fn lp_pool(m: &Math, node: &Node) -> Option<ValueId> {
     let (x, p) = (node.input(0)?, node.int("p").filter(|&p| p > 0)?);

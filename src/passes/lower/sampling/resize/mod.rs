@@ -6,6 +6,8 @@ use super::{Math, taps};
 use crate::graph::{Node, Op, ValueId};
 use geometry::{Stretch, given_sizes, stretches};
 
+/// The taps take one more axis, and builders have eight.
+const MAX_RANK: i64 = 7;
 /// Rounding may move a coordinate this far from the middle between two pixels. It is still a tie.
 const TIE_MARGIN: f64 = 1e-6;
 
@@ -35,7 +37,8 @@ pub fn as_gather(m: &Math, node: &Node) -> Option<ValueId> {
     let x = node.input(0)?;
     let (dtype, rank, is_nearest) = (m.dtype(x)?, m.rank(x)?, node.string("mode")? == "nearest");
     // Runtimes round interpolated integers differently.
-    if !is_nearest && !dtype.is_float() {
+    let has_suitable_type = dtype.is_float() || is_nearest && dtype.is_integer();
+    if !has_suitable_type || rank > MAX_RANK {
         return None;
     }
     let (mut resized, mut outside) = (if is_nearest { x } else { m.as_float(x) }, vec![]);

@@ -100,10 +100,9 @@ impl Side {
         let share = m.mul(is_inside, if op == Op::Max { m.step(self.count) } else { self.share(m, number) });
         let below = m.floor(coordinate);
         let fraction = m.sub(coordinate, below);
-        // The integers are clamped as well, since a box may be NaN.
         let (place, last) = (m.as_index(below), m.as_index(m.sub(self.size, 1)));
         [(place, m.subtract_from(1.0, fraction)), (m.add(place, 1), fraction)]
-            .map(|(place, weight)| Tap { place: m.clamp(place, 0, last), weight: Some(m.mul(weight, share)) })
+            .map(|(place, weight)| Tap { place: m.min(place, last), weight: Some(m.mul(weight, share)) })
     }
 
     /// The nearest coordinate in the image to a sample of each bin, and 1 or 0 for whether it counts.

@@ -31,7 +31,7 @@ pub fn mel_weights(m: &Math, node: &Node) -> Option<ValueId> {
     let mels = |index| Some(2595.0 * (1.0 + operand(index)?.floats()?.next()? / 700.0).log10());
     let (bins, length, rate, lowest, highest) = (count(0)?, count(1)?, count(2)?, mels(3)?, mels(4)?);
     let shape = vec![length / 2 + 1, bins];
-    Tensor::count(&shape).filter(|&count| count <= MAX_MEL_WEIGHTS)?;
+    Tensor::count(&shape).filter(|count| (1..=MAX_MEL_WEIGHTS).contains(count))?;
 
     let step = (highest - lowest) / (bins + 2) as f64;
     let row_of = |edge: usize| {
