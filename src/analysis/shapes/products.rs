@@ -3,8 +3,10 @@
 use std::collections::BTreeMap;
 
 use super::{Shape, broadcast, unify};
+use crate::analysis::Analysis;
 use crate::analysis::dim::Dim;
 use crate::analysis::site::{Inferred, Site, Stop, invalid, show};
+use crate::graph::{Node, ValueId};
 
 pub fn mat_mul(a: &[Dim], b: &[Dim]) -> Inferred<Shape> {
     let (a_batch, a_matrix) = a.split_at(a.len().saturating_sub(2));
@@ -31,26 +33,72 @@ pub fn gemm(site: &Site) -> Inferred<Shape> {
     Ok(product)
 }
 
+/// An Einsum's equation, with a label for each axis.
+pub struct Subscripts {
+    pub operands: Vec<Vec<usize>>,
+    pub result: Vec<usize>,
+}
+
+impl Subscripts {
+    /// A letter's label is its code. The axes of an ellipsis have labels from this on, last axis first.
+    const ELIDED: usize = 128;
+
+    /// `None` if the equation is malformed, or does not fit the operands' ranks.
+    fn parse(node: &Node, ranks: &[usize]) -> Option<Self> {
+        let equation = node.string("equation")?.replace(' ', "");
+        let (terms, stated) =
+            equation.split_once("->").map_or((&*equation, None), |(terms, result)| (terms, Some(result)));
+        if terms.split(',').count() != ranks.len() {
+            return None;
+        }
+        let operand = |(term, &rank): (&str, &usize)| {
+            let elided = rank.checked_sub(term.replace("...", "").len())?;
+            Self::labels(term, elided).filter(|labels| labels.len() == rank)
+        };
+        let operands: Vec<_> = terms.split(',').zip(ranks).map(operand).collect::<Option<_>>()?;
+        let mut counts = BTreeMap::<_, usize>::new();
+        operands.iter().flatten().for_each(|&label| *counts.entry(label).or_default() += 1);
+        let elided = counts.range(Self::ELIDED..).count();
+        let result = match stated {
+            Some(term) => Self::labels(term, elided)?,
+            None => {
+                let single = counts.range(..Self::ELIDED).filter(|(_, count)| **count == 1);
+                Self::labels("...", elided)?.into_iter().chain(single.map(|(&label, _)| label)).collect()
+            }
+        };
+        result.iter().all(|label| counts.remove(label).is_some()).then_some(Self { operands, result })
+    }
+
+    fn labels(term: &str, elided: usize) -> Option<Vec<usize>> {
+        let letters = |part: &str| -> Option<Vec<usize>> {
+            part.bytes().map(|letter| letter.is_ascii_alphabetic().then_some(letter.into())).collect()
+        };
+        let Some((before, after)) = term.split_once("...") else { return letters(term) };
+        let between = (Self::ELIDED..Self::ELIDED + elided).rev().collect();
+        Some([letters(before)?, between, letters(after)?].concat())
+    }
+}
+
+impl Analysis {
+    /// The equation of an Einsum whose operands' ranks are known.
+    pub fn subscripts(&self, node: &Node) -> Option<Subscripts> {
+        let rank = |id: &Option<ValueId>| Some(self.fact((*id)?).shape.as_ref()?.len());
+        Subscripts::parse(node, &node.inputs.iter().map(rank).collect::<Option<Vec<_>>>()?)
+    }
+}
+
 /// The shape of the result, and the number of products that each of its elements sums.
 pub fn einsum(site: &Site) -> Inferred<(Shape, Dim)> {
-    let equation = site.node.string("equation").ok_or(Stop::Unknown)?.replace(' ', "").replace("...", ".");
-    let (terms, result) =
-        equation.split_once("->").map_or((&*equation, None), |(terms, result)| (terms, Some(result)));
-    // Each letter stands for one dimension, and the ellipsis for several.
-    let mut letters = BTreeMap::<char, Shape>::new();
-    for (index, term) in terms.split(',').enumerate() {
-        let mut rest = site.shape(index)?;
-        let elided = (rest.len() + 1).saturating_sub(term.len());
-        for letter in term.chars() {
-            let dims = rest.split_off(..if letter == '.' { elided } else { 1 }).ok_or(Stop::Unknown)?;
-            let known = letters.entry(letter).or_default();
-            *known = broadcast(known, dims)?;
-        }
+    let shapes: Vec<_> = (0..site.operands.len()).map(|index| site.shape(index)).collect::<Inferred<_>>()?;
+    let ranks: Vec<_> = shapes.iter().map(|shape| shape.len()).collect();
+    let subscripts = Subscripts::parse(site.node, &ranks).ok_or(Stop::Unknown)?;
+    let mut sizes = BTreeMap::<usize, Shape>::new();
+    for (&label, dim) in subscripts.operands.iter().flatten().zip(shapes.into_iter().flatten()) {
+        let known = sizes.entry(label).or_default();
+        *known = broadcast(known, std::slice::from_ref(dim))?;
     }
-    let occurs_once = |letter: &&char| **letter == '.' || terms.matches(**letter).count() == 1;
-    let result = result.map_or_else(|| letters.keys().filter(occurs_once).collect(), str::to_owned);
-    let shape: Option<Vec<Shape>> = result.chars().map(|letter| letters.remove(&letter)).collect();
-    Ok((shape.ok_or(Stop::Unknown)?.concat(), Dim::product(letters.values().flatten())))
+    let shape = subscripts.result.iter().filter_map(|label| sizes.remove(label)).flatten().collect();
+    Ok((shape, Dim::product(sizes.values().flatten())))
 }
 
 pub fn attention(site: &Site) -> Inferred<Shape> {

@@ -122,7 +122,7 @@ fn mixes_dynamic_axes(from: &[Dim], to: &[Dim]) -> bool {
 }
 
 /// The result's sizes as scalars, computed without the result.
-fn result_sizes(b: &Builder, node: &Node, from: &[Dim], to: &[Dim]) -> Option<Vec<ValueId>> {
+pub(super) fn result_sizes(b: &Builder, node: &Node, from: &[Dim], to: &[Dim]) -> Option<Vec<ValueId>> {
     let x = node.input(0)?;
     let product = |sizes: Vec<ValueId>| {
         sizes.into_iter().fold(b.number(DType::I64, 1.0), |a, size| b.op(Op::Mul, [a, size]))

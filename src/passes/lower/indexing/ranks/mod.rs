@@ -1,0 +1,90 @@
+//! Tensors with more dimensions than a target has.
+//!
+//! Each node on such tensors becomes one on fewer, merged axes, between two Reshapes. The next node then
+//! reads what is in front of that Reshape, so all those to a high rank die, unless something else needs them.
+
+mod elementwise;
+mod transpose;
+
+use super::pointwise::is_pointwise;
+use super::tensors::{dims, product, reshape_to, size, vector};
+use crate::graph::{Kind, Node, Op, ValueId};
+use crate::passes::lower::dynamic_reshapes::result_sizes;
+use crate::passes::lower::later_forms::partial_shape;
+use crate::rewrite::{Context, Rewrite, Rule};
+
+/// No framework has more, and the work on a tensor's sizes grows fast with their number.
+const MAX_GIVEN_RANK: i64 = 64;
+
+pub fn rules<'a>(max_rank: usize) -> [Rule<'a>; 5] {
+    let rule = |ops: Vec<Op>, apply: fn(&Ranks, &Node) -> Option<Rewrite>| {
+        Rule::new("fewer-dimensions", ops, move |b, node| {
+            let rank = node.operands().chain(node.results()).filter_map(|id| b.rank(id)).max()?;
+            if rank <= max_rank as i64 || rank > MAX_GIVEN_RANK {
+                return None;
+            }
+            apply(&Ranks { b, max_rank }, node)
+        })
+    };
+    [
+        rule(Op::of_kind(Kind::Reshapes).collect(), reshape),
+        rule(vec![Op::Shape], shape),
+        rule(vec![Op::Transpose], transpose::in_steps),
+        rule(Op::all().filter(|&op| is_pointwise(op)).collect(), elementwise::pointwise),
+        rule(Op::of_kind(Kind::Reduces).collect(), elementwise::reduction),
+    ]
+}
+
+struct Ranks<'a, 'b> {
+    b: &'a Context<'b>,
+    max_rank: usize,
+}
+
+/// Neighbouring axes that become one. Those of size 1 may be in no group.
+type Groups = Vec<Vec<usize>>;
+
+impl Ranks<'_, '_> {
+    fn is_allowed(&self, id: ValueId) -> bool {
+        self.b.rank(id).is_some_and(|rank| rank as usize <= self.max_rank)
+    }
+
+    /// A tensor of an allowed rank with the same elements in the same order.
+    fn source(&self, id: ValueId) -> Option<ValueId> {
+        if self.is_allowed(id) {
+            return Some(id);
+        }
+        if let Some(tensor) = self.b.tensor(id) {
+            return Some(self.b.derive_constant(id, "flat", tensor.reshaped(vec![tensor.len()])?));
+        }
+        let reshape = self.b.producer(id).filter(|node| node.op.is(Kind::Reshapes))?;
+        reshape.input(0).filter(|&source| self.is_allowed(source))
+    }
+
+    /// The sizes as scalars, computed without the tensor if its rank is too high.
+    fn sizes(&self, id: ValueId) -> Option<Vec<ValueId>> {
+        let (b, shape) = (self.b, dims(self.b, id)?);
+        if self.is_allowed(id) || b.fact(id).count().is_some() {
+            return Some((0..shape.len()).map(|axis| size(b, id, axis)).collect());
+        }
+        result_sizes(b, b.producer(id)?, &dims(b, self.source(id)?)?, &shape)
+    }
+
+    /// The tensor with one axis for each group of `sizes`.
+    fn merged(&self, id: ValueId, sizes: &[ValueId], groups: &Groups) -> Option<ValueId> {
+        let merge = |group: &Vec<usize>| product(self.b, group.iter().map(|&axis| sizes[axis]));
+        let sizes: Vec<_> = groups.iter().map(merge).collect();
+        (groups.len() <= self.max_rank).then_some(reshape_to(self.b, self.source(id)?, &sizes))
+    }
+}
+
+fn reshape(ranks: &Ranks, node: &Node) -> Option<Rewrite> {
+    let (b, x) = (ranks.b, node.input(0).filter(|&x| !ranks.is_allowed(x))?);
+    let source = ranks.source(x)?;
+    let sizes = result_sizes(b, node, &dims(b, x)?, &dims(b, node.output(0)?)?)?;
+    Some(reshape_to(b, source, &sizes).into())
+}
+
+fn shape(ranks: &Ranks, node: &Node) -> Option<Rewrite> {
+    let sizes = ranks.sizes(node.input(0)?)?;
+    partial_shape(ranks.b, node).or_else(|| Some(vector(ranks.b, &sizes).into()))
+}
