@@ -24,8 +24,11 @@ pub fn evaluate(call: &Call) -> Option<Tensor> {
             )
         }
         _ if call.operand(0)?.dtype().is_integer() => {
-            let values =
-                integers(call, shape).filter(|values| values.iter().all(|&value| dtype.holds(value)))?;
+            // Every runtime wraps the other types around, but the width of these two may yet change.
+            let may_wrap = !matches!(dtype, DType::I32 | DType::I64)
+                && matches!(call.node.op, Op::Add | Op::BitShift | Op::Mul | Op::Sub);
+            let fits = |values: &Vec<i128>| may_wrap || values.iter().all(|&value| dtype.holds(value));
+            let values = integers(call, shape).filter(fits)?;
             (values.len() == Tensor::count(shape)?).then(|| Tensor::from_ints(dtype, shape.into(), values))
         }
         _ => floats(call, dtype, shape),

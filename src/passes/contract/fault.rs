@@ -50,8 +50,6 @@ pub enum Fault {
     GridSampleModes,
     /// A Resize of opset 10 rounds down where it shrinks.
     ResizeRounding,
-    /// QuantizeLinear to UINT8 gives INT8.
-    UnsignedAsSigned,
     /// QuantizeLinear to FP8 always saturates.
     AlwaysSaturates,
     /// HammingWindow has the coefficients from before opset 29.

@@ -7,7 +7,7 @@ use super::{defaults, windows};
 use crate::analysis::Analysis;
 use crate::diagnostic::{Code, Error, Result, Warning, join, name_list};
 use crate::graph::dtype_set::F8;
-use crate::graph::{DType, Model, NEWEST_OPSET, Node, Op};
+use crate::graph::{Model, NEWEST_OPSET, Node, Op};
 use crate::operators::states;
 use crate::opsets::Speller;
 use crate::passes::{Contract, Fault, Runtime, contrib};
@@ -124,9 +124,6 @@ fn exposure(fault: Fault, node: &Node, analysis: &Analysis) -> Option<&'static s
             let has_shape = analysis.fact(node.input(0)?).shape.is_some();
             (has_shape && defaults::squeezes_any_axis(node, analysis))
                 .then_some("without axes, on a size that may or may not be 1")
-        }
-        (Fault::UnsignedAsSigned, Op::QuantizeLinear) if result_dtype()? == DType::U8 => {
-            Some("to uint8, which would saturate as int8")
         }
         (Fault::AlwaysSaturates, Op::QuantizeLinear)
             if node.int("saturate")? == 0 && F8.contains(result_dtype()?) =>

@@ -13,7 +13,8 @@ use crate::rewrite::{Context, Rewrite, Rule};
 
 pub fn for_target(target: &Contract, precision: Precision) -> Vec<Rule<'_>> {
     let workarounds = target.faults.iter().filter_map(|&fault| workaround(fault, target, precision));
-    let families = [integers::rules, quantized::rules, indexing::rules, sampling::rules];
+    // Quantized weights are also integers, and would lose their small type to the rules for those.
+    let families = [quantized::rules, integers::rules, indexing::rules, sampling::rules];
     let families = families.into_iter().flat_map(|rules| rules(target));
     let as_a_last_resort = Rule::new("in-float32", Op::all(), |b, node| halves::in_float32(b, node, target));
     workarounds.chain(for_forms_not_allowed(target)).chain(families).chain([as_a_last_resort]).collect()
@@ -101,8 +102,7 @@ fn workaround(fault: Fault, target: &Contract, precision: Precision) -> Option<R
         | Fault::HammingCoefficients
         | Fault::MixedDynamicAxes
         | Fault::OpenSlice
-        | Fault::ResizeRounding
-        | Fault::UnsignedAsSigned => return None,
+        | Fault::ResizeRounding => return None,
     })
 }
 

@@ -126,7 +126,7 @@ pub fn follow_types(
     // A Cast states its own type, and pinning a quantized layer would take it out of INT8.
     let is_quantized = |id| producers.get(&id).is_some_and(|node| node.op == Op::DequantizeLinear);
     let is_pinned = |(&id, node): (_, &&Node)| {
-        let is_free = node.op == Op::Cast || is_quantized(id) || node.operands().any(is_quantized);
+        let is_free = node.op == Op::Cast || is_quantized(id) || node.input(0).is_some_and(is_quantized);
         (names.get(id), analysis.fact(id).is(DType::F32) && !is_free)
     };
     pin_layers(network, &producers.iter().map(is_pinned).collect());

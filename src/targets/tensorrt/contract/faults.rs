@@ -28,7 +28,6 @@ pub const FAULTS: &[Row<Fault>] = &[
     Row(TENSORRT_8, Measured, MissingZeroPoint),
     Row(until(11, 1).and_rtx_until(1, 5), Measured, GridSampleModes),
     Row(ALL, Read, ResizeRounding),
-    Row(ALL, Measured, UnsignedAsSigned),
     Row(AFTER_8, Read, AlwaysSaturates),
     Row(AFTER_8, Measured, HammingCoefficients),
     Row(RTX, Measured, NoFloat32Attention),

@@ -38,7 +38,6 @@ pub const ROWS: &[OperatorRow] = &[
     Row(ALL, Measured, (&[STFT], Only(Limit::Constant(1)))),
     Row(ALL, Measured, (&[STFT], Only(Limit::Constant(2)))),
     Row(ALL, Measured, (&[STFT], Only(Never(COMPLEX_SIGNAL)))),
-    Row(ALL, Measured, (&[Resize], Only(Types(NO_INTEGERS)))),
     Row(ALL, Measured, (&[Resize], Only(Never(OUTER_AXES)))),
     Row(ALL, Measured, (&[Resize], Only(Never(SHIFTED_PIXELS)))),
     Row(ALL, Measured, (&[GridSample], Only(Types(NO_INTEGERS)))),
