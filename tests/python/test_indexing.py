@@ -129,7 +129,9 @@ def test_einsum(kiln, target):
     for number, (equation, shapes) in enumerate(EINSUMS.items()):
         shapes = shapes.split(" ")
         names = [f"x{number}_{index}" for index in range(len(shapes))]
-        inputs += [f"float[{shape}] {name}" if shape else f"float {name}" for shape, name in zip(shapes, names, strict=True)]
+        inputs += [
+            f"float[{shape}] {name}" if shape else f"float {name}" for shape, name in zip(shapes, names, strict=True)
+        ]
         nodes += [whole_numbers(f"{name}i", name, -5, 5) for name in names]
         for suffix in ("", "i"):
             operands = ", ".join(name + suffix for name in names)

@@ -27,7 +27,7 @@ pub fn rules(target: &Contract) -> Vec<Rule<'_>> {
     rules.extend(scatters::rules(target));
     rules.extend(where_refused(target, for_refused_nodes(target)));
     rules.push(Rule::new("tensor-scatter", [TensorScatter], sequences::tensor_scatter).only_where(
-        move |b, node| is_refused(b, node, target) || is_builder && !sequences::updates_an_input(b, node),
+        move |b, node| is_refused(b, node, target) || is_builder && !sequences::may_run_in_place(b, node),
     ));
     rules.extend(target.max_rank.into_iter().flat_map(ranks::rules));
     rules

@@ -1,6 +1,7 @@
 //! Operators that mark single positions, as comparisons with a count.
 
 use super::tensors::{from_start, int32, positions, size32, with_trailing_axes};
+use crate::analysis::SMALL;
 use crate::graph::{DType, Node, Op};
 use crate::operators::axis_index;
 use crate::rewrite::{Context, Rewrite};
@@ -19,7 +20,13 @@ pub fn as_where(b: &Context, node: &Node) -> Option<Rewrite> {
     let classes = with_trailing_axes(b, b.count_to(depth, dtype), rank - axis);
     let indices = b.unsqueeze(from_start(b, b.cast(indices, dtype), depth)?, &[axis as i64]);
     let [off, on] = [0, 1].map(|index| b.slice(values, 0, index..index + 1));
-    Some(b.op(Op::Where, [b.op(Op::Equal, [indices, classes]), on, off]).into())
+    let is_hot = b.op(Op::Equal, [indices, classes]);
+    if !b.fact(is_hot).count().is_some_and(|count| (1..=SMALL).contains(&count)) {
+        return Some(b.op(Op::Where, [is_hot, on, off]).into());
+    }
+    // So small a result may be a shape, and among those a builder only chooses within vectors.
+    let flat = b.op(Op::Where, [b.reshape(is_hot, &[-1]), on, off]);
+    Some(b.op(Op::Reshape, [flat, b.op(Op::Shape, [is_hot])]).into())
 }
 
 /// The first of the greatest, which a target's ArgMax need not choose.

@@ -6,7 +6,7 @@ use crate::operators::axis_index;
 use crate::rewrite::{Context, Rewrite};
 
 /// Each element takes two nodes.
-const MAX_LENGTH: i64 = 512;
+const MAX_LENGTH: i64 = 256;
 
 /// One element after the other, since products in another order may overflow where these do not.
 pub fn unrolled(b: &Context, node: &Node) -> Option<Rewrite> {

@@ -130,3 +130,19 @@ pub fn again(b: &Builder, node: &Node, inputs: Vec<Option<ValueId>>) -> ValueId 
     b.push(Node { name: String::new(), inputs, outputs: vec![Some(result)], ..node.clone() });
     result
 }
+
+/// Moves the elements towards the end of an axis, or back for a negative distance. A Gather could do that
+/// too, but TensorRT fuses a chain of them into code that doubles with each.
+pub fn shifted(b: &Builder, x: ValueId, axis: usize, distance: i64, fill: ValueId) -> Option<ValueId> {
+    let rank = b.rank(x)? as usize;
+    let mut pads = vec![0; 2 * rank];
+    *pads.get_mut(if distance < 0 { rank + axis } else { axis })? = distance.abs();
+    let start = b.number(DType::I64, (-distance).max(0) as f64);
+    let [start, end] = [start, b.op(Op::Add, [start, size(b, x, axis)])].map(|bound| vector(b, &[bound]));
+    Some(b.op(Op::Slice, [b.op(Op::Pad, [x, b.ints(&pads), fill]), start, end, b.ints(&[axis as i64])]))
+}
+
+/// 1, 2, 4 and so on, below a length.
+pub fn doublings(length: i64) -> impl Iterator<Item = i64> {
+    (0..i32::BITS).map(|bit| 1 << bit).take_while(move |&distance| distance < length)
+}

@@ -44,6 +44,7 @@ pub const ROWS: &[OperatorRow] = &[
     Row(from(10, 0), Read, (&[ScatterElements], Only(Never(NEGATIVE_INDICES)))),
     Row(from(10, 0), Read, (&[ScatterElements], Only(Never(NARROW_UPDATES)))),
     Row(ALL, Measured, (&[TensorScatter], Only(Types(DTypeSet::of(&[BF16, F16, DType::F32, DType::F8E4M3Fn]))))),
+    Row(ALL, Measured, (&[TensorScatter], Only(Never(CONSTANT_UPDATE)))),
     Row(ALL, Measured, (&[TensorScatter], Only(Never(OTHER_CACHE_AXIS)))),
     Row(ALL, Measured, (&[Hardmax, TensorScatter], Only(Never(VARYING_AXIS)))),
 
@@ -136,6 +137,10 @@ const NARROW_UPDATES: Form = Form {
         let axis = node.int("axis").and_then(|axis| axis_index(axis, data.len()));
         combines(node) && data.iter().zip(updates).enumerate().any(|(at, (a, b))| Some(at) != axis && a != b)
     },
+};
+const CONSTANT_UPDATE: Form = Form {
+    words: "with a constant update",
+    matches: |node, _, values| node.input(1).is_some_and(|id| values.constant(id).is_some()),
 };
 const OTHER_CACHE_AXIS: Form = Form {
     words: "along another axis than the last but one",

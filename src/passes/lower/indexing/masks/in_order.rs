@@ -7,7 +7,7 @@ use super::takes_first_rows;
 use crate::analysis::Dim;
 use crate::graph::{DType, Op, ValueId};
 use crate::passes::lower::indexing::tensors::{
-    dims, extended, int32, max_size, merge_first, prefix, reshape_to, size, size32,
+    dims, doublings, extended, int32, max_size, merge_first, reshape_to, shifted, size, size32,
 };
 use crate::rewrite::Context;
 
@@ -71,11 +71,8 @@ fn running_sum(b: &Context, x: ValueId) -> Option<ValueId> {
     let Some(longest) = max_size(dims(b, x)?.first()?) else {
         return Some(b.op(Op::CumSum, [x, int32(b, 0)]));
     };
-    let (length, distances) = (size(b, x, 0), (0..32).map(|bit| 1 << bit));
-    Some(distances.take_while(|&distance| distance < longest).fold(x, |sums, distance| {
-        let shifted = b.op(Op::Pad, [sums, b.ints(&[distance, 0])]);
-        b.op(Op::Add, [sums, prefix(b, shifted, 0, length)])
-    }))
+    let add = |sums, distance| Some(b.op(Op::Add, [sums, shifted(b, sums, 0, distance, int32(b, 0))?]));
+    doublings(longest).try_fold(x, add)
 }
 
 /// The positions where the mask is false gather a row too, even if none is true.

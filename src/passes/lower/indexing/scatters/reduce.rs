@@ -3,10 +3,11 @@
 
 use super::operands::Scatter;
 use crate::analysis::Dim;
-use crate::graph::{DType, Op, ValueId};
+use crate::graph::{Op, ValueId};
 use crate::passes::lower::indexing::sort::sorted_positions;
 use crate::passes::lower::indexing::tensors::{
-    dims, expand_as, int32, max_size, on_axis, positions, prefix, size, size32, with_trailing_axes,
+    dims, doublings, expand_as, int32, max_size, on_axis, positions, prefix, shifted, size, size32,
+    with_trailing_axes,
 };
 use crate::rewrite::Context;
 
@@ -40,34 +41,20 @@ pub fn by_sorting(b: &Context, scatter: &Scatter) -> Option<ValueId> {
     let order = sorted_positions(b, places, axis, size(b, places, axis), false)?;
     let places = on_axis(b, Op::GatherElements, [places, order], axis);
     let pick = |x, indices| on_axis(b, Op::GatherElements, [x, expand_as(b, indices, updates)], axis);
+    let shares_place =
+        |distance| Some(b.op(Op::Equal, [shifted(b, places, axis, distance, int32(b, -1))?, places]));
 
     let mut totals = pick(updates, order);
-    for distance in (0..32).map(|bit| 1 << bit).take_while(|&distance| distance < longest) {
-        let (earlier, is_same) = neighbours(b, places, axis, -distance)?;
-        let both = b.op(combine, [on_axis(b, Op::Gather, [totals, earlier], axis), totals]);
-        totals = b.op(Op::Where, [is_same, both, totals]);
+    for distance in doublings(longest) {
+        let both = b.op(combine, [shifted(b, totals, axis, distance, scatter.neutral(b)?)?, totals]);
+        totals = b.op(Op::Where, [shares_place(distance)?, both, totals]);
     }
     let totals = b.op(combine, [pick(data, places), totals]);
 
     // Those that are not last go to spare places behind the data, so that none is written twice.
-    let (_, is_followed) = neighbours(b, places, axis, 1)?;
     let spare = b.op(Op::Add, [positions(b, places, axis)?, size32(b, data, axis)]);
-    let targets = expand_as(b, b.op(Op::Where, [is_followed, spare, places]), updates);
+    let targets = expand_as(b, b.op(Op::Where, [shares_place(-1)?, spare, places]), updates);
     let with_room = b.concat([data, totals], axis as i64);
     let written = on_axis(b, Op::ScatterElements, [with_room, targets, totals], axis);
     Some(prefix(b, written, axis, size(b, data, axis)))
-}
-
-/// The positions at an offset, held within the axis, and whether they are in the same run.
-fn neighbours(b: &Context, places: ValueId, axis: usize, offset: i64) -> Option<(ValueId, ValueId)> {
-    let count = size32(b, places, axis);
-    let wanted = b.op(Op::Add, [b.count_to(count, DType::I32), int32(b, offset)]);
-    let held = match offset < 0 {
-        true => b.op(Op::Max, [wanted, int32(b, 0)]),
-        false => b.op(Op::Min, [wanted, b.op(Op::Sub, [count, int32(b, 1)])]),
-    };
-    // Past either end the places go on falling or rising, so that they match none.
-    let beyond = with_trailing_axes(b, b.op(Op::Sub, [wanted, held]), b.rank(places)? as usize - axis - 1);
-    let theirs = b.op(Op::Add, [on_axis(b, Op::Gather, [places, held], axis), beyond]);
-    Some((held, b.op(Op::Equal, [theirs, places])))
 }
