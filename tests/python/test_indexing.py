@@ -226,7 +226,10 @@ def test_ranks_above_eight(kiln, target):
     nodes += each("t# = Transpose<perm={}>(high) y# = Reshape(t#, `[-1, 4]`)", [[order] for order in orders])
     nodes += """ scale = Reshape(w, `[2, 1, 1, 1, 1, 1, 3, 1, 1, 2]`) scaled = Mul(high, scale) bent = Tanh(scaled)
         shifted = Add(bent, `[1.0, 2.0]`) higher = Unsqueeze(shifted, `[0]`) y_flat = Flatten<axis=3>(higher)
-        y_mean = ReduceMean<axes=[1, 2, 7, -1], keepdims=0>(bent) y_shape = Shape<start=2>(higher)"""
+        y_mean = ReduceMean<axes=[1, 2, 7, -1], keepdims=0>(bent) y_shape = Shape<start=2>(higher)
+        signs = Greater(high, `0.0`) mask = Transpose<perm=[0, 2, 1, 3, 4, 9, 8, 7, 5, 6, 10]>(signs)
+        turned = Transpose<perm=[0, 2, 1, 3, 4, 9, 8, 7, 5, 6, 10]>(bent) whole = Cast<to=6>(turned)
+        back = Cast<to=1>(whole) chosen = Where(mask, turned, back) y_chosen = Reshape(chosen, `[-1]`)"""
     trial = written(17, "float[n, m, 384] x, float[12] w", nodes, n=(1, 2, 3), m=(1, 3, 4))
     assert "Transpose" in operators(kiln, trial, target)
 

@@ -8,6 +8,8 @@ use crate::analysis::{Analysis, Builder, Dim};
 use crate::graph::{DType, Graph, Kind, Node, Op, ValueId};
 use crate::rewrite::{Context, Rewrite, Rule};
 
+const MAX_RANK: usize = 8;
+
 pub fn rule(graph: &Graph, analysis: &Analysis) -> Rule<'static> {
     let at_risk = &compiled_regions(graph, analysis) - &around_linear_layers(graph, analysis);
     Rule::new("reshape-as-gather", [Op::Flatten, Op::Reshape], as_gather)
@@ -85,7 +87,14 @@ fn as_gather(b: &Context, node: &Node) -> Option<Rewrite> {
         b.op(Op::Add, [start, b.count_to(size, DType::I32)])
     };
     let (first, further) = sizes[new.clone()].split_first()?;
-    let mut place = b.unsqueeze(further.iter().fold(b.count_to(*first, DType::I32), step), &[-1]);
+    let grid = further.iter().fold(b.count_to(*first, DType::I32), step);
+    // Coordinates take one more axis. Where there is no room for it, go by way of a single row.
+    let is_full = new.len() >= MAX_RANK;
+    let listed = match is_full {
+        true => b.count_to(further.iter().fold(*first, |all, &size| b.op(Op::Mul, [all, size])), DType::I32),
+        false => grid,
+    };
+    let mut place = b.unsqueeze(listed, &[-1]);
     let mut coordinates = vec![];
     for size in old.clone().skip(1).rev().map(|axis| int32(as_divisor(b, b.size(x, axis as i64)))) {
         let quotient = b.op(Op::Div, [place, size]);
@@ -99,7 +108,8 @@ fn as_gather(b: &Context, node: &Node) -> Option<Rewrite> {
         let order = (first..first + second).chain(0..first).chain(first + second..first + second + inner);
         b.transpose(id, &order.map(|axis| axis as i64).collect::<Vec<_>>())
     };
-    Some(swap(b.op(Op::GatherND, [swap(x, outer, old.len()), positions]), new.len(), outer).into())
+    let gathered = b.op(Op::GatherND, [swap(x, outer, old.len()), positions]);
+    Some(swap(if is_full { b.op(Op::Gather, [gathered, grid]) } else { gathered }, new.len(), outer).into())
 }
 
 /// A size of 0 leaves no element to place, but a runtime may refuse to divide by it all the same.

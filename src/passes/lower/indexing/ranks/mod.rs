@@ -6,8 +6,10 @@
 mod elementwise;
 mod transpose;
 
+use std::iter::successors;
+
 use super::pointwise::is_pointwise;
-use super::tensors::{dims, product, reshape_to, size, vector};
+use super::tensors::{again, dims, product, reshape_to, size, vector};
 use crate::graph::{Kind, Node, Op, ValueId};
 use crate::passes::lower::dynamic_reshapes::result_sizes;
 use crate::passes::lower::later_forms::partial_shape;
@@ -30,7 +32,8 @@ pub fn rules<'a>(max_rank: usize) -> [Rule<'a>; 5] {
         rule(Op::of_kind(Kind::Reshapes).collect(), reshape),
         rule(vec![Op::Shape], shape),
         rule(vec![Op::Transpose], transpose::in_steps),
-        rule(Op::all().filter(|&op| is_pointwise(op)).collect(), elementwise::pointwise),
+        // Other rules put Casts around a Reshape, so rewriting those would never end. `source` moves them.
+        rule(Op::all().filter(|&op| is_pointwise(op) && op != Op::Cast).collect(), elementwise::pointwise),
         rule(Op::of_kind(Kind::Reduces).collect(), elementwise::reduction),
     ]
 }
@@ -48,16 +51,30 @@ impl Ranks<'_, '_> {
         self.b.rank(id).is_some_and(|rank| rank as usize <= self.max_rank)
     }
 
+    /// The value in front of any Casts, and those from the last to the first.
+    fn before_casts(&self, id: ValueId) -> (ValueId, Vec<&Node>) {
+        let cast_behind = |id| self.b.made_by(id, Op::Cast);
+        let casts: Vec<_> = successors(cast_behind(id), |cast| cast_behind(cast.input(0)?)).collect();
+        (casts.last().and_then(|cast| cast.input(0)).unwrap_or(id), casts)
+    }
+
+    /// The node that makes this tensor of one with an allowed rank.
+    fn reshape_behind(&self, id: ValueId) -> Option<&Node> {
+        let reshape = self.b.producer(id).filter(|node| node.op.is(Kind::Reshapes))?;
+        self.is_allowed(reshape.input(0)?).then_some(reshape)
+    }
+
     /// A tensor of an allowed rank with the same elements in the same order.
     fn source(&self, id: ValueId) -> Option<ValueId> {
         if self.is_allowed(id) {
             return Some(id);
         }
-        if let Some(tensor) = self.b.tensor(id) {
-            return Some(self.b.derive_constant(id, "flat", tensor.reshaped(vec![tensor.len()])?));
-        }
-        let reshape = self.b.producer(id).filter(|node| node.op.is(Kind::Reshapes))?;
-        reshape.input(0).filter(|&source| self.is_allowed(source))
+        let (id, casts) = self.before_casts(id);
+        let source = match self.b.tensor(id) {
+            Some(tensor) => self.b.derive_constant(id, "flat", tensor.reshaped(vec![tensor.len()])?),
+            None => self.reshape_behind(id)?.input(0)?,
+        };
+        Some(casts.into_iter().rfold(source, |source, cast| again(self.b, cast, vec![Some(source)])))
     }
 
     /// The sizes as scalars, computed without the tensor if its rank is too high.
@@ -66,7 +83,8 @@ impl Ranks<'_, '_> {
         if self.is_allowed(id) || b.fact(id).count().is_some() {
             return Some((0..shape.len()).map(|axis| size(b, id, axis)).collect());
         }
-        result_sizes(b, b.producer(id)?, &dims(b, self.source(id)?)?, &shape)
+        let reshape = self.reshape_behind(self.before_casts(id).0)?;
+        result_sizes(b, reshape, &dims(b, reshape.input(0)?)?, &shape)
     }
 
     /// The tensor with one axis for each group of `sizes`.
