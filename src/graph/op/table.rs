@@ -244,7 +244,8 @@ operators! {
     Mean (Data) -> (Same) types[FLOATS, BF16 @13] kinds[Broadcasts] history[8: NewBroadcasting];
     MeanVarianceNormalization @9 (Data) -> (Same) types[FLOATS, BF16 @13] kinds[KeepsShape, OverflowsInside]
         attributes[axes, epsilon @29 = 1e-9];
-    MelWeightMatrix @17 types[BF16 | NUMBERS] attributes[output_datatype = 1];
+    MelWeightMatrix @17 (Fixed) -> (Chosen("output_datatype"))
+        types[BF16 | NUMBERS] attributes[output_datatype = 1];
     Min (Data) -> (Same) types[FLOATS, INTEGERS @12, BF16 @13] kinds[Broadcasts] history[8: NewBroadcasting];
     Mish @18 (Data) -> (Same) types[FLOATS, BF16 @22] kinds[KeepsShape];
     Mod @10 (Data) -> (Same) types[NUMBERS, BF16 @13] kinds[Broadcasts, NeedsFloat32] attributes[fmod = 0]

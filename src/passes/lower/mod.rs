@@ -29,10 +29,14 @@ use super::legalize::Verdicts;
 use super::{Contract, Fault, Precision, Runtime, expand_contrib_operators, verify_after};
 use crate::analysis::Analysis;
 use crate::diagnostic::{Code, Error, Result, Warning};
-use crate::graph::{Model, Node, Op};
+use crate::graph::{DType, DTypeSet, Model, Node, Op};
+use crate::operators::possible_dtypes;
 use crate::opsets::set_opset;
 use crate::profile::Envelope;
 use crate::rewrite::{Context, RewriteLog, Rule, rewrite};
+
+/// Types that some operators only take in later opsets.
+const AFTER_OPSET_19: DTypeSet = DTypeSet::of(&[DType::BF16, DType::F4E2M1, DType::F8E8M0, DType::I4]);
 
 /// `precision` is the one that the model is given afterwards.
 pub fn lower(
@@ -52,7 +56,7 @@ pub fn lower(
     if is_accelerator {
         accelerator::require_static_inputs(model, envelope, target)?;
     }
-    let (oldest_opset, newest_opset) = opsets_read_rightly(model, target);
+    let (oldest_opset, newest_opset) = opsets_read_rightly(model, target, precision);
     let target = &Contract { newest_opset, ..target.clone() };
     let must_fit_int32 =
         !target.has_int64() && first_overflow(model, &Analysis::of(model, envelope)).is_none();
@@ -110,12 +114,15 @@ pub fn finish_lowering(
 }
 
 /// The first and the last opset in which the target reads this model's nodes as the standard does.
-fn opsets_read_rightly(model: &Model, target: &Contract) -> (i64, i64) {
+fn opsets_read_rightly(model: &Model, target: &Contract, precision: Precision) -> (i64, i64) {
     let nodes = model.graph.all_nodes();
     let has = |op, name, value| nodes.iter().any(|node| node.op == op && node.string(name) == Some(value));
     let must_state_rounding =
         target.has_fault(Fault::ResizeRounding) && has(Op::Resize, "nearest_mode", "ceil");
-    let must_say_bicubic = target.has_fault(Fault::GridSampleModes) && has(Op::GridSample, "mode", "cubic");
+    // Where the model cannot go down to opset 19, a rule spells the sampling out instead.
+    let may_say_bicubic = || precision != Precision::Bf16 && !possible_dtypes(model).overlaps(AFTER_OPSET_19);
+    let must_say_bicubic =
+        target.has_fault(Fault::GridSampleModes) && has(Op::GridSample, "mode", "cubic") && may_say_bicubic();
     (
         if must_state_rounding { 11 } else { 0 },
         target.newest_opset.min(if must_say_bicubic { 19 } else { i64::MAX }),

@@ -188,17 +188,11 @@ impl Toolchain {
     }
 
     fn parse(&self, request: &Request, network: &Network) -> Result<Parser> {
-        let Request { file, model, options, .. } = *request;
+        let Request { file, model, .. } = *request;
         let failure = |faults: Vec<_>| {
             failure::of_parser(self.release, model, &faults, &ffi::take_log(Severity::Error))
         };
         let parser = network.parser().ok_or_else(|| failure(vec![]))?;
-        if options.version_compatible || options.hardware_compatibility.is_some() {
-            parser.use_native_instance_norm();
-        }
-        if has(model, Op::RoiAlign) {
-            self.library.stand_in_for_vc_plugins();
-        }
         parser.parse(file).map_err(failure).map(|()| parser)
     }
 }

@@ -25,13 +25,6 @@ impl Library {
 }
 
 impl Parser {
-    /// 8.6 would use a plugin, which no engine for other GPUs or releases may hold.
-    pub fn use_native_instance_norm(&self) {
-        if let Some(flag) = self.0.abi.get("OnnxParserFlag::kNATIVE_INSTANCENORM") {
-            call!(self.0, "IParser::setFlag", (flag => u32));
-        }
-    }
-
     pub fn parse(&self, file: &Path) -> Result<(), Vec<ParserFault>> {
         const WARNINGS: i32 = 2;
         let (parser, file) = (self.0, to_c(file.as_os_str().as_encoded_bytes()));
