@@ -43,7 +43,8 @@ semver:
 	cargo semver-checks --package modelkiln --default-features --baseline-rev $(LAST_RELEASE) --release-type minor
 
 test-models: release $(VENV)/for-benches
-	KILN=$(RELEASE) $(PYTEST) -m models
+	$(RELEASE) setup tensorrt-rtx --dir $(RTX)
+	KILN=$(RELEASE) KILN_TENSORRT=$(CURDIR)/$(RTX) $(PYTEST) -m models
 
 # Each lowering at every opset for every target. `test` takes only a cross-section of those pairs.
 test-opsets: release $(VENV)/for-tests

@@ -4,6 +4,7 @@
 //! widens a bound and records the [`Cause`]. Shapes that a model declares for its intermediate
 //! values are not believed, since they go stale when people edit a model's inputs.
 
+mod affine_grid;
 mod bounds;
 mod builder;
 mod cause;

@@ -19,6 +19,8 @@ pub use contrib::expand_contrib_operators;
 pub use fold::{fold, remove_dead};
 pub use legalize::{Int64, Narrowing, Widths, legalize, survey};
 pub use legalize::{Int64Survey, Int64Tensor};
+#[cfg(test)]
+pub use lower::rewritten_operators;
 pub use lower::{finish_lowering, lower};
 pub use plain::with_plain_operators;
 pub use precision::{Kept, KeptNode, Mixture, Precision, PrecisionOptions, halve};

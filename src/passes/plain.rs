@@ -7,14 +7,12 @@ use super::formulas;
 use crate::diagnostic::Result;
 use crate::graph::{Kind, Model, Op};
 use crate::profile::Envelope;
-use crate::rewrite::{Rewrite, RewriteLog, Rule, rewrite};
+use crate::rewrite::{RewriteLog, Rule, rewrite};
 
 pub fn with_plain_operators(model: &Model) -> Result<Cow<'_, Model>> {
     let mut plain = without_contrib_operators(model)?;
     if plain.graph.all_nodes().iter().any(|node| node.op.is(Kind::Composite)) {
-        let rule = Rule::new("formula", Op::of_kind(Kind::Composite), |b, node| {
-            formulas::expand(b, node).map(Rewrite::Values)
-        });
+        let rule = Rule::new("formula", Op::of_kind(Kind::Composite), formulas::rewrite);
         rewrite(plain.to_mut(), &Envelope::default(), vec![rule], &mut RewriteLog::default())?;
     }
     Ok(plain)

@@ -2,16 +2,17 @@
 
 use std::ops::Deref;
 
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 
 use crate::analysis::Builder;
-use crate::graph::{Node, Op, ValueId};
+use crate::graph::{Graph, Node, Op, ValueId};
 
 /// A [`Builder`] that also knows the nodes before the current one.
 pub struct Context<'a> {
     pub(super) builder: Builder<'a>,
     /// Never too low. It may be too high, since nodes that die are only removed afterwards.
     pub(super) uses: FxHashMap<ValueId, usize>,
+    outputs: FxHashSet<ValueId>,
     /// The graphs around the current node, from the outermost in.
     open: Vec<OpenGraph>,
     /// For each visible result, its graph's place in `open` and its node's place there.
@@ -25,8 +26,9 @@ struct OpenGraph {
 }
 
 impl<'a> Context<'a> {
-    pub(super) fn new(builder: Builder<'a>, uses: FxHashMap<ValueId, usize>) -> Self {
-        Self { builder, uses, open: vec![], places: FxHashMap::default() }
+    pub(super) fn new(builder: Builder<'a>, graph: &Graph) -> Self {
+        let outputs = graph.outputs.iter().map(|output| output.value).collect();
+        Self { builder, uses: graph.use_counts(), outputs, open: vec![], places: FxHashMap::default() }
     }
 
     /// `None` for an input, a constant, and a result that is not visible from the current node.
@@ -43,6 +45,11 @@ impl<'a> Context<'a> {
     /// At least how often the value is used.
     pub fn use_count(&self, id: ValueId) -> usize {
         self.uses.get(&id).copied().unwrap_or(0)
+    }
+
+    /// Whether the model gives out this value, which no rule has written.
+    pub fn is_output(&self, id: ValueId) -> bool {
+        self.outputs.contains(&id)
     }
 
     pub fn is_in_subgraph(&self) -> bool {

@@ -26,7 +26,7 @@ pub fn rewrite(
     }
     let max_steps = MAX_STEPS + STEPS_PER_NODE * model.graph.all_nodes().len();
     let analysis = Analysis::of_inputs(model, envelope);
-    let context = Context::new(Builder::new(&mut model.values, analysis), model.graph.use_counts());
+    let context = Context::new(Builder::new(&mut model.values, analysis), &model.graph);
     let replacements = FxHashMap::default();
     let mut driver = Driver { context, envelope, rules, rules_by_op, replacements, max_steps, log };
     driver.graph(&mut model.graph)?;
@@ -59,12 +59,16 @@ impl Driver<'_, '_> {
 
     /// Rewrites a node, and what takes its place, until no rule applies.
     fn settle(&mut self, node: Node) -> Result<()> {
+        let origin = node.op;
         let (mut next, mut pending, mut steps) = (Some(node), vec![], 0);
         while let Some(mut node) = next.take().or_else(|| pending.pop()) {
             node.inputs.iter_mut().flatten().for_each(|id| *id = self.replacement(*id));
             node.subgraphs_mut().for_each(|graph| graph.replace_uses(&|id| self.replacement(id)));
             self.context.infer(&node);
             let Some((rule, rewrite)) = self.first_rewrite(&node) else {
+                for id in node.results().filter(|_| steps > 0) {
+                    self.log.origins.entry(id).or_insert(origin);
+                }
                 self.keep(node)?;
                 continue;
             };

@@ -2,7 +2,10 @@
 
 use std::collections::BTreeMap;
 
+use rustc_hash::FxHashMap;
+
 use crate::diagnostic::{Code, Warning};
+use crate::graph::{Op, ValueId};
 
 const UNFIT: &str = "the result is only for debugging: it may have forms that the target misreads";
 
@@ -10,13 +13,15 @@ const UNFIT: &str = "the result is only for debugging: it may have forms that th
 pub struct RewriteLog {
     /// How often each rule has fired.
     pub counts: BTreeMap<&'static str, usize>,
+    /// For each result of a node that a rule has written, the operator that it is a part of.
+    pub origins: FxHashMap<ValueId, Op>,
     /// The rule and the node of the rewrite that reached the limit.
     stopped_after: Option<String>,
     remaining: Option<usize>,
 }
 
 impl RewriteLog {
-    /// With a limit, no rule fires after that many have. PrecisionOptions it finds a wrong rewrite.
+    /// With a limit, no rule fires after that many have. Bisecting it finds a wrong rewrite.
     pub fn with_limit(limit: Option<usize>) -> Self {
         Self { remaining: limit, ..Self::default() }
     }

@@ -47,7 +47,7 @@ fn a_crash_in_a_thousand_nodes_comes_down_to_its_pattern() {
 #[test]
 fn a_refusal_is_reduced_with_its_ranges_and_its_weights_are_replaced() {
     let project = Project::of(
-        "input t: int64[4]; input x: float32[4, 2]; const w = float32[2, 2] {1.25, 2.5, 3.75, 5}
+        "input t: int64[4]; input x: float32[4, 5]; const w = float32[5, 5] {1.25, 2.5, 3.75, 5}
         a = Relu(x); b = MatMul(a, w); c = Det(w); d = Add(b, c); y = Tanh(d); z = Neg(t); output y; output z",
     );
     project

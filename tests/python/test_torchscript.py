@@ -13,7 +13,7 @@ from cases import MOST_RELATIVE_ERROR, Case, convert, run_model, worst_error
 FOLDER = Path(__file__).parents[1] / "torchscript"
 FAMILIES = sorted(path.stem for path in FOLDER.glob("*.txt"))
 # TensorRT 8.5 lacks some operators of the others.
-LOWERED = set(FAMILIES) - {"comparisons", "indexing", "resampling", "vision"}
+LOWERED = set(FAMILIES) - {"comparisons", "indexing"}
 
 
 def arrays(recording, prefix):

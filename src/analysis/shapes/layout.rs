@@ -208,3 +208,9 @@ pub fn move_blocks(site: &Site) -> Inferred<Shape> {
         _ => vec![batch.clone(), channels.mul(&area), divide(height, &side)?, divide(width, &side)?],
     })
 }
+
+pub fn affine_grid(site: &Site) -> Inferred<Shape> {
+    let ([batch, _, _], wanted) = (site.ranked(0)?, site.dims(1)?);
+    let sizes = wanted.get(2..).ok_or(Stop::Unknown)?;
+    Ok([std::slice::from_ref(batch), sizes, &[Dim::Known(sizes.len() as i128)]].concat())
+}

@@ -1,6 +1,5 @@
 //! The shapes of a node's results.
 
-mod affine_grid;
 mod indexing;
 mod layout;
 mod products;
@@ -75,7 +74,7 @@ pub fn infer(site: &Site) -> Inferred<Vec<Shape>> {
         Op::GlobalAveragePool | Op::GlobalLpPool | Op::GlobalMaxPool => windows::global_pool(site)?,
         Op::Resize => windows::resize(site)?,
         Op::GridSample => windows::grid_sample(site)?,
-        Op::AffineGrid => affine_grid::shape(site)?,
+        Op::AffineGrid => layout::affine_grid(site)?,
         Op::RoiAlign => windows::roi_align(site)?,
         Op::Col2Im => windows::col2im(site)?,
         Op::MaxUnpool => windows::unpool(site)?,

@@ -7,7 +7,7 @@ mod duplicates;
 mod evaluation;
 mod idle;
 mod neighbours;
-mod sequences;
+pub(super) mod sequences;
 
 pub use dead::remove_dead;
 

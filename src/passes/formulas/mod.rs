@@ -9,6 +9,7 @@ mod rotary;
 
 use crate::analysis::Builder;
 use crate::graph::{Node, Op, ValueId};
+use crate::rewrite::{Context, Rewrite};
 
 /// Those that [`expand`] knows.
 #[rustfmt::skip]
@@ -17,6 +18,11 @@ pub const OPERATORS: [Op; 16] = [
     Op::GroupNormalization, Op::InstanceNormalization, Op::IsInf, Op::LayerNormalization, Op::Mean, Op::Mish,
     Op::RMSNormalization, Op::RotaryEmbedding, Op::SwiGLU, Op::Swish,
 ];
+
+/// [`expand`] as a rule.
+pub fn rewrite(b: &Context, node: &Node) -> Option<Rewrite> {
+    expand(b, node).map(Rewrite::Values)
+}
 
 /// Adds the nodes of an operator's formula, and gives its results. Only unused ones may be left off
 /// the end. `None` if it has no formula, or too little is known of its operands.

@@ -23,10 +23,11 @@ mod scans;
 mod suppression;
 mod triangles;
 mod windows;
+mod workarounds;
 
 use super::fold::{clean_up, remove_dead};
 use super::legalize::Verdicts;
-use super::{Contract, Fault, Precision, Runtime, expand_contrib_operators, verify_after};
+use super::{Contract, Fault, Precision, Runtime, expand_contrib_operators, formulas, verify_after};
 use crate::analysis::Analysis;
 use crate::diagnostic::{Code, Error, Result, Warning};
 use crate::graph::{DType, DTypeSet, Model, Node, Op};
@@ -105,7 +106,7 @@ pub fn finish_lowering(
     if target.has_fault(Fault::NoFloat32Attention) && has_attention() {
         let has_stayed_wide =
             |b: &Context, node: &Node| node.input(0).is_some_and(|x| !halves::is_half(b, x));
-        let rule = Rule::new("formula", [Op::Attention], rules::formula).only_where(has_stayed_wide);
+        let rule = Rule::new("formula", [Op::Attention], formulas::rewrite).only_where(has_stayed_wide);
         rewrite(model, envelope, vec![rule], log)?;
         remove_dead(model);
     }
@@ -132,6 +133,26 @@ fn opsets_read_rightly(model: &Model, target: &Contract, precision: Precision) -
 fn first_overflow<'a>(model: &'a Model, analysis: &Analysis) -> Option<&'a str> {
     let id = Verdicts::of(model, analysis).overflowing().next()?;
     Some(&model.values[id].name)
+}
+
+/// The operators that have a rule of their own for a target. Those for types and ranks take dozens.
+#[cfg(test)]
+pub fn rewritten_operators(target: &Contract) -> Vec<Op> {
+    let rules = rules::for_target(target, Precision::Fp32).into_iter().chain(super::fold::sequences::rules());
+    rules
+        .filter(|rule| rule.ops().len() <= formulas::OPERATORS.len())
+        .flat_map(|rule| rule.ops().to_vec())
+        .collect()
+}
+
+#[test]
+fn the_manual_names_each_rule() {
+    let page = std::fs::read_to_string("docs/lowering.md").unwrap();
+    for target in [super::testing::with_int64(), super::testing::without_int64()] {
+        for rule in rules::for_target(&target, Precision::Fp32) {
+            assert!(page.contains(&format!("`{}`", rule.name())), "{}", rule.name());
+        }
+    }
 }
 
 #[test]

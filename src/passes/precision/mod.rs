@@ -26,7 +26,7 @@ use crate::analysis::Analysis;
 use crate::data::Sample;
 use crate::diagnostic::{Code, Error, Result, Warning};
 use crate::eval;
-use crate::graph::{DType, Model, Tensor, ValueId};
+use crate::graph::{DType, Kind, Model, Op, Tensor, ValueId};
 use crate::opsets::set_opset;
 use crate::profile::Envelope;
 
@@ -67,11 +67,13 @@ pub struct Kept {
 }
 
 /// The options that the pass reads.
-#[derive(Clone, Debug, Serialize)]
+#[derive(Clone, Debug, Default)]
 pub struct PrecisionOptions {
     pub precision: Precision,
     /// Patterns for the names and operators of nodes to leave alone.
     pub keep: Vec<String>,
+    /// For the results of the nodes that lowering has written, the operator that each is a part of.
+    pub origins: FxHashMap<ValueId, Op>,
 }
 
 /// The least and greatest finite element.
@@ -105,9 +107,13 @@ pub fn halve(
         measure(&*with_plain_operators(model)?, &samples, options.precision, warnings);
     let analysis = Analysis::of(model, envelope);
     let asked_for = patterns::named(model, &options.keep, warnings);
+    // A sort only works if all its comparisons see the same values.
+    let needs_float32 = |op: Op| op.is(Kind::NeedsFloat32) || op == Op::TopK;
+    let inherited = options.origins.iter().filter_map(|(&id, &op)| needs_float32(op).then_some(id)).collect();
     let planned = |[sensitive, feeding, lone]: [&FxHashSet<ValueId>; 3]| {
         let given = [
             (&asked_for, "--keep-fp32"),
+            (&inherited, "it is part of an operator that needs FP32"),
             (sensitive, "rounding there moves the outputs too far"),
             (feeding, "it feeds a recurrent layer in FP32"),
             (lone, "it would stand alone between Casts"),

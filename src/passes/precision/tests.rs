@@ -24,7 +24,11 @@ fn halved_for(target: &Contract, precision: Precision, keep: &[&str], nodes: &st
     let original = model_from(&format!("opset 17; {HEAD}; {nodes}; output y"));
     let (mut model, profiles, mut warnings) = (original.clone(), profiles(&original, ""), vec![]);
     let sample = data::seeded(&data::slots(&model, &profiles, 0).unwrap(), Point::Opt).unwrap();
-    let options = PrecisionOptions { precision, keep: keep.iter().map(|&pattern| pattern.into()).collect() };
+    let options = PrecisionOptions {
+        precision,
+        keep: keep.iter().map(|&pattern| pattern.into()).collect(),
+        ..Default::default()
+    };
     let samples = |_: &Model| Ok(vec![sample.clone()]);
     let Kept { nodes: kept, wide_tensors, .. } =
         halve(&mut model, &profiles.envelope(), target, &options, samples, &mut warnings).unwrap();
@@ -269,7 +273,8 @@ fn results_that_share_a_name_go_by_the_names_that_a_file_gives_them() {
     let mut model = model_from(&text);
     let second = model.graph.nodes[1].output(0).unwrap();
     model.values[second].name = "a".into();
-    let options = PrecisionOptions { precision: Precision::Fp16, keep: vec!["a_1".into()] };
+    let options =
+        PrecisionOptions { precision: Precision::Fp16, keep: vec!["a_1".into()], ..Default::default() };
     let kept = halve(&mut model, &Envelope::default(), &with_int64(), &options, |_| Ok(vec![]), &mut vec![])
         .unwrap();
     assert_eq!((kept.nodes[0].node.as_str(), kept.nodes[0].reason.as_str()), ("a_1", "--keep-fp32"));

@@ -49,7 +49,11 @@ impl Pass for Lower<'_> {
         passes::lower(model, &self.envelope, self.target, self.precision, log, warnings)?;
         let mut kept = Kept::default();
         if let Some(TrialInputs { dataset, profiles }) = self.trial {
-            let options = PrecisionOptions { precision: self.precision, keep: self.keep_fp32.to_vec() };
+            let options = PrecisionOptions {
+                precision: self.precision,
+                keep: self.keep_fp32.to_vec(),
+                origins: std::mem::take(&mut log.origins),
+            };
             let samples = |model: &Model| samples::to_measure(dataset, model, profiles);
             kept = passes::halve(model, &self.envelope, self.target, &options, samples, warnings)?;
         }

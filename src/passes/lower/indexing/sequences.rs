@@ -5,10 +5,12 @@ use crate::graph::{DType, Node, Op, ValueId};
 use crate::operators::axis_index;
 use crate::rewrite::{Context, Rewrite};
 
-/// A builder's own TensorScatter writes into the caller's buffer, so its cache must be an input. One of
-/// FLOAT32 no longer is once a lower precision has put a Cast behind it.
+/// A builder's own TensorScatter writes into the caller's buffer, so its cache must be an input, and
+/// its result an output. One of FLOAT32 no longer is once a lower precision has put a Cast behind it.
 pub fn may_run_in_place(b: &Context, node: &Node) -> bool {
-    b.visible_inputs().any(|id| node.input(0) == Some(id) && !b.fact(id).is(DType::F32))
+    let updates_an_input =
+        b.visible_inputs().any(|id| node.input(0) == Some(id) && !b.fact(id).is(DType::F32));
+    updates_an_input && node.results().all(|id| b.is_output(id))
 }
 
 pub fn tensor_scatter(b: &Context, node: &Node) -> Option<Rewrite> {

@@ -5,8 +5,9 @@ use std::fmt::Write;
 use super::{Evidence, Row, Term, faults, limits, operator_rows};
 use crate::diagnostic::join;
 use crate::graph::{DType, Op};
+use crate::passes::rewritten_operators;
+use crate::targets::tensorrt::Release;
 
-const PAGE: &str = "docs/contracts.md";
 const MARK: &str = "<!-- The rest is written by `make bless`. -->\n";
 
 fn table<'a, T: 'a>(
@@ -46,12 +47,41 @@ fn the_manual_shows_every_row() {
         table("Limits", &["Operators", "Limit"], limits, operator_cells),
         table("Faults", &["Fault"], faults::FAULTS, |fault| format!("{fault:?}")),
     ];
-    let page = std::fs::read_to_string(PAGE).unwrap();
-    let current = format!("{}{MARK}{}", page.split_once(MARK).unwrap().0, tables.concat());
-    if std::env::var_os("KILN_BLESS").is_some() {
-        return std::fs::write(PAGE, current).unwrap();
+    assert_ends_with("docs/contracts.md", &tables.concat());
+}
+
+#[test]
+fn the_manual_shows_each_operator_by_release() {
+    const RELEASES: [&str; 6] = ["8.5", "8.6", "10.3", "10.16", "11.4", "rtx-1.7"];
+    let contracts = RELEASES.map(|name| Release::parse(name).unwrap().contract());
+    let rewritten = contracts.each_ref().map(rewritten_operators);
+    let cells = |op| {
+        let cell = |column: usize| match contracts[column].has_operator(op) {
+            true => "yes",
+            false if rewritten[column].contains(&op) => "rewritten",
+            false => "no",
+        };
+        std::array::from_fn::<_, 6, _>(cell)
+    };
+    // Import makes a weight of each Constant.
+    let operators = || Op::all().filter(|&op| op != Op::Constant);
+    let everywhere = |word| join(operators().filter(|&op| cells(op) == [word; 6]), ", ");
+    let mut text = format!("\n## In every release\n\n{}\n\n## By release\n\n", everywhere("yes"));
+    writeln!(text, "| Operator | {} |\n{}|", RELEASES.join(" | "), "|---".repeat(7)).unwrap();
+    for op in operators().filter(|&op| cells(op) != ["yes"; 6] && cells(op) != ["no"; 6]) {
+        writeln!(text, "| {op} | {} |", cells(op).join(" | ")).unwrap();
     }
-    assert!(page == current, "{PAGE} is out of date; run `make bless`");
+    writeln!(text, "\n## In no release\n\n{}", everywhere("no")).unwrap();
+    assert_ends_with("docs/operators.md", &text);
+}
+
+fn assert_ends_with(path: &str, generated: &str) {
+    let page = std::fs::read_to_string(path).unwrap();
+    let current = format!("{}{MARK}{generated}", page.split_once(MARK).unwrap().0);
+    if std::env::var_os("KILN_BLESS").is_some() {
+        return std::fs::write(path, current).unwrap();
+    }
+    assert!(page == current, "{path} is out of date; run `make bless`");
 }
 
 #[test]

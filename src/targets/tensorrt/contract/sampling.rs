@@ -5,6 +5,8 @@ use crate::analysis::Analysis;
 use crate::graph::Node;
 
 const ACROSS_PIXELS: &str = "align_corners asymmetric half_pixel pytorch_half_pixel tf_half_pixel_for_nn";
+const ROI_ALIGN: &str =
+    "coordinate_transformation_mode mode output_height output_width sampling_ratio spatial_scale";
 
 #[rustfmt::skip]
 pub const ROWS: &[OperatorRow] = &[
@@ -25,8 +27,9 @@ pub const ROWS: &[OperatorRow] = &[
     Row(ALL, Measured, (&[Resize], Reads("coordinate_transformation_mode mode nearest_mode"))),
     Row(ALL, Measured, (&[Resize], Reads("cubic_coeff_a exclude_outside extrapolation_value"))),
     Row(ALL, Measured, (&[Resize], Values("coordinate_transformation_mode", ACROSS_PIXELS))),
-    Row(TENSORRT, Read, (&[RoiAlign], Reads("coordinate_transformation_mode mode output_height output_width"))),
-    Row(TENSORRT, Read, (&[RoiAlign], Reads("sampling_ratio spatial_scale"))),
+    // The parser of 8.6 aborts on it, unless it finds a library that the wheels lack.
+    Row(until(8, 5), Read, (&[RoiAlign], Reads(ROI_ALIGN))),
+    Row(from(10, 0), Read, (&[RoiAlign], Reads(ROI_ALIGN))),
     Row(from(10, 5).and_rtx(), Measured, (&[STFT], Reads("onesided"))),
     Row(ALL, Measured, (&[SpaceToDepth], Reads("blocksize"))),
     Row(until(10, 3), Read, (&[Pad], Only(Operands(3)))),
@@ -44,7 +47,6 @@ pub const ROWS: &[OperatorRow] = &[
     Row(AFTER_8, Measured, (&[GridSample], Only(Never(GRID_OF_OTHER_TYPE)))),
     Row(ALL, Measured, (&[DepthToSpace, GridSample, Resize, SpaceToDepth], Only(Types(all_but(&[Bool]))))),
     Row(between((10, 5), (10, 15)).and_rtx_until(1, 5), Measured, (&[STFT], Only(Types(NO_HALVES)))),
-    Row(between((8, 6), (8, 6)), Measured, (&[RoiAlign], Only(Never(AS_PLUGIN)))),
     // The parser gives a signal a second axis, but no offsets along it.
     Row(ALL, Read, (&[DeformConv], Only(Ranks(4, 4)))),
     Row(ALL, Read, (&[DeformConv], Only(Types(all_but(&[BF16]))))),
@@ -53,8 +55,6 @@ pub const ROWS: &[OperatorRow] = &[
     Row(ALL, Measured, (&[GridSample], Only(Ranks(4, 5)))),
     Row(until(11, 1).and_rtx_until(1, 5), Measured, (&[GridSample], Only(Ranks(4, 4)))),
 ];
-
-const AS_PLUGIN: Form = Form { words: "as a plugin, on which the parser aborts", matches: |_, _, _| true };
 
 const CROPS: Form = Form { words: "with negative pads", matches: |node, analysis, _| crops(node, analysis) };
 

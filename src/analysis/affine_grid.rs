@@ -1,15 +1,7 @@
-//! AffineGrid: its shape, and the formula that the TorchScript importer and lowering both write for it.
+//! The formula of AffineGrid, which the TorchScript importer and lowering both write.
 
-use super::Shape;
-use crate::analysis::site::{Inferred, Site, Stop};
-use crate::analysis::{Builder, Dim};
+use super::Builder;
 use crate::graph::{DType, Op, ValueId};
-
-pub fn shape(site: &Site) -> Inferred<Shape> {
-    let ([batch, _, _], wanted) = (site.ranked(0)?, site.dims(1)?);
-    let sizes = wanted.get(2..).ok_or(Stop::Unknown)?;
-    Ok([std::slice::from_ref(batch), sizes, &[Dim::Known(sizes.len() as i128)]].concat())
-}
 
 impl Builder<'_> {
     /// `sizes` has an INT64 scalar for each spatial axis. `None` if the matrices do not suit them.
