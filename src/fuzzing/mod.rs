@@ -94,7 +94,7 @@ fn prepare(mut model: Model, shapes: &Shapes) -> Result<()> {
     let envelope = profiles.envelope().of_inputs_only();
     passes::fold(&mut model, &envelope, log)?;
     passes::lower(&mut model, &envelope, &target, Precision::Fp32, log, warnings)?;
-    passes::spell_out_branches(&mut model, &target);
+    passes::finish_lowering(&mut model, &profiles.envelope(), &target, log)?;
     let written = onnx::encode(&model, &mut |_| None)?.concat();
     onnx::decode(written, &mut |location| Err(Error::refused(Code::UnreadableFile, location)))
         .expect("kiln reads what it writes");

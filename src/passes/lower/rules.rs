@@ -27,8 +27,10 @@ fn for_forms_not_allowed(target: &Contract) -> Vec<Rule<'_>> {
         Op::all().filter(move |&op| op.row().attribute(name).is_some() && !target.reads_attribute(op, name))
     };
     let only = |op: Op, name| without(name).filter(move |&other| other == op);
-    let has_unread_attributes =
-        |&op: &Op| op.row().attributes.iter().any(|attribute| !target.reads_attribute(op, attribute.name));
+    let has_unread_attributes = |&op: &Op| {
+        target.has_operator(op)
+            && op.row().attributes.iter().any(|attribute| !target.reads_attribute(op, attribute.name))
+    };
     let mut inliner = Inliner::default();
     let for_refused_nodes = [
         Rule::new("growth-as-stack", [Loop], loops::stack_appended_parts),

@@ -17,27 +17,27 @@ pub fn state_threshold(b: &Context, node: &Node) -> Option<Rewrite> {
 }
 
 /// torchvision skips the suppression of no boxes with an If, whose other branch gives an empty list.
-/// This suppresses in any case, and empties the list afterwards.
+/// So does the suppression itself, which makes the If idle.
 pub fn out_of_branch(b: &Context, node: &Node) -> Option<Rewrite> {
-    let (condition, skipping, working) =
-        (node.input(0)?, node.graph("then_branch")?, node.graph("else_branch")?);
+    let (skipping, working) = (node.graph("then_branch")?, node.graph("else_branch")?);
     let ([none], [kept]) = (&skipping.outputs[..], &working.outputs[..]) else { return None };
-    let gives_empty_list = b.fact(none.value).static_shape()? == [0] && b.rank(kept.value)? == 1;
-    let suppresses = working.nodes.iter().any(|node| node.op == Op::NonMaxSuppression);
-    if !gives_empty_list || !suppresses || !asks_if_empty(b, condition) {
+    let suppression = working.nodes.iter().find(|node| node.op == Op::NonMaxSuppression)?;
+    let shape = |id| b.fact(id).shape.clone();
+    let (boxes, rows) = (shape(suppression.input(0)?)?, shape(suppression.output(0)?)?);
+
+    let asks_for_no_boxes = size_compared_with_zero(b, node.input(0)?)? == Dim::product(&boxes);
+    let gives_one_for_each_row = shape(kept.value)? == rows.get(..1)?;
+    if !asks_for_no_boxes || !gives_one_for_each_row || shape(none.value)? != [Dim::ZERO] {
         return None;
     }
     b.extend(working.nodes.clone());
-    let is_working = b.op(Op::Sub, [b.ints(&[1]), b.cast(b.reshape(condition, &[1]), DType::I64)]);
-    let length = b.op(Op::Mul, [b.op(Op::Shape, [kept.value]), is_working]);
-    Some(b.op(Op::Slice, [kept.value, b.ints(&[0]), length, b.ints(&[0])]).into())
+    Some(kept.value.into())
 }
 
-/// Whether a condition compares a size with 0.
-fn asks_if_empty(b: &Context, condition: ValueId) -> bool {
-    let Some(equal) = b.made_by(condition, Op::Equal) else { return false };
-    let sides: Vec<_> = equal.operands().filter_map(|id| b.fact(id).dims()?.pop()).collect();
-    matches!(&sides[..], [size, Dim::Known(0)] if size.is_size())
+fn size_compared_with_zero(b: &Context, condition: ValueId) -> Option<Dim> {
+    let equal = b.made_by(condition, Op::Equal)?;
+    let side = |index| b.fact(equal.input(index)?).dims()?.pop();
+    side(0).filter(|_| side(1) == Some(Dim::ZERO))
 }
 
 /// The standard lists an image's boxes class by class. A target that mixes the classes still keeps the

@@ -193,6 +193,9 @@ impl Toolchain {
             failure::of_parser(self.release, model, &faults, &ffi::take_log(Severity::Error))
         };
         let parser = network.parser().ok_or_else(|| failure(vec![]))?;
+        if has(model, Op::RoiAlign) {
+            self.library.stand_in_for_vc_plugins();
+        }
         parser.parse(file).map_err(failure).map(|()| parser)
     }
 }

@@ -49,6 +49,15 @@ impl Library {
         self.expose(LEAN_RUNTIME);
     }
 
+    /// After a RoiAlign, the parser opens the library of plugins for version-compatible engines only to
+    /// learn its path, and throws without it. Where it is missing, the usual plugins take its name.
+    pub fn stand_in_for_vc_plugins(&self) {
+        let name = self.soname(VC_PLUGINS);
+        if let Some(plugins) = self.files.plugins.as_ref().filter(|_| load(name.as_ref()).is_none()) {
+            load_as(plugins, &name);
+        }
+    }
+
     /// For a library whose soname is the name that TensorRT asks for. It keeps its path, which TensorRT reads.
     fn expose(&self, stem: &str) {
         load(&self.folder().join(self.soname(stem))).map(Handle::into_raw);
