@@ -176,6 +176,8 @@ codes! {
         PluginOperator = "plugin-operator",
         /// Quantization that the target lacks is done in float arithmetic.
         QuantizationInFloats = "quantization-in-floats",
+        /// A NonMaxSuppression has more boxes than the target looks at.
+        TooManyBoxes = "too-many-boxes",
         /// `--max-rewrites` stopped the rewriting.
         RewritesStopped = "rewrites-stopped",
         /// The model could not be run to find what must stay in FP32.

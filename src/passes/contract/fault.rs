@@ -76,6 +76,18 @@ pub enum Fault {
     PositiveScoresOnly,
     /// NonMaxSuppression sorts an image's boxes by score, whatever their class.
     MixedClasses,
+    /// NonMaxSuppression only looks at the 5000 boxes with the best scores.
+    FewCandidates,
+    /// Two products of stacks with one vector are merged, and the longer stack is cut short.
+    MergedVectorProducts,
+    /// Mod of integers without `fmod` divides in FLOAT32.
+    FlooredInFloats,
+    /// A quotient of floats may be off in its last bit, which decides a tie when it is rounded to a level.
+    ApproximateDivision,
+    /// A Where cannot broadcast its operands in the computation of a shape.
+    BroadcastAmongSizes,
+    /// An input that is a Loop's condition takes the name that the body has for it.
+    RenamedLoopCondition,
     /// InstanceNormalization goes to a plugin that needs cuDNN, and that takes FP16 weights for FP32.
     InstanceNormPlugin,
     /// A reshape that merges two dynamic axes, or splits one in two, may take padding for data.

@@ -66,10 +66,29 @@ pub fn unused_results(b: &Context, node: &Node) -> Option<Rewrite> {
     Some(Node { outputs: vec![node.output(0)], ..node.clone() }.into())
 }
 
-/// With a ratio of 0, training drops nothing either.
+/// Outside training, and with a ratio of 0, a Dropout keeps all.
 pub fn dropout_of_nothing(b: &Context, node: &Node) -> Option<Rewrite> {
-    let drops_nothing = b.fact(node.input(1)?).span.exact() == Some(0.0);
-    drops_nothing.then(|| Node { inputs: vec![node.input(0)], ..node.clone() }.into())
+    let may_train = node.input(2).is_some_and(|training| b.fact(training).range.exact() != Some(0));
+    if may_train && b.fact(node.input(1)?).span.exact() != Some(0.0) {
+        return None;
+    }
+    let x = node.input(0)?;
+    Some(Rewrite::Values(vec![x, b.op(Op::Expand, [b.number(DType::Bool, 1.0), b.op(Op::Shape, [x])])]))
+}
+
+/// Gives the operands of a Where on sizes the shape of its result.
+pub fn broadcast_sizes(b: &Context, node: &Node) -> Option<Rewrite> {
+    let shape = b.fact(node.output(0)?).static_shape()?;
+    let are_sizes = |id| b.fact(id).dims().is_some_and(|dims| dims.iter().all(Dim::is_size));
+    let (yes, no) = (node.input(1)?, node.input(2)?);
+    let is_whole = |id| b.fact(id).static_shape().as_ref() == Some(&shape);
+    let is_constant = b.fact(node.output(0)?).ints().is_some();
+    if is_constant || !node.operands().all(are_sizes) || is_whole(yes) && is_whole(no) {
+        return None;
+    }
+    let sizes: Vec<_> = shape.iter().map(|&size| size as i64).collect();
+    let whole = |id| b.op(Op::Expand, [id, b.ints(&sizes)]);
+    Some(node.clone().with_input(1, whole(yes)).with_input(2, whole(no)).into())
 }
 
 pub fn slice_axes(b: &Context, node: &Node) -> Option<Rewrite> {

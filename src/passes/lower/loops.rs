@@ -83,3 +83,9 @@ pub fn moving_slice_as_gather(b: &Context, node: &Node) -> Option<Rewrite> {
     let places = b.op(Op::Add, [start, b.count_to(b.number(DType::I64, length as f64), b.dtype(start)?)]);
     Some(b.op_with(Op::Gather, [x, places], [("axis", axis.into())]).into())
 }
+
+/// Puts an Identity between an input and the Loop whose condition it is. Folding would undo that.
+pub fn shield_condition(b: &Context, node: &Node) -> Option<Rewrite> {
+    let condition = node.input(1).filter(|&condition| b.visible_inputs().any(|id| id == condition))?;
+    Some(node.clone().with_input(1, b.op(Op::Identity, [condition])).into())
+}

@@ -27,14 +27,14 @@ mod workarounds;
 
 use super::fold::{clean_up, remove_dead};
 use super::legalize::Verdicts;
-use super::{Contract, Fault, Precision, Runtime, expand_contrib_operators, formulas, verify_after};
+use super::{Contract, Fault, Precision, Runtime, expand_contrib_operators, verify_after};
 use crate::analysis::Analysis;
 use crate::diagnostic::{Code, Error, Result, Warning};
-use crate::graph::{DType, DTypeSet, Model, Node, Op};
+use crate::graph::{DType, DTypeSet, Model, Op};
 use crate::operators::possible_dtypes;
 use crate::opsets::set_opset;
 use crate::profile::Envelope;
-use crate::rewrite::{Context, RewriteLog, Rule, rewrite};
+use crate::rewrite::{RewriteLog, rewrite};
 
 /// Types that some operators only take in later opsets.
 const AFTER_OPSET_19: DTypeSet = DTypeSet::of(&[DType::BF16, DType::F4E2M1, DType::F8E8M0, DType::I4]);
@@ -91,24 +91,23 @@ pub fn lower(
         accelerator::declare_every_shape(model, &analysis);
     }
     warnings.extend(obstacles::plugins_needed(model, target));
+    warnings.extend(suppression::too_many_boxes(model, &analysis, target));
     warnings.extend(quantized::warning(log));
     Ok(())
 }
 
-/// What can only be done once the precision is settled.
+/// What can only be done once the precision is settled, and nothing is folded any more.
 pub fn finish_lowering(
     model: &mut Model,
     envelope: &Envelope,
     target: &Contract,
     log: &mut RewriteLog,
 ) -> Result<()> {
-    let has_attention = || model.graph.all_nodes().iter().any(|node| node.op == Op::Attention);
-    if target.has_fault(Fault::NoFloat32Attention) && has_attention() {
-        let has_stayed_wide =
-            |b: &Context, node: &Node| node.input(0).is_some_and(|x| !halves::is_half(b, x));
-        let rule = Rule::new("formula", [Op::Attention], formulas::rewrite).only_where(has_stayed_wide);
-        rewrite(model, envelope, vec![rule], log)?;
-        remove_dead(model);
+    for rule in workarounds::last(target) {
+        if model.graph.all_nodes().iter().any(|node| rule.ops().contains(&node.op)) {
+            rewrite(model, envelope, vec![rule], log)?;
+            remove_dead(model);
+        }
     }
     branches::spell_out_branches(model, target);
     Ok(())
@@ -140,8 +139,10 @@ fn first_overflow<'a>(model: &'a Model, analysis: &Analysis) -> Option<&'a str> 
 pub fn rewritten_operators(target: &Contract) -> Vec<Op> {
     let rules = rules::for_target(target, Precision::Fp32).into_iter().chain(super::fold::sequences::rules());
     rules
-        .filter(|rule| rule.ops().len() <= formulas::OPERATORS.len())
+        .filter(|rule| rule.ops().len() <= super::formulas::OPERATORS.len())
         .flat_map(|rule| rule.ops().to_vec())
+        // The rules for their users leave these without any.
+        .chain([Op::Optional, Op::SequenceConstruct, Op::SequenceEmpty])
         .collect()
 }
 
@@ -149,7 +150,8 @@ pub fn rewritten_operators(target: &Contract) -> Vec<Op> {
 fn the_manual_names_each_rule() {
     let page = std::fs::read_to_string("docs/lowering.md").unwrap();
     for target in [super::testing::with_int64(), super::testing::without_int64()] {
-        for rule in rules::for_target(&target, Precision::Fp32) {
+        for rule in rules::for_target(&target, Precision::Fp32).into_iter().chain(workarounds::last(&target))
+        {
             assert!(page.contains(&format!("`{}`", rule.name())), "{}", rule.name());
         }
     }
@@ -160,6 +162,7 @@ fn each_rule_has_a_text_test() {
     use super::testing::{assert_each_has_a_text_test, with_int64, without_int64};
     for target in [with_int64(), without_int64()] {
         assert_each_has_a_text_test(rules::for_target(&target, Precision::Fp32));
+        assert_each_has_a_text_test(workarounds::last(&target));
     }
     assert_each_has_a_text_test(accelerator::rules(&Model::default()));
 }

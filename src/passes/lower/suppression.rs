@@ -1,10 +1,13 @@
 //! NonMaxSuppression, with the rows that the standard gives and in their order.
 
-use crate::analysis::Dim;
-use crate::graph::{DType, Node, Op, ValueId};
+use crate::analysis::{Analysis, Dim};
+use crate::diagnostic::{Code, Warning, name_list};
+use crate::graph::{DType, Model, Node, Op, ValueId};
+use crate::passes::{Contract, Fault};
 use crate::rewrite::{Context, Rewrite};
 
 const SCORE_THRESHOLD: usize = 4;
+const MAX_CANDIDATES: i128 = 5000;
 
 /// Without a threshold, every box is a candidate, and not only those with a score above 0.
 pub fn state_threshold(b: &Context, node: &Node) -> Option<Rewrite> {
@@ -66,4 +69,23 @@ pub fn one_class_an_image(b: &Context, node: &Node) -> Option<Rewrite> {
     let image = b.op(Op::Div, [list, classes]);
     let class = b.op(Op::Sub, [list, b.op(Op::Mul, [image, classes])]);
     Some(b.cast(b.concat([image, class, column(2)], 1), DType::I64).into())
+}
+
+/// It is no refusal, since a threshold leaves most detectors a few hundred candidates.
+pub fn too_many_boxes(model: &Model, analysis: &Analysis, target: &Contract) -> Option<Warning> {
+    let most_boxes =
+        |node: &Node| Some(analysis.fact(node.input(0)?).shape.as_ref()?.get(1)?.range().hi.value);
+    let mut nodes = model.graph.all_nodes();
+    nodes.retain(|node| node.op == Op::NonMaxSuppression && most_boxes(node) > Some(MAX_CANDIDATES));
+    if nodes.is_empty() || !target.has_fault(Fault::FewCandidates) {
+        return None;
+    }
+    let names = name_list(nodes.iter().map(|node| node.label(&model.values)));
+    let message = format!(
+        "NonMaxSuppression {names} may get more than {MAX_CANDIDATES} boxes, and TensorRT ignores all but that many"
+    );
+    let hint = format!(
+        "the result is right as long as at most {MAX_CANDIDATES} of a class pass the score threshold"
+    );
+    Some(Warning::new(Code::TooManyBoxes, message).hint(hint))
 }

@@ -82,14 +82,37 @@ pub fn workaround(fault: Fault, target: &Contract, precision: Precision) -> Opti
         Fault::MixedClasses => {
             Rule::new("nms-by-class", [NonMaxSuppression], suppression::one_class_an_image)
         }
+        Fault::MergedVectorProducts => {
+            Rule::new("stack-times-vector", [MatMul], arithmetic::stack_times_vector)
+        }
+        Fault::BroadcastAmongSizes => Rule::new("where-of-sizes", [Where], defaults::broadcast_sizes),
         Fault::InstanceNormPlugin => Rule::new("formula", [InstanceNormalization], formulas::rewrite),
         Fault::AlwaysSaturates
         | Fault::BranchOutputsByName
         | Fault::CastSplitsNorm
+        | Fault::FewCandidates
+        | Fault::ApproximateDivision
+        | Fault::RenamedLoopCondition
+        | Fault::FlooredInFloats
         | Fault::FullLengthStack
         | Fault::HammingCoefficients
         | Fault::MixedDynamicAxes
         | Fault::OpenSlice
         | Fault::ResizeRounding => return None,
     })
+}
+
+/// Those that run after all other rules, folding and the choice of precision.
+pub fn last(target: &Contract) -> Vec<Rule<'static>> {
+    let has_stayed_wide = |b: &Context, node: &Node| node.input(0).is_some_and(|x| !halves::is_half(b, x));
+    let rules = [
+        (
+            Fault::NoFloat32Attention,
+            Rule::new("formula", [Attention], formulas::rewrite).only_where(has_stayed_wide),
+        ),
+        (Fault::RenamedLoopCondition, Rule::new("shield-loop-condition", [Loop], loops::shield_condition)),
+        // Other rules rely on the range of a remainder, which this hides.
+        (Fault::FlooredInFloats, Rule::new("integer-remainder", [Mod], arithmetic::integer_remainder)),
+    ];
+    rules.into_iter().filter(|&(fault, _)| target.has_fault(fault)).map(|(_, rule)| rule).collect()
 }

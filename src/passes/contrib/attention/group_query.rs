@@ -46,7 +46,7 @@ pub fn group_query(b: &Builder, node: &Node) -> Option<Vec<ValueId>> {
     let ((key, present_key), (value, present_value)) =
         (with_past(PAST_KEY, key)?, with_past(PAST_VALUE, value)?);
     let scores = capped(b, node, heads::scores(b, node, query, for_each_query_head(b, node, key)?)?)?;
-    let weights = softmax(b, node, b.op(Op::Add, [scores, bias(b, node, key, &places)?]))?;
+    let weights = softmax(b, node, masked(b, node, scores, key, &places)?)?;
     let y = b.op(Op::MatMul, [weights, for_each_query_head(b, node, value)?]);
     Some(vec![heads::merge(b, y), present_key, present_value])
 }
@@ -110,19 +110,17 @@ fn capped(b: &Builder, node: &Node, scores: ValueId) -> Option<ValueId> {
     Some(b.op(Op::Mul, [b.op(Op::Tanh, [b.op(Op::Div, [scores, cap])]), cap]))
 }
 
-/// What is added to the scores: the node's own bias where a query sees the key, and otherwise -infinity.
-fn bias(b: &Builder, node: &Node, key: ValueId, places: &Places) -> Option<ValueId> {
-    let (dtype, keys) = (b.dtype(key)?, positions_along(b, key, 2));
-    let is_seen = is_seen(b, node, keys, places)?;
+/// The scores with the node's bias where a query sees the key, and otherwise -infinity. They are chosen and
+/// not added, since the fused attention of TensorRT 8.6 misreads such a summand.
+fn masked(b: &Builder, node: &Node, scores: ValueId, key: ValueId, places: &Places) -> Option<ValueId> {
+    let keys = positions_along(b, key, 2);
     // The bias ends with the longest sequence, and the keys may go on.
-    let own = node.input(BIAS).map(|bias| {
+    let biased = node.input(BIAS).map_or(scores, |bias| {
         let columns = b.op(Op::Where, [b.op(Op::Less, [keys, size32(b, bias, 3)]), keys, int32(b, 0)]);
-        gather(b, bias, columns, 3)
+        b.op(Op::Add, [scores, gather(b, bias, columns, 3)])
     });
-    Some(b.op(
-        Op::Where,
-        [is_seen, own.unwrap_or_else(|| b.number(dtype, 0.0)), b.number(dtype, f64::NEG_INFINITY)],
-    ))
+    let never = b.number(b.dtype(key)?, f64::NEG_INFINITY);
+    Some(b.op(Op::Where, [is_seen(b, node, keys, places)?, biased, never]))
 }
 
 /// Which keys each query sees. One in the padding sees those of the last real token, and so always some.

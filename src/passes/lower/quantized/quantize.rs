@@ -5,6 +5,7 @@ use super::levels::{Lowering, StandIn, signed_zero, uniform_zero};
 use super::{add_if_allowed, float, with_operands};
 use crate::eval::quantized::level_limits;
 use crate::graph::{DType, Node, Op, Tensor, ValueId};
+use crate::passes::Fault;
 use crate::rewrite::{Context, Rewrite};
 
 /// Also quantizes to INT8 where that has the same grid. Each user then takes the one that suits it.
@@ -24,7 +25,7 @@ pub fn dynamically(b: &Context, node: &Node, lowering: &Lowering) -> Option<Rewr
     });
     let step = b.op(Op::Div, [b.op(Op::Sub, [greatest, least]), float(b, 255)]);
     let scale = b.op(Op::Where, [b.op(Op::Less, [least, greatest]), step, float(b, 1)]);
-    let steps = |value| b.op(Op::Round, [b.op(Op::Div, [value, scale])]);
+    let steps = |value| b.op(Op::Round, [quotient(b, value, scale, lowering)]);
     let zero = saturated(b, steps(b.op(Op::Neg, [least])), DType::U8)?;
     let levels = saturated(b, b.op(Op::Add, [steps(x), zero]), DType::U8)?;
     let integers = |levels| lowering.integers(b, StandIn { levels, signed: None }, DType::U8);
@@ -40,7 +41,7 @@ pub fn rounded(b: &Context, node: &Node, lowering: &Lowering) -> Option<ValueId>
     }
     let layout = Layout::of(b, node, x)?;
     let (x, scale) = (layout.data(b, b.cast(x, precision)), layout.parameter(b, b.cast(scale, precision)));
-    let steps = b.op(Op::Round, [b.cast(b.op(Op::Div, [x, scale]), DType::F32)]);
+    let steps = b.op(Op::Round, [b.cast(quotient(b, x, scale, lowering), DType::F32)]);
     let level = match node.input(2).filter(|&zero| uniform_zero(b, Some(zero)) != Some(0)) {
         Some(zero) => b.op(Op::Add, [steps, layout.parameter(b, lowering.levels(b, zero).less(b, 0.0))]),
         None => steps,
@@ -55,6 +56,27 @@ pub fn to_int8(b: &Context, like: &Node, x: ValueId, lowering: &Lowering) -> Opt
     let zeros = Tensor::new(DType::I8, scales.shape().into(), vec![0; scales.len()].into())?;
     let node = with_operands(like, &[x, scale, b.derive_constant(scale, "zero_point", zeros)]);
     add_if_allowed(b, Node { op: Op::QuantizeLinear, ..node }, lowering.target)
+}
+
+/// `x / scale`, right to the last bit wherever that can decide an 8-bit level.
+///
+/// The nearest whole number has at most 12 bits, and so has each half of the scale. Their products are
+/// exact, and what they leave of `x` is small enough for an approximate division.
+fn quotient(b: &Context, x: ValueId, scale: ValueId, lowering: &Lowering) -> ValueId {
+    const HALF_THE_BITS: f64 = 4096.0;
+    let estimate = b.op(Op::Div, [x, scale]);
+    let is_exact = b.fact(scale).span.exact() == Some(1.0);
+    if is_exact || !lowering.target.has_fault(Fault::ApproximateDivision) || !b.fact(x).is(DType::F32) {
+        return estimate;
+    }
+    let shifted = b.op(Op::Mul, [scale, float(b, HALF_THE_BITS)]);
+    let high = b.op(Op::Sub, [b.op(Op::Add, [shifted, scale]), shifted]);
+    let low = b.op(Op::Sub, [scale, high]);
+    let bounded =
+        b.op(Op::Min, [b.op(Op::Max, [estimate, float(b, -HALF_THE_BITS)]), float(b, HALF_THE_BITS)]);
+    let whole = b.op(Op::Round, [bounded]);
+    let less = |rest, half| b.op(Op::Sub, [rest, b.op(Op::Mul, [whole, half])]);
+    b.op(Op::Add, [whole, b.op(Op::Div, [less(less(x, high), low), scale])])
 }
 
 fn saturated(b: &Context, level: ValueId, dtype: DType) -> Option<ValueId> {

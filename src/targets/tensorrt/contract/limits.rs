@@ -18,7 +18,6 @@ pub const LIMITS: &[OperatorRow] = &[
     Row(until(10, 2), Read, (&[Slice], Only(Limit::Constant(3)))),
     Row(until(10, 6), Read, (&[Squeeze, Unsqueeze], Only(Limit::Constant(1)))),
     Row(until(10, 7), Read, (&[CumSum], Only(Limit::Constant(1)))),
-    Row(ALL, Measured, (&[Dropout], Only(Within(2, 0, 0)))),
 
     // Types
     Row(ALL, Measured, (&[Mod], Only(Never(FLOORED_FLOATS)))),

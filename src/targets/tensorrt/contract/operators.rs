@@ -28,7 +28,6 @@ pub const OPERATORS: &[OperatorRow] = &[
     Row(ALL, Measured, (&[Conv, ConvTranspose], Reads("auto_pad dilations group kernel_shape pads strides"))),
     Row(ALL, Measured, (&[ConvTranspose], Reads("output_padding output_shape"))),
     Row(ALL, Measured, (&[CumSum], Reads("exclusive reverse"))),
-    Row(ALL, Measured, (&[Dropout], Reads("seed"))),
     Row(AFTER_8, Measured, (&[Gelu], Reads("approximate"))),
     Row(ALL, Measured, (&[Gemm], Reads("alpha beta transA transB"))),
     Row(ALL, Measured, (&[HardSigmoid], Reads("alpha beta"))),
