@@ -88,6 +88,10 @@ pub enum Fault {
     BroadcastAmongSizes,
     /// An input that is a Loop's condition takes the name that the body has for it.
     RenamedLoopCondition,
+    /// Sums, maxima and minima of INT32 may be taken in FLOAT32.
+    ReducesInFloats,
+    /// With one query, fused attention gives every sequence the first one's mask, if a Where has made that.
+    MaskOfOneQuery,
     /// InstanceNormalization goes to a plugin that needs cuDNN, and that takes FP16 weights for FP32.
     InstanceNormPlugin,
     /// A reshape that merges two dynamic axes, or splits one in two, may take padding for data.

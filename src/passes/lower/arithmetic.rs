@@ -1,11 +1,7 @@
-//! Arithmetic in the forms that a parser has.
+//! Float arithmetic in the forms that a parser has.
 
-use crate::analysis::{Dim, Range};
-use crate::graph::{DType, Node, Op};
+use crate::graph::{Node, Op};
 use crate::rewrite::{Context, Rewrite};
-
-/// FLOAT32 has every integer up to this.
-const MAX_EXACT: i128 = 1 << 24;
 
 /// A vector times a stack of matrices, with the axis that the vector gains written out.
 pub fn vector_times_stack(b: &Context, node: &Node) -> Option<Rewrite> {
@@ -35,31 +31,4 @@ pub fn stack_times_vector(b: &Context, node: &Node) -> Option<Rewrite> {
         return None;
     }
     Some(b.reduce(Op::ReduceSum, b.op(Op::Mul, [stack, vector]), &[-1], false).into())
-}
-
-/// The remainder of large integers with the divisor's sign, from the one with the dividend's.
-pub fn integer_remainder(b: &Context, node: &Node) -> Option<Rewrite> {
-    let (x, divisor) = (node.input(0)?, node.input(1)?);
-    let [dividends, divisors] = [x, divisor].map(|id| b.fact(id));
-    let is_small = Range::new(-MAX_EXACT, MAX_EXACT).covers(dividends.range.hull(divisors.range));
-    // Sizes are computed on the CPU.
-    let is_size = dividends.dims().is_some_and(|dims| dims.iter().all(Dim::is_size));
-    if node.flag("fmod") || !dividends.is(DType::I32) || is_small || is_size {
-        return None;
-    }
-    let rest = b.op_with(Op::Mod, [x, divisor], [("fmod", 1.into())]);
-    let zero = b.number(DType::I32, 0.0);
-    let is_negative = |id| b.op(Op::Less, [id, zero]);
-    let has_other_sign = match (dividends.range.lo.value >= 0, divisors.range.lo.value > 0) {
-        (true, true) => return Some(rest.into()),
-        (false, true) => is_negative(rest),
-        (_, false) => b.op(
-            Op::Or,
-            [
-                b.op(Op::And, [is_negative(rest), b.op(Op::Greater, [divisor, zero])]),
-                b.op(Op::And, [is_negative(divisor), b.op(Op::Greater, [rest, zero])]),
-            ],
-        ),
-    };
-    Some(b.op(Op::Add, [rest, b.op(Op::Where, [has_other_sign, divisor, zero])]).into())
 }

@@ -2,6 +2,7 @@
 
 mod accelerator;
 mod arithmetic;
+mod attention;
 mod booleans;
 mod branches;
 mod defaults;
@@ -10,6 +11,7 @@ mod halves;
 mod indexing;
 mod infinities;
 mod integers;
+mod large_integers;
 mod later_forms;
 mod loops;
 mod obstacles;

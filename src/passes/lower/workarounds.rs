@@ -1,8 +1,8 @@
 //! The rule for each fault.
 
 use super::{
-    arithmetic, booleans, defaults, halves, infinities, loops, recurrent, reductions, scans, suppression,
-    triangles, windows,
+    arithmetic, attention, booleans, defaults, halves, infinities, large_integers, loops, recurrent,
+    reductions, scans, suppression, triangles, windows,
 };
 use crate::graph::Op::{self, *};
 use crate::graph::{Kind, Node};
@@ -86,6 +86,7 @@ pub fn workaround(fault: Fault, target: &Contract, precision: Precision) -> Opti
             Rule::new("stack-times-vector", [MatMul], arithmetic::stack_times_vector)
         }
         Fault::BroadcastAmongSizes => Rule::new("where-of-sizes", [Where], defaults::broadcast_sizes),
+        Fault::MaskOfOneQuery => Rule::new("mask-as-choice", [Softmax], attention::mask_as_choice),
         Fault::InstanceNormPlugin => Rule::new("formula", [InstanceNormalization], formulas::rewrite),
         Fault::AlwaysSaturates
         | Fault::BranchOutputsByName
@@ -98,6 +99,7 @@ pub fn workaround(fault: Fault, target: &Contract, precision: Precision) -> Opti
         | Fault::HammingCoefficients
         | Fault::MixedDynamicAxes
         | Fault::OpenSlice
+        | Fault::ReducesInFloats
         | Fault::ResizeRounding => return None,
     })
 }
@@ -111,8 +113,13 @@ pub fn last(target: &Contract) -> Vec<Rule<'static>> {
             Rule::new("formula", [Attention], formulas::rewrite).only_where(has_stayed_wide),
         ),
         (Fault::RenamedLoopCondition, Rule::new("shield-loop-condition", [Loop], loops::shield_condition)),
-        // Other rules rely on the range of a remainder, which this hides.
-        (Fault::FlooredInFloats, Rule::new("integer-remainder", [Mod], arithmetic::integer_remainder)),
+        // Other rules rely on the ranges of these results, which the rewrites hide.
+        (Fault::FlooredInFloats, Rule::new("integer-remainder", [Mod], large_integers::remainder)),
+        (Fault::ReducesInFloats, Rule::new("integer-sum", [ReduceSum], large_integers::sum)),
+        (
+            Fault::ReducesInFloats,
+            Rule::new("integer-extreme", [ReduceMax, ReduceMin], large_integers::extreme),
+        ),
     ];
     rules.into_iter().filter(|&(fault, _)| target.has_fault(fault)).map(|(_, rule)| rule).collect()
 }

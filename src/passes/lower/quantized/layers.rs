@@ -49,7 +49,7 @@ pub fn in_floats(b: &Context, node: &Node, lowering: &Lowering) -> Option<Rewrit
     let step = b.op(Op::Mul, [scale(X_SCALE, 0)?, scale(WEIGHT_SCALE, 1)?]);
     let steps = b.op(Op::Mul, [sums, b.op(Op::Div, [step, scale(Y_SCALE, 0)?])]);
     let zero = node.input(Y_ZERO).filter(|&zero| b.fact(zero).count() == Some(1))?;
-    Some(b.op(Op::QuantizeLinear, [steps, float(b, 1), zero]).into())
+    Some(Node::new(Op::QuantizeLinear, [steps, float(b, 1), zero], node.output(0)?).into())
 }
 
 /// In 16 bits, the layer would round its operands and its sums.

@@ -27,11 +27,8 @@ const BRANCHES_OF_TWO_RANKS: Form = Form {
 };
 
 const BRANCHES_OF_TWO_SHAPES: Form = Form {
-    words: "whose branches give different fixed shapes",
-    matches: |node, analysis, _| {
-        let shapes = |(yes, no): (&Fact, &Fact)| yes.static_shape().zip(no.static_shape());
-        branch_results(node, analysis).filter_map(shapes).any(|(yes, no)| yes != no)
-    },
+    words: "whose branches give different shapes",
+    matches: |node, analysis, _| branch_results(node, analysis).any(|(yes, no)| differ_in_shape(yes, no)),
 };
 
 const CHANGING_SHAPE: Form = Form {

@@ -47,6 +47,8 @@ pub const FAULTS: &[Row<Fault>] = &[
     Row(TENSORRT_8, Measured, ApproximateDivision),
     Row(TENSORRT_8, Measured, BroadcastAmongSizes),
     Row(TENSORRT, Measured, RenamedLoopCondition),
+    Row(TENSORRT_8, Measured, ReducesInFloats),
+    Row(TENSORRT_8, Measured, MaskOfOneQuery),
     Row(TENSORRT_8, Measured, InstanceNormPlugin),
     Row(TENSORRT_8, Measured, MixedDynamicAxes),
     Row(TENSORRT_8, Measured, BranchOutputsByName),
