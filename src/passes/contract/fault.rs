@@ -78,7 +78,7 @@ pub enum Fault {
     MixedClasses,
     /// NonMaxSuppression only looks at the 5000 boxes with the best scores.
     FewCandidates,
-    /// Two products of stacks with one vector are merged, and the longer stack is cut short.
+    /// Two products of stacks with one vector may be merged, so that the longer stack repeats its first rows.
     MergedVectorProducts,
     /// Mod of integers without `fmod` divides in FLOAT32.
     FlooredInFloats,
@@ -90,7 +90,7 @@ pub enum Fault {
     RenamedLoopCondition,
     /// Sums, maxima and minima of INT32 may be taken in FLOAT32.
     ReducesInFloats,
-    /// With one query, fused attention gives every sequence the first one's mask, if a Where has made that.
+    /// With one query, fused attention gives every sequence the first one's mask, unless that is an input.
     MaskOfOneQuery,
     /// InstanceNormalization goes to a plugin that needs cuDNN, and that takes FP16 weights for FP32.
     InstanceNormPlugin,

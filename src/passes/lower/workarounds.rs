@@ -86,7 +86,7 @@ pub fn workaround(fault: Fault, target: &Contract, precision: Precision) -> Opti
             Rule::new("stack-times-vector", [MatMul], arithmetic::stack_times_vector)
         }
         Fault::BroadcastAmongSizes => Rule::new("where-of-sizes", [Where], defaults::broadcast_sizes),
-        Fault::MaskOfOneQuery => Rule::new("mask-as-choice", [Softmax], attention::mask_as_choice),
+        Fault::MaskOfOneQuery => Rule::new("single-query", [MatMul], attention::repeat_single_query),
         Fault::InstanceNormPlugin => Rule::new("formula", [InstanceNormalization], formulas::rewrite),
         Fault::AlwaysSaturates
         | Fault::BranchOutputsByName
