@@ -36,8 +36,8 @@ impl Scatter {
         arithmetic_type(b, data)?;
         let given = Self { data, places, updates, axis: 0, combine, original };
         match node.op {
-            Op::ScatterND => given.with_flat_places(b)?.as_wide_as_data(b),
-            _ => given.along(b, node.int("axis")?)?.as_wide_as_data(b),
+            Op::ScatterND => given.with_flat_places(b)?.widened_to_data(b),
+            _ => given.along(b, node.int("axis")?)?.widened_to_data(b),
         }
     }
 
@@ -102,7 +102,7 @@ impl Scatter {
     }
 
     /// Updates that cover only a corner of the data get neutral ones beside them.
-    fn as_wide_as_data(mut self, b: &Context) -> Option<Self> {
+    fn widened_to_data(mut self, b: &Context) -> Option<Self> {
         let (wide, narrow) = (dims(b, self.data)?, dims(b, self.updates)?);
         for axis in (0..wide.len()).filter(|&axis| axis != self.axis && wide[axis] != narrow[axis]) {
             let widen = |x, fill| {
