@@ -23,6 +23,8 @@ IS_EXHAUSTIVE = "KILN_EXHAUSTIVE" in os.environ
 FOLDERS = ("accelerator", "legalize", "lower", "opsets")
 NOT_ONNX = {"attribute_of_the_wrong_type", "later_operator_in_an_early_file"}
 TESTS = [path for folder in FOLDERS for path in sorted((GRAPHS / folder).glob("*.txt")) if path.stem not in NOT_ONNX]
+# How ONNX Runtime says that it has no kernel for a form.
+LACKS = ("NOT_IMPLEMENTED", "under development", "is deprecated", "layout == 1")
 TOOL = Path("target/debug/examples/test_tool")
 
 
@@ -80,7 +82,7 @@ def run(model, inputs):
     try:
         return cases.run_model(at_oldest_opset(model).SerializeToString(), inputs)
     except Exception as error:
-        if not any(words in str(error) for words in ("NOT_IMPLEMENTED", "under development", "is deprecated", "layout")):
+        if not any(words in str(error) for words in LACKS):
             raise
     ports = {port.name: port.type.tensor_type.elem_type for port in model.graph.input}
     feed = {name: inputs[name].astype(onnx.helper.tensor_dtype_to_np_dtype(code)) for name, code in ports.items()}
