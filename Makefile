@@ -53,6 +53,7 @@ test-opsets: release $(VENV)/for-tests
 
 # Takes the cases in tests/cases, and any in $(MODELS).
 test-gpu: release $(VENV)/for-tests
+	cargo build --locked --example test_tool
 	KILN=$(RELEASE) KILN_MODELS=$(MODELS) $(PYTEST) -m gpu
 
 sweep: release $(VENV)/for-benches

@@ -7,16 +7,22 @@ use std::path::Path;
 use serde_json::Value;
 use similar::TextDiff;
 
+use crate::engines::{RTX, with_rtx};
 use crate::support::{Project, fixture};
 
 const DIVIDER: &str = "\n---\n";
 
-/// The warnings, the rules that fired and the graph that was written, or else the refusal.
-fn outcome(test: &str) -> String {
+fn options_and_graph(test: &str) -> (&str, String) {
     let mut lines = test.lines().filter(|line| !line.starts_with('#'));
     let options =
         lines.next().and_then(|line| line.strip_prefix("kiln convert")).expect("a command comes first");
-    let project = Project::of(&lines.collect::<Vec<_>>().join("\n"));
+    (options, lines.collect::<Vec<_>>().join("\n"))
+}
+
+/// The warnings, the rules that fired and the graph that was written, or else the refusal.
+fn outcome(test: &str) -> String {
+    let (options, graph) = options_and_graph(test);
+    let project = Project::of(&graph);
     let report = project.kiln(&format!("convert model.onnx -o out.onnx --no-cache --json {options}")).json();
 
     let list = |key: &str| report[key].as_array().into_iter().flatten();
@@ -81,6 +87,21 @@ fn fold() {
 #[test]
 fn lower() {
     check_folder("lower");
+}
+
+#[test]
+fn every_lowering_builds_on_rtx() {
+    for entry in fs::read_dir(fixture("graphs/lower")).unwrap() {
+        let path = entry.unwrap().path();
+        let file = fs::read_to_string(&path).unwrap();
+        let (options, graph) = options_and_graph(file.split(DIVIDER).next().unwrap());
+        let words: Vec<_> = options.split_whitespace().collect();
+        let profile = words.windows(2).filter(|pair| matches!(pair[0], "--dim" | "--range")).flatten();
+        let profile = profile.copied().collect::<Vec<_>>().join(" ");
+        let done = with_rtx(&graph).kiln(&format!("convert model.onnx {RTX} --no-cache {profile}"));
+        let expected = i32::from(graph.contains("NonMaxSuppression"));
+        assert_eq!(done.code, Some(expected), "{}: {}", path.display(), done.stderr);
+    }
 }
 
 #[test]
