@@ -281,3 +281,18 @@ def test_relative_positions_in_logarithmic_buckets(kiln, target):
         y = Clip(far, `-6`, `6`)
     """
     Sweep([formula], a=("int64", (0, 511)), b=("int64", (0, 511))).check(kiln, target)
+
+
+@pytest.mark.parametrize("bounds", [(0, 4095), (-(2**20), 2**20)])
+def test_shifts_of_int64_as_pytorch_spells_them(kiln, bounds):
+    right = 't = Cast<to=13>(x) t1 = BitShift<direction="RIGHT">(t, {}) t2 = Cast<to=7>(t1) '
+    signed = "t3 = BitwiseOr(t1, {}) t4 = Cast<to=7>(t3) t5 = Less(x, `0`) y = Where(t5, t4, t2)"
+    vacated = f't6 = Cast<to=13>(n) t7 = BitShift<direction="RIGHT">(`uint64:{2**64 - 1}`, t6) t8 = BitwiseNot(t7) '
+    formulas = [
+        right.format("`uint64:4`") + signed.format(f"`uint64:{15 << 60}`"),
+        vacated + right.format("t6") + signed.format("t8"),
+        right.format("`uint64:3`") + "y = BitwiseAnd(t2, `255`)",
+        't = Cast<to=13>(x) t1 = BitShift<direction="LEFT">(t, `uint64:5`) y = Cast<to=7>(t1)',
+    ]
+    result = Sweep(formulas, x=("int64", bounds), n=("int64", (0, 30))).check(kiln, "tensorrt-8.5")
+    assert "BitShift" not in {node.op_type for node in result.graph.node}

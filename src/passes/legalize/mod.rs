@@ -5,6 +5,7 @@ mod floats;
 mod io_types;
 mod narrow;
 mod sentinels;
+mod shifts;
 #[cfg(test)]
 mod tests;
 mod verdict;
@@ -20,9 +21,9 @@ use super::{Contract, Fault, verify_after};
 use crate::analysis::Analysis;
 use crate::diagnostic::{Result, Warning};
 use crate::graph::dtype_set::INTEGERS;
-use crate::graph::{DType, DTypeSet, Model};
+use crate::graph::{DType, DTypeSet, Model, Op};
 use crate::profile::Envelope;
-use crate::rewrite::RewriteLog;
+use crate::rewrite::{RewriteLog, rewrite};
 use verdict::{Unproved, Verdict};
 
 /// What becomes of INT64 tensors.
@@ -122,14 +123,18 @@ pub fn survey(mut model: Model, envelope: &Envelope) -> Result<Int64Survey> {
     Ok(Verdicts::of(&model, &Analysis::of(&model, envelope)).survey(&model))
 }
 
-/// Gets rid of the wide constants that are not data: those that cancel, sit in a dead branch, or
-/// only mean "to the end".
+/// Gets rid of the wide constants that are not data: those that cancel, sit in a dead branch, only
+/// mean "to the end", or spell the sign of a shift.
 fn settle(
     model: &mut Model,
     envelope: &Envelope,
     options: &Narrowing,
     log: &mut RewriteLog,
 ) -> Result<Unproved> {
+    if !options.may_keep_int64() && model.graph.all_nodes().iter().any(|node| node.op == Op::BitShift) {
+        rewrite(model, envelope, shifts::rules(), log)?;
+        remove_dead(model);
+    }
     let analysis = settle_integers(model, envelope, log)?;
     let unproved = sentinels::bound(model, &analysis, options);
     remove_dead(model);
