@@ -186,6 +186,48 @@ def test_assignments_that_mix_rows_or_masks_keep_nonzero(kiln):
     assert "NonZero" in operators(kiln, trial, PLUGIN)
 
 
+def test_layers_on_selected_rows_need_no_nonzero(kiln):
+    layers = [
+        "v# = Gemm<transB=1>(a#, w, `[1.0, 2.0, 3.0, 4.0]`)",
+        "b# = MatMul(a#, w) v# = Softmax<axis=1>(b#)",
+        "v# = LayerNormalization<axis=1>(a#, `[1.0, 2.0, 3.0, 4.0]`, `[0.0, 1.0, 0.0, 1.0]`)",
+        "b# = ReduceL2<axes=[1]>(a#) v# = Div(a#, b#)",
+    ]
+    nodes = MASKS + each("a# = GatherND(x, atrows) {0} " + TRACED, [(layer, "wide") for layer in layers])
+    inputs, sizes = "float[n, m, 4] x, float[4, 4] w", {"n": (1, 2, 4), "m": (1, 3, 5)}
+    assert "NonZero" not in operators(kiln, written(17, inputs, nodes, **sizes), RTX)
+    across = MASKS + each("a# = GatherND(x, atrows) {0} " + TRACED, [("v# = Softmax<axis=0>(a#)", "wide")])
+    with pytest.raises(Refused, match="NonZero"):
+        written(17, inputs, across, **sizes).check(kiln, RTX)
+
+
+@pytest.mark.parametrize(
+    "columns",
+    [
+        "i, j, k = Split<axis=1>(atall)",
+        "i = Slice(atall, `[0]`, `[1]`, `[1]`) j = Slice(atall, `[-2]`, `[2]`, `[1]`)"
+        " k = Slice(atall, `[2]`, `[3]`, `[-1]`)",
+    ],
+)
+def test_positions_in_columns_need_no_nonzero(kiln, columns):
+    nodes = MASKS + columns + " at = Concat<axis=1>({}) a = GatherND(x, at) v = Neg(a) y = ScatterND(x, at, v)"
+    assert "NonZero" not in operators(kiln, written(17, "float[n, 4, 4] x", nodes.format("i, j, k"), n=(4, 4, 4)), RTX)
+    with pytest.raises(Refused, match="NonZero"):
+        written(17, "float[4, 4, 4] x", nodes.format("j, i, k")).check(kiln, RTX)
+
+
+def test_a_mask_on_an_inner_axis_needs_no_nonzero(kiln):
+    nodes = """mask = Less(p, `0.3`) found = NonZero(mask) list = Squeeze(found, `[0]`)
+        picked = Gather<axis=1>(x, list) v = Mul(picked, `[1.0, 2.0]`) rows = Unsqueeze(`{}`, `[1]`)
+        grid = Add(rows, found) shape = Shape(grid) """
+    nodes += each("wide# = Expand({}, shape) column# = Unsqueeze(wide#, `[-1]`)", [["rows"], ["found"]])
+    nodes += " at = Concat<axis=-1>(column0, column1) y = ScatterND(x, at, v)"
+    inputs = "float[3, n, 2] x, float[n] p"
+    assert "NonZero" not in operators(kiln, written(17, inputs, nodes.format([0, 1, 2]), n=(1, 4, 9)), RTX)
+    with pytest.raises(Refused, match="NonZero"):
+        written(17, inputs, nodes.format([2, 1, 0]), n=(1, 4, 9)).check(kiln, RTX)
+
+
 def test_compress(kiln):
     known = each("y# = Compress{}(x, `[False, True, True]`)", [[""], ["<axis=0>"], ["<axis=-1>"]])
     assert operators(kiln, written(17, "float[n, 4] x", known, n=(3, 4, 5)), RTX) <= {"Gather", "Reshape"}
@@ -232,6 +274,29 @@ def test_ranks_above_eight(kiln, target):
         back = Cast<to=1>(whole) chosen = Where(mask, turned, back) y_chosen = Reshape(chosen, `[-1]`)"""
     trial = written(17, "float[n, m, 384] x, float[12] w", nodes, n=(1, 2, 3), m=(1, 3, 4))
     assert "Transpose" in operators(kiln, trial, target)
+
+
+@pytest.mark.parametrize("target", [OLDEST, RTX])
+def test_operators_along_an_axis_above_rank_eight(kiln, target):
+    forms = [
+        "t# = Softmax<axis=3>(high)",
+        "t# = LogSoftmax(high)",
+        "u# = Neg(high) t# = Concat<axis=-3>(high, u#, high)",
+        "u#, t# = Split<axis=4>(high, `[1, 2]`)",
+        "t# = Slice(high, `[-1, 1]`, `[-9, 9]`, `[4, 0]`, `[-2, 1]`)",
+        "t# = Gather<axis=4>(high, `-1`)",
+        "t# = Gather<axis=2>(high, `[[1, 0], [0, 0]]`)",
+        "u# = Unsqueeze(x, `[1, 2, 3, 4, 5, 6, 7]`) t# = Expand(u#, `[2, 1, 3, 1, 1, 1, 2, 1, 1, 384]`)",
+        "t# = Tile(high, `[2, 1, 1, 3, 1, 1, 1, 1, 2]`)",
+    ]
+    nodes = "high = Reshape(x, `[0, 2, 2, 2, 3, 2, 2, 2, 2]`) "
+    nodes += each("{} y# = Reshape(t#, `[-1]`)", [[form] for form in forms])
+    assert "Softmax" in operators(kiln, written(17, "float[n, 384] x", nodes, n=(2, 3, 4)), target)
+
+
+def test_a_k_from_floats_is_found_on_the_device(kiln):
+    nodes = "is_high = Greater(x, `0.0`) ones = Cast<to=7>(is_high) k = ReduceSum(ones) y, y_at = TopK(x, k)"
+    assert "ArgMax" in operators(kiln, written(17, "float[n] x", nodes, n=(3, 8, 20)), RTX)
 
 
 def test_shapes_from_operators_that_only_run_on_the_device(kiln):

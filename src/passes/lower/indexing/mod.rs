@@ -23,24 +23,29 @@ use crate::rewrite::Rule;
 
 pub fn rules(target: &Contract) -> Vec<Rule<'_>> {
     let is_builder = target.runtime != Runtime::Any;
-    let mut rules = if is_builder { for_every_builder() } else { vec![] };
+    let mut rules = if is_builder { for_every_builder(target) } else { vec![] };
     rules.extend(scatters::rules(target));
     rules.extend(where_refused(target, for_refused_nodes(target)));
     rules.push(Rule::new("tensor-scatter", [TensorScatter], sequences::tensor_scatter).only_where(
         move |b, node| is_refused(b, node, target) || is_builder && !sequences::may_run_in_place(b, node),
     ));
+    // Only TensorRT-RTX plans for dynamic sizes and yet has no operator whose size depends on the data.
+    if is_builder && target.runtime != Runtime::CpuFallback && !target.has_operator(NonZero) {
+        rules.push(Rule::new("k-from-device", [TopK], top_k::with_k_from_device));
+    }
     rules.extend(target.max_rank.into_iter().flat_map(ranks::rules));
     rules
 }
 
 /// A builder plans with shapes. These rules keep each shape a plain function of the inputs' sizes.
-fn for_every_builder() -> Vec<Rule<'static>> {
+fn for_every_builder(target: &Contract) -> Vec<Rule<'static>> {
     let movers = [GatherElements, GatherND, Pad, ScatterElements, ScatterND, Tile];
-    vec![
-        Rule::new("masked-assignment", [ScatterND], masks::as_where),
+    let mut rules = masks::rules(target);
+    rules.extend([
         Rule::new("sizes-as-gather", movers, sizes::as_gather),
         Rule::new("running-total", [CumSum], running::unrolled).only_where(sizes::reads_only_sizes),
-    ]
+    ]);
+    rules
 }
 
 fn for_refused_nodes(target: &Contract) -> Vec<Rule<'_>> {

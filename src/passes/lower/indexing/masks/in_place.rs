@@ -2,28 +2,36 @@
 
 use rustc_hash::FxHashMap;
 
+use super::layers::{on_rows, within_row};
 use super::selection::{Selection, coordinates, mask_of_positions};
 use crate::analysis::Dim;
 use crate::graph::{DType, Node, Op, Tensor, ValueId};
-use crate::operators::axis_index;
 use crate::passes::lower::indexing::pointwise::is_pointwise;
 use crate::passes::lower::indexing::tensors::{again, dims};
 use crate::rewrite::Context;
 
 /// A longer chain is left alone, since each link takes a frame of the stack.
-const MAX_DEPTH: usize = 200;
+pub const MAX_DEPTH: usize = 200;
 
 /// A tensor that broadcasts to the mask's axes and `row`, and has the rows of `rows` where the mask is true.
-pub fn values(b: &Context, selection: &Selection, rows: ValueId, row: &[Dim]) -> Option<ValueId> {
+/// With `takes_layers`, `f` may also have layers that work on each row.
+pub fn values(
+    b: &Context,
+    selection: &Selection,
+    rows: ValueId,
+    row: &[Dim],
+    takes_layers: bool,
+) -> Option<ValueId> {
     if dims(b, rows)?.get(1..)? != row {
         return None;
     }
-    Spreader { b, selection, done: FxHashMap::default() }.spread(rows, MAX_DEPTH)
+    Spreader { b, selection, takes_layers, done: FxHashMap::default() }.spread(rows, MAX_DEPTH)
 }
 
 struct Spreader<'a, 'b> {
     b: &'a Context<'b>,
     selection: &'a Selection,
+    takes_layers: bool,
     done: FxHashMap<ValueId, ValueId>,
 }
 
@@ -60,16 +68,27 @@ impl Spreader<'_, '_> {
                 Some(b.constant(node.tensor("value").unwrap_or(&zero).reshaped(vec![1; rank as usize])?))
             }
             Op::Unsqueeze => {
-                let from_end =
-                    |axis| Some(axis_index(axis, rank as usize).filter(|&at| at > 0)? as i64 - rank);
+                let from_end = |axis| within_row(axis, rank);
                 let axes: Vec<_> =
                     b.fact(node.input(1)?).ints()?.into_iter().map(from_end).collect::<Option<_>>()?;
                 Some(b.unsqueeze(self.spread(first, depth)?, &axes))
             }
             // A PRelu's slope must not be the wider operand, which it may be once an Expand is gone.
             op if is_pointwise(op) && op != Op::PRelu => self.everywhere(node, rank, depth),
+            _ if self.takes_layers && node.results().count() == 1 => self.layer(node, depth),
             _ => None,
         }
+    }
+
+    fn layer(&mut self, node: &Node, depth: usize) -> Option<ValueId> {
+        let (b, first) = (self.b, node.input(0)?);
+        let rows = self.spread(first, depth)?;
+        // A layer needs whole rows, and spreading drops the Expands that may have made them so.
+        let whole = [&self.selection.shape, dims(b, first)?.get(1..)?].concat();
+        if dims(b, rows)? != whole {
+            return None;
+        }
+        on_rows(b, node, rows)
     }
 
     /// The tensor that rows were gathered from, if it is by the same mask.

@@ -4,16 +4,32 @@
 //! the shape of `x`, so nothing needs a size that depends on the data, which some targets lack and the
 //! others wait for.
 
+mod columns;
 mod in_order;
 mod in_place;
+mod inner_axis;
+mod layers;
 mod selection;
 
 use super::tensors::dims;
 use crate::graph::{DType, Kind, Node, Op, ValueId};
-use crate::rewrite::{Context, Rewrite};
+use crate::passes::Contract;
+use crate::rewrite::{Context, Rewrite, Rule};
 use selection::{Selection, mask_of_positions, uncast};
 
-pub fn as_where(b: &Context, node: &Node) -> Option<Rewrite> {
+/// A target that has NonZero keeps it for the rarer forms, and runs layers on the selected rows alone.
+pub fn rules(target: &Contract) -> Vec<Rule<'static>> {
+    const NAME: &str = "masked-assignment";
+    let lacks_nonzero = !target.has_operator(Op::NonZero);
+    let mut rules = vec![Rule::new(NAME, [Op::ScatterND], move |b, node| as_where(b, node, lacks_nonzero))];
+    if lacks_nonzero {
+        rules.push(Rule::new(NAME, [Op::ScatterND], inner_axis::as_where));
+        rules.push(Rule::new(NAME, [Op::Concat], columns::rejoined));
+    }
+    rules
+}
+
+fn as_where(b: &Context, node: &Node, takes_layers: bool) -> Option<Rewrite> {
     let (x, mask) = (node.input(0)?, mask_of_positions(b, node.input(1)?)?);
     let (shape, mask_shape) = (dims(b, x)?, dims(b, mask)?);
     if !shape.starts_with(&mask_shape) {
@@ -23,7 +39,7 @@ pub fn as_where(b: &Context, node: &Node) -> Option<Rewrite> {
     let source = source_of(b, node.input(2)?);
     let (selection, values) = (1..=mask_shape.len()).find_map(|rank| {
         let (selection, row) = (Selection::over(b, mask, rank)?, &shape[rank..]);
-        let values = in_place::values(b, &selection, source, row)
+        let values = in_place::values(b, &selection, source, row, takes_layers)
             .or_else(|| in_order::values(b, &selection, source, row))?;
         Some((selection, b.cast(values, b.dtype(x)?)))
     })?;

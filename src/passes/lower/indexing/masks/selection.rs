@@ -87,7 +87,7 @@ pub fn uncast(b: &Context, id: ValueId) -> ValueId {
 }
 
 /// The earliest value with the same elements in the same order.
-fn unshaped(b: &Context, id: ValueId) -> ValueId {
+pub fn unshaped(b: &Context, id: ValueId) -> ValueId {
     let source =
         |&id: &ValueId| Some(uncast(b, b.producer(id).filter(|node| node.op.is(Kind::Reshapes))?.input(0)?));
     successors(Some(uncast(b, id)), source).last().unwrap_or(id)

@@ -3,6 +3,7 @@
 //! Each node on such tensors becomes one on fewer, merged axes, between two Reshapes. The next node then
 //! reads what is in front of that Reshape, so all those to a high rank die, unless something else needs them.
 
+mod along_axis;
 mod elementwise;
 mod transpose;
 
@@ -18,7 +19,7 @@ use crate::rewrite::{Context, Rewrite, Rule};
 /// No framework has more, and the work on a tensor's sizes grows fast with their number.
 const MAX_GIVEN_RANK: i64 = 64;
 
-pub fn rules<'a>(max_rank: usize) -> [Rule<'a>; 5] {
+pub fn rules<'a>(max_rank: usize) -> [Rule<'a>; 9] {
     let rule = |ops: Vec<Op>, apply: fn(&Ranks, &Node) -> Option<Rewrite>| {
         Rule::new("fewer-dimensions", ops, move |b, node| {
             let rank = node.operands().chain(node.results()).filter_map(|id| b.rank(id)).max()?;
@@ -35,6 +36,10 @@ pub fn rules<'a>(max_rank: usize) -> [Rule<'a>; 5] {
         // Other rules put Casts around a Reshape, so rewriting those would never end. `source` moves them.
         rule(Op::all().filter(|&op| is_pointwise(op) && op != Op::Cast).collect(), elementwise::pointwise),
         rule(Op::of_kind(Kind::Reduces).collect(), elementwise::reduction),
+        rule(vec![Op::Concat, Op::LogSoftmax, Op::Softmax, Op::Split], along_axis::with_axis_attribute),
+        rule(vec![Op::Gather], along_axis::gather),
+        rule(vec![Op::Slice], along_axis::slice),
+        rule(vec![Op::Expand, Op::Tile], along_axis::repetition),
     ]
 }
 
@@ -51,7 +56,7 @@ impl Ranks<'_, '_> {
         self.b.rank(id).is_some_and(|rank| rank as usize <= self.max_rank)
     }
 
-    /// The value in front of any Casts, and those from the last to the first.
+    /// The value in front of any Casts, and those Casts from the last to the first.
     fn before_casts(&self, id: ValueId) -> (ValueId, Vec<&Node>) {
         let cast_behind = |id| self.b.made_by(id, Op::Cast);
         let casts: Vec<_> = successors(cast_behind(id), |cast| cast_behind(cast.input(0)?)).collect();
