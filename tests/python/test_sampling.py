@@ -253,9 +253,27 @@ def test_an_inverse_real_dft_cuts_or_pads_its_operand(kiln):
     assert_as_the_standard(kiln, 20, "float[2, 6, 2] x", " ".join(nodes))
 
 
-def test_a_dft_that_is_too_long_is_refused(kiln):
+def test_a_long_dft_of_prime_length_is_refused(kiln):
     with pytest.raises(Refused, match="DFT"):
-        written(17, "float[1, 65536, 1] x", "y = DFT (x)").check(kiln, NEWEST)
+        written(17, "float[1, 10007, 1] x", "y = DFT(x)").check(kiln, OLDEST)
+
+
+@pytest.mark.parametrize("target", [OLDEST, NEWEST])
+def test_a_long_dft_is_split_into_factors(kiln, target):
+    """NumPy is the reference, since ONNX Runtime is only right to three digits at these lengths."""
+    nodes = """real = Slice(x, `[0]`, `[1]`, `[-1]`) y = DFT<onesided=1>(real, `16000`)
+        y_cut = DFT<inverse=1>(x, `9000`) y_whole = DFT(x)"""
+    trial = written(17, "float[n, 9600, 3, 2] x", nodes, n=(1, 2, 3))
+    model = trial.converted(kiln, f"--for={target}", "--dim=n=1:2:3")
+    inputs = inputs_at(trial.model.graph.input, trial.bounds, point=1)
+    actual, x = run_model(model.SerializeToString(), inputs), inputs["x"].view(np.complex64)[..., 0]
+    expected = {
+        "y": np.fft.rfft(x.real, 16000, axis=1),
+        "y_cut": np.fft.ifft(x, 9000, axis=1),
+        "y_whole": np.fft.fft(x, axis=1),
+    }
+    for name, right in expected.items():
+        np.testing.assert_allclose(actual[name] @ [1, 1j], right, atol=1e-5 * np.abs(right).max())
 
 
 @pytest.mark.parametrize("target", [OLDEST, NEWEST])

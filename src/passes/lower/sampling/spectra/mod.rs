@@ -2,6 +2,7 @@
 //!
 //! The matrices are computed in the graph, so a length may vary. Folding makes constants of small ones.
 
+mod factored;
 mod filters;
 
 use std::f64::consts::TAU;
@@ -12,7 +13,7 @@ use super::Math;
 use crate::graph::{Node, Op, ValueId};
 use crate::operators::axis_index;
 
-/// The elements of each matrix. It allows 8,192 real points, and keeps the product of two places in INT32.
+/// The most elements in each matrix. It allows 8,192 real points, and keeps the product of two places in INT32.
 const MAX_MATRIX: i128 = 40 << 20;
 
 /// Cuts the signal into frames, and leaves the rest to a DFT.
@@ -44,7 +45,9 @@ pub fn transform(m: &Math, node: &Node) -> Option<ValueId> {
     let (dtype, last) = (m.float_type(x)?, m.rank(x)? - 2);
     let axis = node.input(2).map_or(Some(-2), |axis| m.known(axis))?;
     let axis = Some(axis_index(axis, (last + 2) as usize)? as i64).filter(|&axis| axis <= last)?;
-    let lengths = Lengths::of(m, node, m.extent(x, axis))?;
+    let Some(lengths) = Lengths::of(m, node, m.extent(x, axis)) else {
+        return factored::in_two_steps(m, node, axis);
+    };
     let (is_inverse, gives_reals) = (node.flag("inverse"), node.flag("inverse") && node.flag("onesided"));
 
     let angles = lengths.angles(m, if is_inverse { TAU } else { -TAU });
@@ -97,14 +100,14 @@ impl Lengths {
         (1..=MAX_MATRIX).contains(&most).then_some(Self { period, read, written })
     }
 
-    /// Whole turns are taken off in integers, where that loses nothing.
+    /// Whole turns are taken off while the phases are still integers, so that no precision is lost.
     fn angles(&self, m: &Math, turn: f64) -> ValueId {
         let products = m.mul(m.trailing(m.places(self.read), 1), m.places(self.written));
         let phases = m.as_float(m.apply(Op::Mod, products, m.as_index(self.period)));
         m.mul(m.div(phases, m.as_float(self.period)), turn)
     }
 
-    /// Each frequency of one side also stands for its mirror, but for the two that are their own.
+    /// How often each frequency of a one-sided spectrum counts: twice, unless it is its own mirror image.
     fn multiplicities(&self, m: &Math) -> ValueId {
         let from_mirror = m.apply(Op::Mod, m.mul(m.places(self.read), 2), m.as_index(self.period));
         m.as_float(m.add(m.min(from_mirror, 1), 1))
