@@ -1,7 +1,7 @@
 //! Brings the types that a model declares in line with what is inferred.
 
 use crate::analysis::{Analysis, Dim, Fact};
-use crate::graph::{Extent, Model, Type};
+use crate::graph::{Extent, Graph, Model, Node, Type, Values};
 
 pub fn update(model: &mut Model, analysis: &Analysis) {
     // What can be inferred need not be declared, and so cannot go stale.
@@ -11,6 +11,24 @@ pub fn update(model: &mut Model, analysis: &Analysis) {
         }
     }
     declare_interface(model, analysis);
+    correct_ranks(&mut model.graph, &mut model.values, analysis);
+}
+
+/// PyTorch declares a subgraph's ports by ONNX's inference, which gives the items of `unbind` an axis too many.
+fn correct_ranks(graph: &mut Graph, values: &mut Values, analysis: &Analysis) {
+    let correct = |declared: &mut Option<Type>, fact: &Fact| {
+        let shapes = declared.as_ref().and_then(Type::shape).zip(fact.shape.as_ref());
+        if shapes.is_some_and(|(declared, inferred)| declared.len() != inferred.len()) {
+            refine(declared, fact, &[]);
+        }
+    };
+    for subgraph in graph.nodes.iter_mut().flat_map(Node::subgraphs_mut) {
+        subgraph.inputs.iter().for_each(|&id| correct(&mut values[id].declared, analysis.fact(id)));
+        for output in &mut subgraph.outputs {
+            correct(&mut output.declared, analysis.fact(output.value));
+        }
+        correct_ranks(subgraph, values, analysis);
+    }
 }
 
 /// A dimension that every profile pins has been folded as a constant, so it is declared as one.

@@ -6,15 +6,23 @@ use crate::operators::State;
 
 /// The node that makes a state's next value of its current one, if nothing else reads either.
 pub fn sole_update<'a>(body: &'a Graph, state: &State) -> Option<&'a Node> {
-    let uses = body.use_counts();
-    let mut result = body.outputs.get(state.next)?.value;
-    loop {
-        let node = body.nodes.iter().find(|node| node.output(0) == Some(result) && uses[&result] == 1)?;
-        if node.op != Op::Identity {
-            return (node.input(0) == Some(state.current) && uses[&state.current] == 1).then_some(node);
+    let [update] = updates(body, state)?.try_into().ok()?;
+    Some(update)
+}
+
+/// The chain of nodes from a state's current value to its next, if nothing else reads a link of it.
+pub fn updates<'a>(body: &'a Graph, state: &State) -> Option<Vec<&'a Node>> {
+    let (uses, producers) = (body.use_counts(), body.producers());
+    let (mut link, mut chain) = (body.outputs.get(state.next)?.value, vec![]);
+    while uses[&link] == 1 {
+        if link == state.current {
+            return Some(chain.into_iter().rev().filter(|node: &&Node| node.op != Op::Identity).collect());
         }
-        result = node.input(0)?;
+        let node = *producers.get(&link).filter(|node| node.output(0) == Some(link))?;
+        chain.push(node);
+        link = node.input(0)?;
     }
+    None
 }
 
 /// Adds a Loop like this one that stacks `row` in place of carrying its state number `index`.

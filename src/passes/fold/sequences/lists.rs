@@ -8,7 +8,7 @@ use crate::passes::loops::Inliner;
 use crate::rewrite::{Context, Rewrite};
 
 /// More parts than this are a loop over an axis, and better left as a sequence.
-const MAX_PARTS: i64 = 1024;
+pub const MAX_PARTS: i64 = 1024;
 
 /// SplitToSequence becomes a Split and a SequenceConstruct, which the other rules see through.
 pub fn split(b: &Context, node: &Node) -> Option<Rewrite> {
@@ -22,10 +22,17 @@ pub fn split(b: &Context, node: &Node) -> Option<Rewrite> {
     if sizes.is_empty() {
         return None;
     }
-    let drops_axis = node.input(1).is_none() && node.int("keepdims") == Some(0);
+    let drops_axis = drops_axis(b, node);
     let item = |part| if drops_axis { b.squeeze(part, &[axis]) } else { part };
     let items: Vec<_> = b.split(x, axis, &sizes).into_iter().map(item).collect();
     Some(Node::new(Op::SequenceConstruct, items, node.output(0)?).into())
+}
+
+/// The standard ignores `keepdims` beside sizes. But PyTorch's `unbind` gives a size of 1 and needs it
+/// obeyed, as ONNX Runtime does.
+pub fn drops_axis(b: &Context, split: &Node) -> bool {
+    let is_one = |each| b.rank(each) == Some(0) && b.fact(each).ints() == Some(vec![1]);
+    !split.flag("keepdims") && split.input(1).is_none_or(is_one)
 }
 
 fn chunks(total: i64, each: i64) -> Option<Vec<i64>> {

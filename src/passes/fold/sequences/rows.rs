@@ -1,6 +1,6 @@
 //! Sequences whose items all have one shape, as the rows of a tensor. Their length may vary.
 
-use super::lists::items;
+use super::lists::{drops_axis, items};
 use crate::graph::{Node, Op, ValueId};
 use crate::operators::{axis_index, states};
 use crate::passes::loops::{join_rows, move_rows, sole_update, stack_instead};
@@ -41,13 +41,17 @@ pub fn collected_by_loop(b: &Context, node: &Node) -> Option<Rewrite> {
         let update = is_sequence.then(|| sole_update(body, state))??;
         (update.op == Op::SequenceInsert && update.input(2).is_none()).then_some((index, update))
     })?;
-    let initial = node.input(2 + index)?;
-    let (mut stack, mut results) = stack_instead(b, node, index, insert.input(1)?)?;
+    let (stack, mut results) = stack_instead(b, node, index, insert.input(1)?)?;
+    results[index] = sequence_after(b, node.input(2 + index)?, stack)?;
+    Some(Rewrite::Values(results))
+}
+
+/// The items of `initial`, and then the rows of a stack.
+pub fn sequence_after(b: &Context, initial: ValueId, mut stack: ValueId) -> Option<ValueId> {
     if b.made_by(initial, Op::SequenceEmpty).is_none() {
         stack = one_above_the_other(b, stack_of(b, initial)?, stack)?;
     }
-    results[index] = sequence_of(b, stack);
-    Some(Rewrite::Values(results))
+    Some(sequence_of(b, stack))
 }
 
 /// The items along a new first axis.
@@ -60,13 +64,11 @@ fn stack_of(b: &Context, sequence: ValueId) -> Option<ValueId> {
     let split = b.made_by(sequence, Op::SplitToSequence)?;
     let whole = split.input(0)?;
     let axis = axis_index(split.int("axis")?, b.rank(whole)? as usize)? as i64;
-    let keeps_axis = match split.input(1) {
-        Some(each) if b.rank(each)? == 0 && b.fact(each).ints()? == [1] => true,
-        Some(_) => return None,
-        None => split.flag("keepdims"),
-    };
+    if split.input(1).is_some_and(|each| b.rank(each) != Some(0) || b.fact(each).ints() != Some(vec![1])) {
+        return None;
+    }
     let stack = move_rows(b, whole, axis, 0)?;
-    Some(if keeps_axis { b.unsqueeze(stack, &[axis + 1]) } else { stack })
+    Some(if drops_axis(b, split) { stack } else { b.unsqueeze(stack, &[axis + 1]) })
 }
 
 fn sequence_of(b: &Context, stack: ValueId) -> ValueId {

@@ -1,7 +1,7 @@
 //! Branches, loops and recurrent layers.
 
 use super::vocabulary::*;
-use crate::analysis::{Analysis, Fact};
+use crate::analysis::{Analysis, Dim, Fact};
 use crate::graph::{Attribute, Node};
 use crate::operators::states;
 
@@ -14,6 +14,7 @@ pub const ROWS: &[OperatorRow] = &[
     Row(ALL, Measured, (&[Scan], Reads("body num_scan_inputs scan_input_axes scan_input_directions"))),
     Row(ALL, Measured, (&[Scan], Reads("scan_output_axes scan_output_directions"))),
     Row(ALL, Measured, (&[Loop, Scan], Only(Never(CHANGING_SHAPE)))),
+    Row(RTX, Measured, (&[Loop], Only(Never(GROWING_SLICE)))),
     Row(ALL, Measured, (&[GRU, LSTM, RNN], Reads(RECURRENT))),
     Row(ALL, Measured, (&[GRU], Reads("linear_before_reset"))),
     Row(ALL, Measured, (&[GRU, LSTM, RNN], Only(Never(TWO_KINDS_OF_ACTIVATIONS)))),
@@ -39,6 +40,26 @@ const CHANGING_SHAPE: Form = Form {
         states(node).iter().any(|state| {
             next(state.next).is_some_and(|next| differ_in_shape(analysis.fact(state.current), next))
         })
+    },
+};
+
+/// Such as `x[:i]`, with one end that is fixed and one that counts the turns.
+const GROWING_SLICE: Form = Form {
+    words: "with a Slice whose length changes from turn to turn",
+    matches: |node, analysis, _| {
+        let Some(body) = node.graph("body") else { return false };
+        let number = |id| analysis.fact(id).dims()?.pop();
+        let is_fixed = |rest: Dim| rest.known().is_some();
+        let grows = |slice: &Node| {
+            let length = number(slice.input(2)?)?.sub(&number(slice.input(1)?)?);
+            let mut counters = body.inputs.iter().filter_map(|&id| number(id)).filter(|dim| !dim.is_size());
+            let has_fixed_shape = analysis.fact(slice.output(0)?).static_shape().is_some();
+            Some(
+                !has_fixed_shape
+                    && counters.any(|turn| is_fixed(length.sub(&turn)) || is_fixed(length.add(&turn))),
+            )
+        };
+        body.nodes.iter().any(|slice| slice.op == Slice && grows(slice) == Some(true))
     },
 };
 
