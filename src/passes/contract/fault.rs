@@ -70,6 +70,8 @@ pub enum Fault {
     MovingSlice,
     /// The product of a vector and a stack of matrices loses the wrong axis.
     VectorTimesStack,
+    /// The builder crashes on a result of an If that has one dynamic size in both branches, and differs in another.
+    PartlySharedShape,
     /// A branch cannot hold a NonMaxSuppression.
     SuppressionInBranch,
     /// NonMaxSuppression without a threshold drops the boxes whose score is not above 0.

@@ -7,6 +7,7 @@ mod booleans;
 mod branches;
 mod defaults;
 mod dynamic_reshapes;
+mod flat_branches;
 mod halves;
 mod indexing;
 mod infinities;

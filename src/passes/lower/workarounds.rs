@@ -1,8 +1,8 @@
 //! The rule for each fault.
 
 use super::{
-    arithmetic, attention, booleans, defaults, halves, infinities, large_integers, loops, recurrent,
-    reductions, scans, suppression, triangles, windows,
+    arithmetic, attention, booleans, defaults, flat_branches, halves, infinities, large_integers, loops,
+    recurrent, reductions, scans, suppression, triangles, windows,
 };
 use crate::graph::Op::{self, *};
 use crate::graph::{Kind, Node};
@@ -75,6 +75,7 @@ pub fn workaround(fault: Fault, target: &Contract, precision: Precision) -> Opti
         Fault::ScanOverWeights => Rule::new("scan-weights", [Scan], scans::gather_from_constant),
         Fault::MovingSlice => Rule::new("moving-slice", [Slice], loops::moving_slice_as_gather),
         Fault::VectorTimesStack => Rule::new("vector-times-stack", [MatMul], arithmetic::vector_times_stack),
+        Fault::PartlySharedShape => Rule::new("flat-branch-result", [If], flat_branches::flatten_result),
         Fault::SuppressionInBranch => Rule::new("nms-out-of-branch", [If], suppression::out_of_branch),
         Fault::PositiveScoresOnly => {
             Rule::new("nms-threshold", [NonMaxSuppression], suppression::state_threshold)

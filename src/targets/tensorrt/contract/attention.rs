@@ -13,6 +13,7 @@ pub const ROWS: &[OperatorRow] = &[
     Row(RTX, Measured, (&[Attention], Only(Without("softmax_precision")))),
     Row(RTX, Measured, (&[Attention], Only(Results(1)))),
     Row(RTX, Measured, (&[Attention], Only(Never(WITHOUT_A_KERNEL)))),
+    Row(RTX, Measured, (&[Attention], Only(Never(UNALIGNED_SINGLE_QUERY)))),
     Row(RTX, Measured, (&[Attention], Only(Never(CAUSAL_AND_MASKED)))),
     Row(RTX, Read, (&[Attention], Only(Never(MASK_FOR_FEWER_KEYS)))),
     Row(RTX, Measured, (&[RotaryEmbedding], Reads("interleaved num_heads rotary_embedding_dim"))),
@@ -26,6 +27,15 @@ const WITHOUT_A_KERNEL: Form = Form {
     matches: |node, analysis, _| {
         let [key, value] = [1, 2].map(|operand| head_size(node, analysis, operand));
         key != value || !key.is_some_and(|size| FUSED_HEAD_SIZES.contains(&size))
+    },
+};
+
+/// The builder pads other head sizes, but then has no kernel for one query.
+const UNALIGNED_SINGLE_QUERY: Form = Form {
+    words: "of a single query, whose head size is no multiple of 8",
+    matches: |node, analysis, _| {
+        let is_single = matches!(shape(node, analysis, 0), Some([.., Dim::Known(1), _]));
+        is_single && head_size(node, analysis, 1).is_some_and(|size| size % 8 != 0)
     },
 };
 

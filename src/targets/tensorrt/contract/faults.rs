@@ -37,6 +37,7 @@ pub const FAULTS: &[Row<Fault>] = &[
     Row(ALL, Measured, StatelessScan),
     Row(RTX, Measured, ScanOverWeights),
     Row(ALL, Measured, MovingSlice),
+    Row(RTX, Measured, PartlySharedShape),
     Row(ALL, Measured, VectorTimesStack),
     Row(TENSORRT, Measured, SuppressionInBranch),
     Row(TENSORRT, Measured, PositiveScoresOnly),
