@@ -86,7 +86,8 @@ FORMS = {
     """,
     "growing tensor": f"""
         y = Loop(steps, `True`, first) <body = g (int64 i, bool go, float[?, ?] so_far)
-            => (bool again, float[?, ?] wider) {{ {ROW}  wider = Concat<axis = -1>(so_far, row)  again = Identity(go) }}>
+            => (bool again, float[?, ?] wider) {{ {ROW}
+            wider = Concat<axis = -1>(so_far, row)  again = Identity(go) }}>
     """,
     "scan": """
         y = Scan(x) <num_scan_inputs = 1, scan_input_axes = [-1], scan_output_axes = [-2], scan_input_directions = [1],
