@@ -222,11 +222,10 @@ def test_resize_in_forms_that_builders_reject(kiln):
     roundings = forms(nearest_mode=["floor", "ceil", "round_prefer_ceil", "round_prefer_floor"])
     operands = "`[0.0]`, `[1.0, 1.0, 0.75, 1.25]`"
     calls = [call("Resize", f"whole, {operands}", **form) for form in roundings]
-    calls.append(
-        call("Resize", f"x, {operands}", coordinate_transformation_mode="tf_half_pixel_for_nn", nearest_mode="floor")
-    )
-    trial = trial_of(11, "float[n, 2, 8, 8] x", calls, "large = Mul (x, `100.0`) whole = Cast <to = 6> (large)")
-    assert_rewritten(kiln, trial, NEWEST, "Resize")
+    image = "float[n, 2, 8, 8] x"
+    trial_of(11, image, calls, "large = Mul (x, `100.0`) whole = Cast <to = 6> (large)").check(kiln, NEWEST)
+    form = {"coordinate_transformation_mode": "tf_half_pixel_for_nn", "nearest_mode": "floor"}
+    assert_rewritten(kiln, trial_of(11, image, [call("Resize", f"x, {operands}", **form)]), NEWEST, "Resize")
     channels = 'scales = Constant <value_floats = [2.0, 1.5, 1.0, 1.0]> () y = Resize <mode = "cubic"> (x, , scales)'
     assert_as_the_standard(kiln, 19, "float[3, 4, 2, 2] x", channels)
 

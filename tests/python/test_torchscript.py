@@ -38,7 +38,9 @@ def test_operators(family, points, kiln, tmp_path):
 
 @pytest.mark.parametrize("family", sorted(LOWERED))
 def test_operators_after_lowering(family, kiln, tmp_path):
-    check_family(family, ["min", "max"], kiln, tmp_path, "--for=tensorrt-8.5")
+    # TensorRT 8 has no branches of different shapes.
+    target = "tensorrt-10.3" if family == "control" else "tensorrt-8.5"
+    check_family(family, ["min", "max"], kiln, tmp_path, f"--for={target}")
 
 
 def check_family(family, points, kiln, tmp_path, flag):

@@ -14,7 +14,7 @@ pub const ROWS: &[OperatorRow] = &[
     Row(ALL, Measured, (&[Scan], Reads("body num_scan_inputs scan_input_axes scan_input_directions"))),
     Row(ALL, Measured, (&[Scan], Reads("scan_output_axes scan_output_directions"))),
     Row(ALL, Measured, (&[Loop, Scan], Only(Never(CHANGING_SHAPE)))),
-    Row(RTX, Measured, (&[Loop], Only(Never(GROWING_SLICE)))),
+    Row(ALL, Measured, (&[Loop], Only(Never(GROWING_SLICE)))),
     Row(ALL, Measured, (&[GRU, LSTM, RNN], Reads(RECURRENT))),
     Row(ALL, Measured, (&[GRU], Reads("linear_before_reset"))),
     Row(ALL, Measured, (&[GRU, LSTM, RNN], Only(Never(TWO_KINDS_OF_ACTIVATIONS)))),
