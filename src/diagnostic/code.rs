@@ -66,7 +66,7 @@ codes! {
         NeedsStaticShapes = "needs-static-shapes",
         /// An option names an input, output, dimension or node that the model lacks.
         UnknownName = "unknown-name",
-        /// `--dtype` or `--io-type` gives a type that the tensor or the target cannot have.
+        /// A tensor has, or `--dtype` or `--io-type` gives it, a type that it or the target cannot have.
         TypeMismatch = "type-mismatch",
         /// An INT64 tensor can exceed INT32, and has to be narrowed.
         Int64Overflow = "int64-overflow",

@@ -46,6 +46,9 @@ class Sweep:
         graph.output.extend(onnx.ValueInfoProto(name=name) for name in names)
         self.model = onnx.shape_inference.infer_shapes(model_of(graph, opset), strict_mode=True)
         self.flags = [f"--range={name}={lo}..{hi}" for name, (dtype, (lo, hi)) in inputs.items() if "int" in dtype]
+        short = (onnx.TensorProto.INT16, onnx.TensorProto.UINT16)
+        ports = [*self.model.graph.input, *self.model.graph.output]
+        self.flags += [f"--io-type={port.name}=int32" for port in ports if port.type.tensor_type.elem_type in short]
 
     def sample(self, seed):
         """Half of the elements are at or near the ends of their range, its middle, or 0."""

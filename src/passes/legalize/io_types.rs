@@ -1,11 +1,11 @@
 //! Another type for an input or output, with a Cast inside: by `--io-type`, or since the target lacks its own.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use super::verdict::Verdict;
 use super::{Int64, Narrowing};
 use crate::analysis::{Analysis, Range};
-use crate::diagnostic::{Code, Error, Result, Warning, name_list, shell_word};
+use crate::diagnostic::{Code, Error, Result, Warning, join, name_list, shell_word};
 use crate::graph::{DType, Model, Node, Type};
 use crate::operators::possible_dtypes;
 use crate::profile::Envelope;
@@ -20,7 +20,7 @@ pub fn apply(
         return Ok(());
     }
     let analysis = Analysis::of(model, envelope);
-    let mut io_types = for_lacking_integers(model, &analysis, options);
+    let mut io_types = for_lacking_integers(model, &analysis, options)?;
     io_types.extend(options.io_types.clone());
     for (name, &to) in &io_types {
         let input = model.inputs().position(|(_, input)| input.name == *name);
@@ -62,18 +62,32 @@ pub fn apply(
     Ok(())
 }
 
-/// The signed types that stand in for those that the target has no inputs and outputs of.
-fn for_lacking_integers(model: &Model, analysis: &Analysis, options: &Narrowing) -> BTreeMap<String, DType> {
+/// UINT32 and UINT64 ports go the way of INT64. One of 16 bits only changes if the user says so.
+fn for_lacking_integers(
+    model: &Model,
+    analysis: &Analysis,
+    options: &Narrowing,
+) -> Result<BTreeMap<String, DType>> {
     let inputs = model.inputs().map(|(id, input)| (&input.name, id));
     let outputs = model.graph.outputs.iter().map(|output| (&output.name, output.value));
-    let stand_in = |(name, id): (&String, _)| {
+    let (mut wide, mut short) = (BTreeMap::new(), BTreeSet::new());
+    for (name, id) in inputs.chain(outputs).filter(|(name, _)| !options.io_types.contains_key(*name)) {
         let fact = analysis.fact(id);
-        let dtype =
-            fact.dtype.filter(|&dtype| fact.is(dtype) && options.target.lacking_integers.contains(dtype))?;
-        let is_long = dtype.bits() >= 32 && options.may_keep_int64();
-        Some((name.clone(), if is_long { DType::I64 } else { DType::I32 }))
-    };
-    inputs.chain(outputs).filter_map(stand_in).collect()
+        match fact.dtype.filter(|&dtype| fact.is(dtype) && options.target.lacking_integers.contains(dtype)) {
+            Some(dtype) if dtype.bits() < 32 => _ = short.insert(name),
+            Some(_) => {
+                _ = wide.insert(name.clone(), if options.may_keep_int64() { DType::I64 } else { DType::I32 })
+            }
+            None => {}
+        }
+    }
+    if short.is_empty() {
+        return Ok(wide);
+    }
+    let flags = short.iter().map(|name| format!("--io-type {}", shell_word(&format!("{name}=int32"))));
+    let message =
+        format!("{} has no inputs or outputs of 16-bit integers: {}", options.target.name, name_list(&short));
+    Err(Error::refused(Code::TypeMismatch, message).hint(format!("add {}", join(flags, " "))))
 }
 
 pub fn retyped(role: &str, name: &str, from: DType, to: DType) -> Warning {
