@@ -7,16 +7,15 @@ use serde::{Deserialize, Serialize};
 use serde_json::json;
 
 use super::backend::Platform;
+use super::corrections::corrections;
 use super::deliver::{self, MAIN, MANIFEST, Staged};
 use super::graphs::Prepared;
 use super::job::Stage;
 use super::keys::{self, Key};
 use super::manifest::{self, EngineFacts};
-use super::report::{Interface, Port};
 use super::run::{Run, Step};
 use super::timings::TimingCache;
 use crate::diagnostic::{Code, Result, Warning};
-use crate::graph::Extent;
 use crate::onnx;
 use crate::profile::Profiles;
 use crate::store::Digest;
@@ -44,8 +43,7 @@ struct Emitter<'a> {
     graph: Digest,
     profiles: &'a Profiles,
     platform: &'a Platform,
-    /// Such engines were once built without the profile that they need, and those must not be served.
-    has_empty_profile: bool,
+    corrections: Vec<&'static str>,
 }
 
 pub fn emit(
@@ -58,11 +56,8 @@ pub fn emit(
     Channel::enter(Stage::Emit.name(), Activity::Computing);
     // Ahead of the lookup, since a cache may hold such an engine.
     platform.release.require_safe_loops(&prepared.mixture.loops, &run.job.builder)?;
-    let Interface { inputs, outputs } = &prepared.interface;
-    let has_empty_profile = platform.release.needs_empty_profile()
-        && inputs.iter().all(is_static)
-        && !outputs.iter().all(is_static);
-    let emitter = Emitter { run, graph: prepared.graph, profiles, platform, has_empty_profile };
+    let corrections = corrections(prepared, platform.release, &run.job.builder);
+    let emitter = Emitter { run, graph: prepared.graph, profiles, platform, corrections };
     let fallbacks = if run.job.retry_cheaper { run.job.builder.cheaper(platform.release) } else { vec![] };
     if run.job.retry_cheaper && fallbacks.is_empty() {
         notices.push(Warning::new(
@@ -108,10 +103,6 @@ pub fn emit(
     Ok((Staged { companion: Some(MANIFEST.into()), cheaper, ..Staged::of(step.output.blob) }, step.output))
 }
 
-fn is_static(port: &Port) -> bool {
-    port.shape.as_ref().is_some_and(|shape| shape.iter().all(|size| matches!(size, Extent::Fixed(_))))
-}
-
 impl EmitEngine<'_> {
     pub fn key(&self) -> Key {
         let Identity { name, version, library_bytes, platform, gpu } = self.toolchain;
@@ -143,7 +134,7 @@ impl Emitter<'_> {
             plugins: &platform.plugins,
         }
         .key();
-        if self.has_empty_profile { key.with("has_empty_profile", true) } else { key }
+        self.corrections.iter().fold(key, |key, name| key.with(name, true))
     }
 
     fn is_whole(&self, engine: &Engine) -> bool {

@@ -9,6 +9,7 @@
 mod backend;
 mod checks;
 mod convert;
+mod corrections;
 mod cut;
 mod deliver;
 mod depfile;

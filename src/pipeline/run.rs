@@ -120,7 +120,8 @@ impl Run<'_> {
             let (graph, blobs) = graphs::save(&self.store, &model)?;
             let (interface, mixture) = (Interface::of(&model), Mixture::of(&model));
             let rewrites = log.counts.into_iter().map(|(rule, count)| (rule.into(), count)).collect();
-            Ok((Prepared { graph, interface, kept, mixture, rewrites }, blobs))
+            let operators = model.graph.all_nodes().iter().map(|node| node.op.to_string()).collect();
+            Ok((Prepared { graph, interface, kept, mixture, operators, rewrites }, blobs))
         })?;
         Ok(Step { rewrites: step.output.rewrites.clone(), ..step })
     }

@@ -72,7 +72,7 @@ pub enum Fault {
     VectorTimesStack,
     /// The builder crashes on a result of an If that has one dynamic size in both branches, and differs in another.
     PartlySharedShape,
-    /// A branch cannot hold a NonMaxSuppression.
+    /// An If around a NonMaxSuppression has branches of different shapes, which depend on data.
     SuppressionInBranch,
     /// NonMaxSuppression without a threshold drops the boxes whose score is not above 0.
     PositiveScoresOnly,

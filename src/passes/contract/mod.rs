@@ -118,7 +118,7 @@ impl Contract {
     /// is the operator itself. This asks neither the opset nor the faults.
     pub fn objection(&self, node: &Node, analysis: &Analysis, values: &Values) -> Option<String> {
         if matches!(node.op, Op::Custom(_)) {
-            // The standard's other domains, such as ai.onnx.ml, are no plugins' by chance.
+            // The standard's other domains, such as ai.onnx.ml, are not for plugins.
             let is_standard = node.op.domain().starts_with("ai.onnx.");
             return (is_standard && matches!(self.runtime, Runtime::Plugins { .. })).then(String::new);
         }
