@@ -57,7 +57,7 @@ test-gpu: release $(VENV)/for-tests
 	KILN=$(RELEASE) KILN_MODELS=$(MODELS) $(PYTEST) -m gpu
 
 sweep: release $(VENV)/for-benches
-	$(VENV)/bin/python scripts/sweep_torchscript.py $(RELEASE) target/sweep
+	$(VENV)/bin/python scripts/sweep.py $(RELEASE) target/sweep
 
 # Needs cargo-fuzz. The parsers are safe Rust, so they need no sanitizer, and thus no nightly compiler.
 fuzz: $(VENV)/for-tests
@@ -71,6 +71,8 @@ bench: release $(MODELS)
 	$(VENV)/bin/python benches/peers.py $(RELEASE) $(BENCHED)
 	$(VENV)/bin/python benches/peers.py $(RELEASE) $(BENCHED) --torchscript
 	$(VENV)/bin/python benches/scaling.py $(RELEASE)
+	cargo build --locked --release --example test_tool
+	$(VENV)/bin/python benches/reference.py target/release/examples/test_tool $(addprefix $(MODELS)/,resnet50 minilm)
 
 bench-gpu: release $(MODELS)
 	$(VENV)/bin/python benches/builds.py $(RELEASE) $(addprefix $(MODELS)/,resnet18 lstm vit_tiny minilm swinir)

@@ -66,6 +66,7 @@ RECIPES = {
         (1, 3, 64, 64),
     ),
     "resnet18": Recipe(torchvision.models.resnet18, ("batch", 3, "height", "width")),
+    "resnet50": Recipe(torchvision.models.resnet50, (1, 3, 224, 224)),
     "swin_t": Recipe(torchvision.models.swin_t, ("batch", 3, 224, 224)),
     "vit_tiny": Recipe(lambda: timm.create_model("vit_tiny_patch16_224"), ("batch", 3, 224, 224)),
     "minilm": Recipe(

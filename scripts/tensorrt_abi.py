@@ -29,9 +29,11 @@ SLOTS = {
     "VTimingCache": "serialize combine",
     "VRuntime": "deserializeCudaEngine setEngineHostCodeAllowed getPluginRegistry",
     "VCudaEngine": """createExecutionContext getNbIOTensors getIOTensorName getTensorDataType getTensorIOMode
-        getTensorLocation""",
+        getTensorLocation createEngineInspector""",
+    "VEngineInspector": "getEngineInformation",
     "VExecutionContext": """setOptimizationProfileAsync setInputShape getTensorShape setTensorAddress
-        setOutputAllocator enqueueV3""",
+        setOutputAllocator enqueueV3 setProfiler""",
+    "IProfiler": "reportLayerTime",
     "IOutputAllocator": "reallocateOutput reallocateOutputAsync notifyShape",
     "IPluginRegistry": "loadLibrary",
     "IParser": "parseFromFile getNbErrors getError getUsedVCPluginLibraries",

@@ -67,8 +67,8 @@ pub use pipeline::{
 pub use profile::{Point, ProfileSpec, Shapes};
 pub use store::{Cache, CacheUsage, RemoteCache};
 pub use targets::tensorrt::{
-    BuilderOptions, Checkup, Driver, Gpu, HardwareCompatibility, Installation, Installed, ProfilingVerbosity,
-    Setup,
+    BuilderOptions, Checkup, Driver, Gpu, HardwareCompatibility, Installation, Installed, LayerTime,
+    ProfilingVerbosity, Setup,
 };
 pub use targets::tidl::{Compilation, Fallback, OffloadCounts, Partition, TidlOptions, TidlTask};
 

@@ -1,9 +1,16 @@
 //! What kiln's own tests need of its insides. None of it is part of the API.
 
+use std::path::Path;
+
+use rayon::prelude::*;
 use serde_json::{Value, json};
 
-use crate::graph::{Attribute, AttributeRow, DType, NEWEST_OPSET, OLDEST_OPSET, Omitted, Op, text};
-use crate::{onnx, opsets};
+use crate::graph::{
+    Attribute, AttributeRow, DType, Model, NEWEST_OPSET, OLDEST_OPSET, Omitted, Op, Output, text,
+};
+use crate::mapped::MappedFile;
+use crate::passes::reference_for;
+use crate::{data, eval, onnx, opsets};
 
 /// Encodes the IR's text form as ONNX, with each node just as it is written.
 pub fn text_to_onnx(text: &str) -> Result<Vec<u8>, String> {
@@ -49,4 +56,44 @@ pub fn operator_table() -> Value {
         (op.name().into(), json!({"since": row.since, "types": types, "attributes": attributes}))
     };
     Value::Object(Op::all().map(row).collect())
+}
+
+/// Runs a model without inputs on the CPU reference. The result is a model whose outputs are constants, named
+/// `N` for output N, and `N.K` for item K of a sequence.
+pub fn reference_outputs(path: &Path) -> Result<Vec<u8>, String> {
+    let mut results = Model { ir_version: 8, ..Model::default() };
+    for (index, value) in reference_of(path)?.values(&[], &mut |_, _| {}).into_iter().enumerate() {
+        let tensors = match value {
+            eval::Value::Tensor(tensor) => vec![(index.to_string(), tensor)],
+            eval::Value::Sequence(items) => (0..).map(|item| format!("{index}.{item}")).zip(items).collect(),
+            eval::Value::EmptyOptional => vec![],
+            eval::Value::Missing(error) => return Err(format!("{}: {}", error.code, error.message)),
+        };
+        for (name, tensor) in tensors {
+            let value = results.values.add_constant(&name, tensor);
+            results.graph.outputs.push(Output { name, value, declared: None });
+        }
+    }
+    Ok(onnx::encode_as_is(&results, &mut |_| None).concat().into())
+}
+
+/// Runs a model on each sample, on all cores, and gives the outputs of the last as `.npz`.
+pub fn run_reference(path: &Path, samples: &[impl AsRef<Path> + Sync]) -> Result<Vec<u8>, String> {
+    let reference = reference_of(path)?;
+    let run = |sample: &Path| reference.run(&data::read_npz(sample)?, &mut |_, _| {});
+    let last = samples
+        .par_iter()
+        .map(|sample| run(sample.as_ref()))
+        .try_reduce(Vec::new, |a, b| Ok(if b.is_empty() { a } else { b }));
+    let names = reference.model().graph.outputs.iter().map(|output| output.name.clone());
+    last.and_then(|outputs| data::write_npz(&names.zip(outputs).collect()))
+        .map(Vec::from)
+        .map_err(|error| error.message)
+}
+
+fn reference_of(path: &Path) -> Result<eval::Reference, String> {
+    let file = MappedFile::open(path).map_err(|cause| cause.to_string())?;
+    onnx::OnnxFile::open(file)
+        .and_then(|file| reference_for(&file.to_model()?))
+        .map_err(|error| error.message)
 }

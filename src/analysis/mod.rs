@@ -78,6 +78,11 @@ impl Analysis {
         self.facts.get(id.index()).and_then(Option::as_ref).unwrap_or(&self.nothing)
     }
 
+    /// Why the first node that is certain to fail does so.
+    pub fn fault(&self) -> Option<&str> {
+        self.fault.as_ref().map(|Fault(_, reason)| reason.as_str())
+    }
+
     pub fn causes(&self, causes: Causes) -> Vec<Cause> {
         self.causes.borrow().resolve(causes)
     }

@@ -32,7 +32,7 @@ pub struct Convert {
     /// What becomes of INT64 tensors
     #[arg(long, default_value = "auto", value_name = "MODE", ignore_case = true)]
     int64: Int64,
-    /// Change the type of an input or output, with a Cast inside
+    /// Change the type of an input or output, with a Cast inside; * in NAME stands for any text
     #[arg(long, value_name = "NAME=TYPE", value_parser = values::assignment)]
     io_type: Vec<(String, String)>,
     /// The types of all inputs, as in fp16:chw,int32:chw, or one for all
@@ -56,13 +56,13 @@ pub struct Convert {
     /// The same in trtexec's form, as in *:fp16,head*:fp32
     #[arg(long, value_name = "PATTERN:TYPE,...", value_delimiter = ',', aliases = ["layerPrecisions", "layerOutputTypes"])]
     layer_precisions: Vec<String>,
-    /// Compare the result with the original model, and exit with 5 if it differs
+    /// Compare the result strictly with the original model, and exit with 5 if it differs
     #[arg(long)]
     verify: bool,
     /// For --verify, the most relative error, or share of integers that differ [default: by the precision]
     #[arg(long, value_name = "[OUTPUT=]ERROR", value_parser = values::tolerance, requires = "verify")]
     tolerance: Vec<(Option<String>, f64)>,
-    /// Leave out legalize, fold, lower, or a verify that was not asked for
+    /// Leave out legalize, fold, lower, or verify, the check that every engine gets
     #[arg(long, value_name = "STAGE,...", value_delimiter = ',', value_parser = values::optional_stage)]
     skip: Vec<Stage>,
     /// Apply no rewrite after this many, to find a wrong one by bisection
@@ -89,6 +89,9 @@ pub struct Convert {
     /// Show TensorRT's whole log as it builds
     #[arg(short, long)]
     verbose: bool,
+    /// Keep the builder's whole log in this file, after a success too
+    #[arg(long, value_name = "FILE")]
+    log: Option<PathBuf>,
     #[command(flatten)]
     shapes: ShapeOptions,
     #[command(flatten)]
@@ -220,6 +223,7 @@ impl Convert {
         job.input_types = formats::types(&self.input_io_formats)?;
         job.output_types = formats::types(&self.output_io_formats)?;
         job.verbose = self.verbose;
+        job.log.clone_from(&self.log);
         job.data = self.samples.resolve();
         job.verify = self.verify.then(|| self.tolerances());
         job.skip.extend(&self.skip);

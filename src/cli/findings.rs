@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use modelkiln::{Comparison, KeptNode, Offload, Report, Verification};
+use modelkiln::{Comparison, Distance, KeptNode, Offload, Report, Verification};
 
 use super::terminal::inert;
 use super::tidl;
@@ -49,17 +49,37 @@ pub fn offload(Offload { predicted, compiled, .. }: &Offload) -> Vec<String> {
     [tidl::describe(predicted)].into_iter().chain(compiled).collect()
 }
 
+/// One line for each pair that was compared, about its worst output. The JSON has them all.
 fn verification(found: &Verification) -> Vec<String> {
-    let line = |Comparison { subject, reference, output, inputs, distance, passed, .. }: &Comparison| {
+    let mut by_pair = Vec::<Vec<&Comparison>>::new();
+    for comparison in &found.comparisons {
+        let is_like = |group: &&mut Vec<&Comparison>| {
+            (&group[0].subject, &group[0].reference) == (&comparison.subject, &comparison.reference)
+        };
+        match by_pair.iter_mut().find(is_like) {
+            Some(group) => group.push(comparison),
+            None => by_pair.push(vec![comparison]),
+        }
+    }
+    let line = |group: Vec<&Comparison>| {
+        let badness = |comparison: &Comparison| {
+            let Distance { relative_error, agreement, .. } = comparison.distance;
+            (!comparison.passed, relative_error.or(agreement.map(|share| 1.0 - share)))
+        };
+        let worst = group.iter().copied().reduce(|a, b| if badness(b) > badness(a) { b } else { a })?;
+        let Comparison { subject, reference, output, inputs, distance, passed, .. } = worst;
         let inputs =
             if inputs.len() > MAX_INPUTS { format!("{} inputs", inputs.len()) } else { inputs.join(", ") };
-        let verdict = if *passed { "agrees" } else { "differs" };
-        inert(&format!("`{output}` {verdict}: {distance} ({subject} against {reference}, on {inputs})"))
+        let verdict = match group.len() {
+            _ if !passed => format!("`{output}` differs"),
+            1 => format!("`{output}` agrees"),
+            count => format!("{count} outputs agree, and `{output}` least"),
+        };
+        Some(inert(&format!("{verdict}: {distance} ({subject} against {reference}, on {inputs})")))
     };
-    found
-        .comparisons
-        .iter()
-        .map(line)
+    by_pair
+        .into_iter()
+        .filter_map(line)
         .chain(found.latency_ms.map(|ms| format!("latency: {ms:.3} ms")))
         .collect()
 }

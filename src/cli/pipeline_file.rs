@@ -246,12 +246,15 @@ impl Reader<'_> {
 
     fn require_distinct(&self, entries: &[Entry]) -> Result<(), Error> {
         let file = self.path.display();
-        let output = |entry: &Entry| std::path::absolute(&entry.job.output).ok();
+        let files = |entry: &Entry| {
+            let paths = [&entry.job.output].into_iter().chain(&entry.job.log);
+            paths.filter_map(|path| std::path::absolute(path).ok()).collect::<Vec<_>>()
+        };
         let pairs =
             entries.iter().enumerate().flat_map(|(index, a)| entries[..index].iter().map(move |b| (b, a)));
-        match pairs.into_iter().find(|(a, b)| output(a) == output(b)) {
+        match pairs.into_iter().find(|(a, b)| files(a).iter().any(|file| files(b).contains(file))) {
             Some((a, b)) => {
-                Err(usage(format!("{file}: `{}` and `{}` have the same output", a.name, b.name), None))
+                Err(usage(format!("{file}: `{}` and `{}` have the same output or log", a.name, b.name), None))
             }
             None if entries.is_empty() => Err(usage(
                 format!("{file} has no models"),

@@ -10,7 +10,7 @@ use super::{terminal, values};
 
 /// The small model has shapes of its own, and the others say nothing about the failure.
 const NOT_REPEATED: &str = "output dim shapes min-shapes opt-shapes max-shapes profile range dtype data cache-dir cache-max-size \
-                            remote-cache remote-read-only remote-timeout timing-cache depfile triton-repo json quiet target";
+                            remote-cache remote-read-only remote-timeout timing-cache log depfile triton-repo json quiet target";
 /// These name parts of the model, or places on this machine.
 const NOT_ANONYMOUS: &str =
     "io-type keep-fp32 layer-precisions tolerance deny-node tensorrt tidl-tools tidl-python";

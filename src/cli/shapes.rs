@@ -26,7 +26,7 @@ pub struct ShapeOptions {
     /// Start another profile: the shape options after it belong to profile N
     #[arg(long, value_name = "N")]
     profile: Vec<usize>,
-    /// The inclusive values of an integer tensor
+    /// The inclusive values of an integer tensor, or those to try for a float input
     #[arg(long, value_name = "TENSOR=LO..HI")]
     range: Vec<String>,
     /// The element type of a TorchScript input [default: the traced type, else float32]

@@ -20,8 +20,9 @@ pub struct Slot {
     /// The shape at each [`Point`].
     pub shapes: [Vec<usize>; 3],
     pub range: Option<(i64, i64)>,
+    pub float_range: Option<(f64, f64)>,
     /// The elements of an input that is used as a shape.
-    values: Option<Vec<Triple>>,
+    pub values: Option<Vec<Triple>>,
 }
 
 /// The inputs under one of the profiles.
@@ -52,6 +53,7 @@ pub fn slots(model: &Model, profiles: &Profiles, index: usize) -> Result<Vec<Slo
             sizes: axes.iter().map(sizes).collect(),
             shapes: [0, 1, 2].map(|point| triples.iter().map(|triple| triple[point]).collect()),
             range: profiles.ranges.get(&name).copied(),
+            float_range: profiles.float_ranges.get(&name).copied(),
             values: bound.values.clone(),
             name,
         })
@@ -59,7 +61,7 @@ pub fn slots(model: &Model, profiles: &Profiles, index: usize) -> Result<Vec<Slo
     model.inputs().zip(&profiles.each[index]).map(slot).collect()
 }
 
-/// The same on every machine. Floats are uniform in 0..1, and integers in their range or else 0 or 1.
+/// The same on every machine. Values are uniform in their range, or else in 0..1.
 pub fn seeded(slots: &[Slot], point: Point) -> Result<Sample> {
     const MAX_ELEMENTS: usize = 1 << 28;
     let mut random = fastrand::Rng::with_seed(point as u64);
@@ -79,7 +81,14 @@ pub fn seeded(slots: &[Slot], point: Point) -> Result<Sample> {
                 Tensor::from_ints(dtype, shape, values.iter().map(|at| at[point as usize].into()))
             }
             None if dtype.is_integer() => Tensor::from_ints(dtype, shape, (0..count).map(integer)),
-            None => Tensor::from_floats(dtype, shape, (0..count).map(|_| random.f32().into())),
+            None => {
+                let (lo, hi) = slot.float_range.unwrap_or((0.0, 1.0));
+                Tensor::from_floats(
+                    dtype,
+                    shape,
+                    (0..count).map(|_| lo + (hi - lo) * f64::from(random.f32())),
+                )
+            }
         };
         Ok((slot.name.clone(), tensor))
     };

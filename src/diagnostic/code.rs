@@ -182,6 +182,8 @@ codes! {
         RewritesStopped = "rewrites-stopped",
         /// The model could not be run to find what must stay in FP32.
         PrecisionUntried = "precision-untried",
+        /// Many nodes stay in FP32 because of seeded inputs, which may be unlike real ones.
+        PrecisionBySeeds = "precision-by-seeds",
         /// The builder may compute in FP16 what does not fit it.
         Fp16OverflowRisk = "fp16-overflow-risk",
         /// A pattern of `--keep-fp32` matches nothing.
@@ -200,7 +202,7 @@ codes! {
         TritonIncompatible = "triton-incompatible",
         /// The `--timing-cache` file could not be updated.
         TimingCacheUnchanged = "timing-cache-unchanged",
-        /// A comparison could not be made.
+        /// A comparison could not be made, or allows no conclusion.
         NotVerified = "not-verified",
         /// The data leaves a `--range`; an error in a conversion.
         DataOutOfRange = "data-out-of-range",

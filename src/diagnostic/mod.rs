@@ -23,7 +23,7 @@ pub enum ErrorKind {
     Toolchain,
     /// The vendor's builder failed or crashed.
     Builder,
-    /// `--verify` found a difference.
+    /// The check of the engine, or `--verify`, found a difference.
     Mismatch,
     /// The output or the cache could not be written.
     Output,

@@ -19,7 +19,7 @@ pub struct Distance {
     pub cosine: Option<f64>,
     /// For integers, the share that is equal.
     pub agreement: Option<f64>,
-    /// Another shape, or values that are finite on one side only.
+    /// Another shape, values that are finite on one side only, or a channel that is far off.
     pub mismatch: Option<String>,
 }
 
@@ -68,18 +68,20 @@ impl Distance {
 
     /// What a tolerance limits.
     pub(crate) fn size(&self) -> f64 {
-        self.relative_error.or(self.agreement.map(|share| 1.0 - share)).unwrap_or(f64::INFINITY)
+        let size = self.relative_error.or(self.agreement.map(|share| 1.0 - share));
+        size.filter(|_| self.mismatch.is_none()).unwrap_or(f64::INFINITY)
     }
 }
 
 impl fmt::Display for Distance {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         match (self.relative_error, self.agreement) {
+            _ if let Some(mismatch) = &self.mismatch => f.write_str(mismatch),
             (Some(error), _) => {
                 write!(f, "relative error {error:.1e}, cosine {:.6}", self.cosine.unwrap_or(f64::NAN))
             }
             (_, Some(share)) => write!(f, "{}% agree", (share * 1e5).floor() / 1e3),
-            _ => f.write_str(self.mismatch.as_deref().unwrap_or_default()),
+            _ => Ok(()),
         }
     }
 }

@@ -11,10 +11,7 @@ use ndarray::ArrayD;
 use super::Call;
 use crate::graph::{DType, Node, Op, Tensor};
 
-/// From this many elements on, tract's kernels make up for the time that setting them up takes.
-const MANY: usize = 1 << 14;
-
-type Function = Box<dyn Fn(f64) -> f64>;
+pub type Function = Box<dyn Fn(f64) -> f64>;
 
 pub fn evaluate(call: &Call) -> Option<Tensor> {
     // Between nodes of 16 bits, runtimes keep more precision than a folded constant would have.
@@ -31,15 +28,6 @@ pub fn evaluate(call: &Call) -> Option<Tensor> {
         }
     };
     Some(Tensor::from_floats(DType::F32, shape.into(), values))
-}
-
-/// A run of a whole model leaves large tensors to tract, which is faster. It computes small ones as
-/// folding does, so that verify does not take tract's error for a fault of the folded model.
-pub fn evaluate_if_small(call: &Call) -> Option<Tensor> {
-    if Tensor::count(call.results.first()?.shape.as_ref()?)? >= MANY {
-        return None;
-    }
-    evaluate(call)
 }
 
 /// An operand's elements, broadcast to a shape.
@@ -59,7 +47,7 @@ fn elements(call: &Call, index: usize, shape: &[usize]) -> Option<Vec<f64>> {
     Some(ArrayD::from_shape_vec(tensor.shape(), values).ok()?.broadcast(shape)?.iter().copied().collect())
 }
 
-fn function(node: &Node) -> Option<Function> {
+pub fn function(node: &Node) -> Option<Function> {
     let attribute = |name| node.float(name).map(f64::from);
     Some(match node.op {
         Op::Acos => Box::new(libm::acos),

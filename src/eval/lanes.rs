@@ -29,7 +29,7 @@ pub fn evaluate(call: &Call) -> Option<Tensor> {
     Some(Tensor::from_floats(result.dtype, result.shape.clone()?, values))
 }
 
-fn reduction(op: Op) -> Option<fn(&[f64]) -> f64> {
+pub fn reduction(op: Op) -> Option<fn(&[f64]) -> f64> {
     Some(match op {
         Op::ReduceL1 => |lane| sum(lane, f64::abs),
         Op::ReduceL2 => |lane| sum(lane, |x| x * x).sqrt(),
@@ -58,7 +58,7 @@ fn softmax(call: &Call, values: Vec<f64>, finish: fn(f64) -> f64) -> Option<Vec<
     Some(values.into_iter().collect())
 }
 
-fn log_sum_exp(lane: &[f64]) -> f64 {
+pub fn log_sum_exp(lane: &[f64]) -> f64 {
     let peak = greatest(lane);
     if peak.is_infinite() { peak } else { peak + sum(lane, |x| (x - peak).exp()).ln() }
 }

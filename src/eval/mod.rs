@@ -1,23 +1,27 @@
-//! Computes a node's results from constant operands, on the CPU. `run` does so for a whole model.
+//! Computes a node's results from constant operands, on the CPU. `reference` does so for a whole model.
 //!
 //! Integers, casts, data movement and IEEE arithmetic are done here exactly, and reductions and
 //! elementwise functions in FLOAT64. The other float operators go to tract. Any doubt, overflow
 //! included, gives `None`, and the node stays.
 
+mod channels;
 mod distance;
 mod functions;
-mod integer_products;
+
 mod lanes;
 mod numeric;
 pub mod quantized;
-mod run;
+mod reference;
+mod sets;
 mod tract;
 
 use bytes::Bytes;
 use ndarray::{ArrayD, ArrayViewD};
 
+pub use channels::channels;
 pub use distance::Distance;
-pub use run::{cast, run};
+pub use reference::{Reference, Value, cast, singles};
+pub use sets::distance_as_sets;
 
 use crate::graph::{DType, Graph, Kind, Model, Node, Output, Tensor};
 use crate::operators::{Operands, axis_index, rearrange};
@@ -47,7 +51,7 @@ impl<'a> Call<'a> {
 
     fn by_own_rules(&self) -> Option<Vec<Tensor>> {
         let single = numeric::evaluate(self).or_else(|| lanes::evaluate(self));
-        let single = single.or_else(|| functions::evaluate_if_small(self));
+
         let results = single.map(|result| vec![result]).or_else(|| quantized::evaluate(self));
         results.or_else(|| self.moved()).filter(|results| self.agrees_with(results))
     }

@@ -79,6 +79,11 @@ impl Parameters {
         (scale.shape() == expected).then_some(Self { scales, zeros, size, stride, block })
     }
 
+    /// How many neighbouring elements are sure to share theirs. `None` if all do.
+    pub fn run_length(&self) -> Option<usize> {
+        (self.scales.len() > 1).then_some(if self.block == 0 { self.stride } else { 1 })
+    }
+
     /// The scale and the zero point of an element.
     pub fn at(&self, index: usize) -> (f64, i32) {
         let (step, within) = (index / self.stride, index % self.stride);

@@ -5,9 +5,9 @@ use std::sync::LazyLock;
 
 use tract_onnx::prelude::{self as tract, Framework, InferenceModelExt, IntoRunnable};
 
-use super::{Call, Expected};
-use crate::analysis::SMALL;
-use crate::graph::{DType, Extent, Op, Tensor, Type};
+use super::Call;
+
+use crate::graph::{DType, Op, Tensor};
 use crate::onnx;
 
 static FRAMEWORK: LazyLock<tract_onnx::Onnx> = LazyLock::new(tract_onnx::onnx);
@@ -71,47 +71,6 @@ pub fn evaluate(call: &Call) -> Option<Vec<Tensor>> {
         || FRAMEWORK.model_for_read(&mut &*encoded)?.into_typed()?.into_runnable()?.run(Default::default());
     let results = catch_unwind(AssertUnwindSafe(run)).ok()?.ok()?;
     results.iter().zip(&call.results).map(|(result, expected)| import(result, expected.dtype)).collect()
-}
-
-/// For running a model, where speed matters and the last bit does not. Only the forms that tract is
-/// known to get wrong are left out.
-pub fn run(call: &Call, is_variable: impl Fn(usize) -> bool) -> Option<Vec<Tensor>> {
-    let node = call.node;
-    let is_wrong = match node.op {
-        Op::Attention | Op::BitShift | Op::LogSoftmax => true,
-        Op::Pad => crops(call),
-        Op::Celu => node.attributes.contains_key("alpha"),
-        Op::GridSample => !is_trusted(call),
-        Op::Resize => {
-            node.flag("antialias")
-                || node.attributes.contains_key("axes")
-                || node.input(1).is_some()
-                    && node.string("coordinate_transformation_mode") == Some("tf_crop_and_resize")
-        }
-        _ => false,
-    };
-    // On constants alone, tract would compute with its slow reference code while it loads the model.
-    let (mut model, mut inputs) = ((!is_wrong).then(|| call.alone())?, tract::TVec::new());
-    for (index, id) in model.graph.nodes[0].inputs.clone().into_iter().enumerate() {
-        let is_data =
-            |tensor: &&Tensor| tensor.dtype() == DType::F32 && tensor.len() > SMALL && is_variable(index);
-        let Some((id, tensor)) = id.zip(call.operand(index).filter(is_data)) else { continue };
-        let floats: Vec<_> = tensor.decoded(f32::from_le_bytes).collect();
-        inputs.push(tract::Tensor::from_shape(tensor.shape(), &floats).ok()?.into());
-        let extents = tensor.shape().iter().map(|&size| Extent::Fixed(size as u64));
-        (model.values[id].constant, model.values[id].declared) =
-            (None, Some(Type::tensor(DType::F32, extents)));
-        model.graph.inputs.push(id);
-    }
-    let encoded = onnx::encode(&model, &mut |_| None).ok()?.concat();
-    let run = || FRAMEWORK.model_for_read(&mut &*encoded)?.into_optimized()?.into_runnable()?.run(inputs);
-    let results = catch_unwind(AssertUnwindSafe(run)).ok()?.ok()?;
-    // tract has a type of its own for the INT64 that may be a size.
-    let result = |(result, expected): (&tract::TValue, &Expected)| match expected.dtype {
-        DType::I64 => import(result.cast_to::<i64>().ok()?.as_ref(), DType::I64),
-        dtype => import(result, dtype),
-    };
-    results.iter().zip(&call.results).map(result).collect()
 }
 
 fn import(tensor: &tract::Tensor, dtype: DType) -> Option<Tensor> {

@@ -22,7 +22,7 @@ pub use legalize::{Int64Survey, Int64Tensor};
 #[cfg(test)]
 pub use lower::rewritten_operators;
 pub use lower::{finish_lowering, lower};
-pub use plain::with_plain_operators;
+pub use plain::reference_for;
 pub use precision::{Kept, KeptNode, Mixture, Precision, PrecisionOptions, halve};
 
 use crate::graph::{Model, verify};

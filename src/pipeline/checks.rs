@@ -1,5 +1,7 @@
 //! Refuses options that contradict each other, before any work is done.
 
+use std::path::Path;
+
 use super::job::{Job, Stage, Target, has_extension, parse_dtype};
 use crate::diagnostic::{Code, Error, Result};
 use crate::passes::{Int64, Precision};
@@ -20,6 +22,14 @@ impl Job {
         }
         let cache_only = self.cache_only || self.platform.is_some();
         Ok(Self { builder: self.builder.clone().normalized()?, cache_only, ..self.clone() })
+    }
+
+    /// Whether the artifact or one of its companions goes there.
+    fn writes(&self, path: &Path) -> bool {
+        let companions = ["json", "data"].map(|extension| self.output.with_added_extension(extension));
+        let Ok(path) = std::path::absolute(path) else { return false };
+        let mut written = companions.iter().chain([&self.output]).chain(&self.depfile);
+        written.any(|other| std::path::absolute(other).is_ok_and(|other| path.starts_with(other)))
     }
 
     fn contradictions(&self) -> Vec<(bool, &'static str)> {
@@ -71,6 +81,7 @@ impl Job {
                 self.cache.is_none() && (self.cache_only || self.platform.is_some()),
                 "--cache-only and --platform need a cache",
             ),
+            (self.log.as_deref().is_some_and(|log| self.writes(log)), "--log needs a file of its own"),
             (self.platform.is_some() && !is_engine, "--platform describes a machine that builds engines"),
             (self.triton.is_some() && !is_engine, "--triton-repo is for engines"),
             (

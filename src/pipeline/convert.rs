@@ -14,7 +14,7 @@ use super::run::Run;
 use super::source::Source;
 use super::stages::{self, Context, GraphStage};
 use super::verify::{self, Emitted};
-use super::{engine, export, import, tidl};
+use super::{engine, export, import, manifest, tidl};
 use crate::data::Dataset;
 use crate::diagnostic::{Code, Result, Warning};
 use crate::profile::Profiles;
@@ -109,20 +109,24 @@ fn emit_and_verify(
     let verify = |emitted| verify::as_needed(run, graphs, profiles, emitted);
     match backend {
         Backend::Onnx(_) => {
-            export::emit(run, prepared, notices).and_then(|staged| verify(Emitted::Graph).map(|()| staged))
+            export::emit(run, prepared, notices).and_then(|staged| verify(Emitted::Graph).map(|_| staged))
         }
         Backend::Tidl(compiler) => {
             let staged = tidl::emit(run, prepared, profiles, compiler.as_ref(), notices)?;
             verify(Emitted::NotRunnable("TIDL's artifacts are only checked by its own emulation".into()))
-                .map(|()| staged)
+                .map(|_| staged)
         }
         Backend::TensorRt(platform) => {
             job.triton.iter().try_for_each(|model| model.check(&prepared.interface, profiles.max_batch()))?;
-            let (mut staged, engine) = engine::emit(run, prepared, profiles, platform, notices)?;
-            verify(match &platform.toolchain {
-                Some(toolchain) => Emitted::Engine { toolchain, blob: engine.blob },
-                None => Emitted::Foreign(platform.release),
-            })?;
+            let start = Instant::now();
+            let (mut staged, engine, manifest) = engine::emit(run, prepared, profiles, platform, notices)?;
+            let found = verify(Emitted::Engine(verify::Engine {
+                platform,
+                blob: engine.blob,
+                build_time: start.elapsed(),
+            }))?;
+            Channel::enter(Stage::Emit.name(), Activity::Computing);
+            deliver::write(run.scratch, deliver::MANIFEST, &[manifest::with_verdict(manifest, &found)])?;
             if let Some(model) = &job.triton {
                 let bytes = run.store.get(engine.blob).expect("the engine was just read or stored");
                 staged.written = model.publish(&bytes, &engine.built, &prepared.interface)?;

@@ -107,6 +107,7 @@ pub fn files_read(job: &Job, source: &Source, dataset: &Dataset) -> Result<Vec<P
     let outputs: Vec<_> = [&job.output, &companion]
         .into_iter()
         .chain(&job.depfile)
+        .chain(&job.log)
         .filter_map(|path| path.canonicalize().ok())
         .collect();
     let is_replaced = |file: &&PathBuf| {

@@ -2,21 +2,20 @@
 
 use std::time::Duration;
 
-use bytes::Bytes;
 use serde::{Deserialize, Serialize};
-use serde_json::json;
+use serde_json::{Value, json};
 
 use super::backend::Platform;
 use super::corrections::corrections;
 use super::deliver::{self, MAIN, MANIFEST, Staged};
-use super::graphs::Prepared;
+use super::graphs::{self, Prepared};
 use super::job::Stage;
 use super::keys::{self, Key};
 use super::manifest::{self, EngineFacts};
 use super::run::{Run, Step};
 use super::timings::TimingCache;
 use crate::diagnostic::{Code, Result, Warning};
-use crate::onnx;
+
 use crate::profile::Profiles;
 use crate::store::Digest;
 use crate::targets::tensorrt::{BuilderOptions, Built, Flavor, Identity, Request, Toolchain, name_nodes};
@@ -46,17 +45,20 @@ struct Emitter<'a> {
     corrections: Vec<&'static str>,
 }
 
+/// Also gives the manifest, which is not complete before the engine is checked.
 pub fn emit(
     run: &Run,
     prepared: &Prepared,
     profiles: &Profiles,
     platform: &Platform,
     mut notices: Vec<Warning>,
-) -> Result<(Staged, Engine)> {
+) -> Result<(Staged, Engine, Value)> {
     Channel::enter(Stage::Emit.name(), Activity::Computing);
     // Ahead of the lookup, since a cache may hold such an engine.
     platform.release.require_safe_loops(&prepared.mixture.loops, &run.job.builder)?;
     let corrections = corrections(prepared, platform.release, &run.job.builder);
+    // The ranges of floats only choose sample inputs.
+    let profiles = &Profiles { float_ranges: Default::default(), ..profiles.clone() };
     let emitter = Emitter { run, graph: prepared.graph, profiles, platform, corrections };
     let fallbacks = if run.job.retry_cheaper { run.job.builder.cheaper(platform.release) } else { vec![] };
     if run.job.retry_cheaper && fallbacks.is_empty() {
@@ -90,7 +92,7 @@ pub fn emit(
         cheaper: cheaper.as_deref(),
     };
     let manifest = manifest::of_engine(run.job, &facts);
-    deliver::write(run.scratch, MANIFEST, &[manifest])?;
+
     deliver::write(run.scratch, MAIN, &[bytes])?;
     if run.job.triton.is_some() && platform.release.flavor == Flavor::Rtx {
         notices.push(Warning::new(
@@ -100,7 +102,11 @@ pub fn emit(
     }
     step.warnings.extend(platform.toolchain.iter().filter_map(Toolchain::caveat).chain(notices));
     run.finish(Stage::Emit, &step, &prepared.interface);
-    Ok((Staged { companion: Some(MANIFEST.into()), cheaper, ..Staged::of(step.output.blob) }, step.output))
+    Ok((
+        Staged { companion: Some(MANIFEST.into()), cheaper, ..Staged::of(step.output.blob) },
+        step.output,
+        manifest,
+    ))
 }
 
 impl EmitEngine<'_> {
@@ -176,13 +182,11 @@ impl Emitter<'_> {
             let toolchain = platform.toolchain.as_ref().expect("another machine's engines are only fetched");
             let model = &mut run.load(self.graph)?;
             name_nodes(model);
-            let (file, data) = onnx::encode_files(model, &Bytes::new(), "prepared.data")?;
-            deliver::write(run.scratch, "prepared.onnx", &file.0)?;
-            data.iter().try_for_each(|data| deliver::write(run.scratch, "prepared.data", &data.0))?;
+            let file = &graphs::write_file(model, run.scratch)?;
 
             Channel::enter(Stage::Emit.name(), Activity::Vendor);
             let turn = platform.identity.gpu.as_ref().map(|_| toolchain.take_turn(Stage::Emit.name()));
-            let file = &run.scratch.join("prepared.onnx");
+
             let builder = toolchain
                 .prepare(&Request { file, model, profiles, options, plugins: &run.job.plugins }, warnings)?;
             let timing = timing_cache.as_ref().and_then(|cache| Some((cache, builder.timings()?)));

@@ -2,8 +2,12 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use std::path::{Path, PathBuf};
+
+use bytes::Bytes;
 use serde::{Deserialize, Serialize};
 
+use super::deliver;
 use super::report::Interface;
 use crate::diagnostic::{Code, Error, Result};
 use crate::graph::Model;
@@ -47,4 +51,13 @@ pub fn load(store: &Store, graph: Digest) -> Option<Model> {
             .ok_or_else(|| Error::refused(Code::CacheDamaged, location))
     };
     onnx::decode(store.get(graph)?, &mut weight).ok()
+}
+
+/// Writes the prepared graph into the scratch folder, for a builder or another worker to read.
+pub fn write_file(model: &Model, scratch: &Path) -> Result<PathBuf> {
+    const FILE: &str = "prepared.onnx";
+    const DATA: &str = "prepared.data";
+    let (file, data) = onnx::encode_files(model, &Bytes::new(), DATA)?;
+    data.iter().try_for_each(|data| deliver::write(scratch, DATA, &data.0))?;
+    deliver::write(scratch, FILE, &file.0).map(|()| scratch.join(FILE))
 }

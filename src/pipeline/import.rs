@@ -82,10 +82,12 @@ impl Serialize for GivenShapes<'_> {
             profiles: &'a [ProfileSpec],
             #[serde(rename = "--range")]
             ranges: &'a BTreeMap<String, (i64, i64)>,
+            #[serde(rename = "the --range of floats")]
+            float_ranges: &'a BTreeMap<String, (f64, f64)>,
             #[serde(rename = "--dtype")]
             dtypes: &'a BTreeMap<String, String>,
         }
-        let Shapes { profiles, ranges, dtypes } = self.0;
-        Named { profiles, ranges, dtypes }.serialize(serializer)
+        let Shapes { profiles, ranges, float_ranges, dtypes } = self.0;
+        Named { profiles, ranges, float_ranges, dtypes }.serialize(serializer)
     }
 }

@@ -1,5 +1,6 @@
-//! Runs an engine on data from a file. This runs in the worker.
+//! Runs an engine on data from a file, or on seeded inputs. This runs in the worker.
 
+use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
@@ -8,14 +9,17 @@ use serde::{Deserialize, Serialize};
 use super::deliver::{self, MAIN};
 use super::manifest;
 use super::report::Port;
+use super::seeded_run;
 use crate::data::{self, Sample};
 use crate::diagnostic::{Code, Error, Result, Warning};
 use crate::graph::{Extent, Tensor};
 use crate::mapped::MappedFile;
-use crate::targets::tensorrt::{self, Flavor, Toolchain};
+use crate::targets::tensorrt::{Flavor, LayerTime, Toolchain};
 use crate::worker::{Activity, Channel};
 
 pub const STAGE: &str = "run";
+const PERCENTILES: [(&str, usize); 5] = [("min", 0), ("p50", 50), ("p90", 90), ("p99", 99), ("max", 100)];
+const LEAST_PROFILED_RUNS: u32 = 10;
 
 /// One run of an engine.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -23,7 +27,7 @@ pub const STAGE: &str = "run";
 pub struct Inference {
     /// The engine's file.
     pub engine: PathBuf,
-    /// An `.npz` file with an array for each input.
+    /// An `.npz` file with an array for each input. With an empty path, the inputs are seeded ones at opt.
     pub data: PathBuf,
     /// Where to save the outputs, as `.npz`.
     pub output: Option<PathBuf>,
@@ -31,6 +35,9 @@ pub struct Inference {
     pub profile: u32,
     /// How many further runs to time.
     pub repeats: u32,
+    /// Also time each layer.
+    #[serde(default)]
+    pub per_layer: bool,
     /// Libraries with the engine's plugins.
     pub plugins: Vec<PathBuf>,
     /// Run the code for the CPU that a version-compatible engine holds. It can do all that a program can.
@@ -54,6 +61,12 @@ pub struct InferenceReport {
     pub outputs: Vec<Port>,
     /// The median of the timed runs, from launch until the GPU is done. Copies are not included.
     pub latency_ms: Option<f64>,
+    /// The same at `min`, `p50`, `p90`, `p99` and `max`. Empty if no run was timed.
+    #[serde(default)]
+    pub percentiles_ms: BTreeMap<String, f64>,
+    /// The slowest first. Empty unless they were asked for.
+    #[serde(default)]
+    pub layers: Vec<LayerTime>,
     /// About data outside the ranges that the engine was built for.
     pub warnings: Vec<Warning>,
 }
@@ -68,6 +81,7 @@ impl Inference {
             output: None,
             profile: 0,
             repeats: 0,
+            per_layer: false,
             plugins: vec![],
             allow_host_code: false,
             tensorrt: None,
@@ -88,41 +102,48 @@ impl Inference {
             )
             .hint("`kiln convert` builds one from a model")
         })?;
-        let inputs = &data::read_npz(&self.data)?;
-        let warnings = self.outside_ranges(inputs)?;
+        let manifest = manifest::find(&self.engine)?.unwrap_or_default();
+        let given = (self.data != Path::new("")).then(|| data::read_npz(&self.data)).transpose()?;
+        let warnings = given.iter().flat_map(|inputs| outside_ranges(inputs, &manifest)).collect();
 
         Channel::enter(STAGE, Activity::Vendor);
         let toolchain = Toolchain::find(flavor, self.tensorrt.as_deref(), self.device)?
             .allowing_host_code(self.allow_host_code);
         toolchain.load_plugins(&self.plugins)?;
-        let Self { profile, repeats, .. } = *self;
-        let _turn = (repeats > 0).then(|| toolchain.take_turn(STAGE));
-        let inferred =
-            toolchain.run(&tensorrt::Inference { engine: &engine.bytes, inputs, profile, repeats })?;
+        let Self { profile, repeats, per_layer, .. } = *self;
+        let _turn = (repeats > 0 || per_layer).then(|| toolchain.take_turn(STAGE));
+        let engine = toolchain.load(&engine.bytes)?;
+        let inputs =
+            &given.map_or_else(|| seeded_run::inputs(&engine.inputs()?, &manifest, profile as usize), Ok)?;
+        let inferred = engine.run(inputs, profile, repeats)?;
         scratch
             .iter()
             .try_for_each(|scratch| deliver::write(scratch, MAIN, &[data::write_npz(&inferred.outputs)?]))?;
+        let percentile =
+            |(name, percent): (&str, usize)| Some((name.into(), inferred.percentile_ms(percent)?));
+        let layers = per_layer.then(|| engine.time_layers(inputs, profile, repeats.max(LEAST_PROFILED_RUNS)));
         Ok(InferenceReport {
             format_version: 1,
             outputs: inferred.outputs.iter().map(port).collect(),
-            latency_ms: inferred.latency.map(|latency| latency.as_secs_f64() * 1e3),
+            latency_ms: inferred.percentile_ms(50),
+            percentiles_ms: PERCENTILES.into_iter().filter_map(percentile).collect(),
+            layers: layers.transpose()?.unwrap_or_default(),
             warnings,
         })
     }
+}
 
-    /// An engine cannot check the ranges that its INT32 arithmetic was proved for.
-    fn outside_ranges(&self, inputs: &Sample) -> Result<Vec<Warning>> {
-        let Some(manifest) = manifest::find(&self.engine)? else { return Ok(vec![]) };
-        let warning = |(name, tensor): &(String, Tensor)| {
-            let (lo, hi): (i64, i64) = serde_json::from_value(manifest["ranges"][name].clone()).ok()?;
-            let value = tensor.ints()?.find(|value| !(lo.into()..=hi.into()).contains(value))?;
-            Some(Warning::new(
-                Code::DataOutOfRange,
-                format!("`{name}` holds {value}, but the engine is only right for {lo}..{hi}"),
-            ))
-        };
-        Ok(inputs.iter().filter_map(warning).collect())
-    }
+/// An engine cannot check the ranges that its INT32 arithmetic was proved for.
+fn outside_ranges(inputs: &Sample, manifest: &serde_json::Value) -> Vec<Warning> {
+    let warning = |(name, tensor): &(String, Tensor)| {
+        let (lo, hi): (i64, i64) = serde_json::from_value(manifest["ranges"][name].clone()).ok()?;
+        let value = tensor.ints()?.find(|value| !(lo.into()..=hi.into()).contains(value))?;
+        Some(Warning::new(
+            Code::DataOutOfRange,
+            format!("`{name}` holds {value}, but the engine is only right for {lo}..{hi}"),
+        ))
+    };
+    inputs.iter().filter_map(warning).collect()
 }
 
 fn port((name, tensor): &(String, Tensor)) -> Port {

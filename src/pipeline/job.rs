@@ -31,7 +31,7 @@ pub struct Job {
     pub shapes: Shapes,
     /// What becomes of INT64 tensors.
     pub int64: Int64,
-    /// New types for inputs and outputs, such as `int32`, by name.
+    /// New types for inputs and outputs, such as `int32`, by name or by a pattern with `*`.
     pub io_types: BTreeMap<String, String>,
     /// New types for all inputs, in their order, or one type for all. `io_types` wins over these.
     #[serde(default)]
@@ -47,7 +47,7 @@ pub struct Job {
     pub data: SampleData,
     /// Compare the result with the original model, within these limits.
     pub verify: Option<Tolerances>,
-    /// Stages to leave out. `Verify` stands for the check that some engines get unasked.
+    /// Stages to leave out. `Verify` stands for the check that every engine gets unasked.
     pub skip: BTreeSet<Stage>,
     /// Apply no rewrite after this many, to find a wrong one by bisection.
     pub max_rewrites: Option<usize>,
@@ -60,6 +60,9 @@ pub struct Job {
     /// Pass on TensorRT's log as [`Progress::Log`](crate::Progress::Log).
     #[serde(default)]
     pub verbose: bool,
+    /// Where to keep the builder's whole log, after a success too.
+    #[serde(default)]
+    pub log: Option<PathBuf>,
     /// Libraries with TensorRT plugins.
     pub plugins: Vec<PathBuf>,
     /// The folder with TensorRT's libraries. With `None`, kiln searches for them.
@@ -185,6 +188,7 @@ impl Job {
             retry_cheaper: false,
             timing_cache: None,
             verbose: false,
+            log: None,
             plugins: vec![],
             tensorrt: None,
             device: 0,
@@ -230,7 +234,7 @@ impl Stage {
     }
 
     /// The stage's name in reports and on the command line.
-    pub fn name(self) -> &'static str {
+    pub const fn name(self) -> &'static str {
         match self {
             Self::Import => "import",
             Self::Legalize => "legalize",

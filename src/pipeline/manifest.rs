@@ -7,7 +7,7 @@ use bytes::Bytes;
 use serde_json::{Value, json};
 
 use super::job::Job;
-use super::report::{Interface, Offload};
+use super::report::{Interface, Offload, Verification};
 use crate::diagnostic::{Code, Error, Result};
 use crate::mapped::MappedFile;
 use crate::store::Digest;
@@ -30,10 +30,10 @@ pub struct EngineFacts<'a> {
     pub cheaper: Option<&'a str>,
 }
 
-/// It holds no path and no time, so the same key gives the same manifest anywhere.
-pub fn of_engine(job: &Job, engine: &EngineFacts) -> Bytes {
+/// It holds no path and no time, so the same key and verdict give the same manifest anywhere.
+pub fn of_engine(job: &Job, engine: &EngineFacts) -> Value {
     let EngineFacts { key, sha256, bytes, built, toolchain, options, cheaper } = engine;
-    let manifest = json!({
+    json!({
         "format_version": FORMAT_VERSION,
         "kiln": env!("CARGO_PKG_VERSION"),
         "target": job.target,
@@ -47,7 +47,20 @@ pub fn of_engine(job: &Job, engine: &EngineFacts) -> Bytes {
         "outputs": built.outputs,
         "profiles": built.profiles,
         "ranges": job.shapes.ranges,
-    });
+        "float_ranges": job.shapes.float_ranges,
+    })
+}
+
+/// An engine's manifest as a file, with what the `verify` stage has found. Why something was not run is
+/// for the report alone, since it differs between machines that deliver the same engine.
+pub fn with_verdict(mut manifest: Value, found: &Verification) -> Bytes {
+    let compared: Vec<_> = found.of_engine().collect();
+    let verdict = match () {
+        () if found.clears_the_engine() => "agrees",
+        () if compared.is_empty() => "unchecked",
+        () => "inconclusive",
+    };
+    manifest["check"] = json!({"verdict": verdict, "comparisons": compared});
     format!("{manifest:#}\n").into()
 }
 

@@ -7,6 +7,7 @@
 //! not the re-exports below.
 
 mod backend;
+mod build_log;
 mod checks;
 mod convert;
 mod corrections;
@@ -29,6 +30,7 @@ mod reduce;
 mod report;
 mod run;
 mod samples;
+mod seeded_run;
 mod source;
 mod stages;
 mod supervise;

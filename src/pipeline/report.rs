@@ -6,7 +6,7 @@ use std::path::PathBuf;
 use serde::{Deserialize, Serialize};
 
 use super::job::Stage;
-use crate::diagnostic::{Error, Warning};
+use crate::diagnostic::{Code, Error, Warning};
 use crate::eval::Distance;
 use crate::graph::{Extent, Model, Type};
 use crate::passes::KeptNode;
@@ -38,7 +38,7 @@ pub struct Report {
     pub kept_fp32: Vec<KeptNode>,
     /// For TIDL.
     pub offload: Option<Offload>,
-    /// What `--verify` compared.
+    /// What the check of the engine, or `--verify`, compared.
     pub verification: Option<Verification>,
 }
 
@@ -52,7 +52,7 @@ pub struct Offload {
     pub compiled: Option<Compilation>,
 }
 
-/// What `--verify` compared, and what it could not.
+/// What the `verify` stage compared, and what it could not.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct Verification {
@@ -70,7 +70,7 @@ pub struct Verification {
 pub struct Comparison {
     /// `prepared graph`, `engine` or `imported graph`.
     pub subject: String,
-    /// `imported graph`, or `expected outputs` from the data.
+    /// `imported graph`, `expected outputs` from the data, or for the unasked check `prepared graph`.
     pub reference: String,
     /// Its name.
     pub output: String,
@@ -228,6 +228,26 @@ impl Report {
                 self.warnings.extend(warnings);
             }
         }
+    }
+}
+
+impl Verification {
+    pub(crate) fn of_engine(&self) -> impl Iterator<Item = &Comparison> {
+        self.comparisons.iter().filter(|comparison| comparison.subject == "engine")
+    }
+
+    /// Whether the engine has run, and every output has agreed on every input.
+    pub(crate) fn clears_the_engine(&self) -> bool {
+        self.not_run.is_empty() && self.of_engine().next().is_some()
+    }
+
+    /// A model with dozens of outputs may have as many reasons, and the report has them all.
+    pub(crate) fn warnings(&self) -> impl Iterator<Item = Warning> {
+        const MAX_SHOWN: usize = 4;
+        let hidden = self.not_run.len().saturating_sub(MAX_SHOWN);
+        let rest = (hidden > 0).then(|| format!("{hidden} more, which --json lists"));
+        let reasons = self.not_run.iter().take(MAX_SHOWN).cloned().chain(rest);
+        reasons.map(|why| Warning::new(Code::NotVerified, format!("not verified: {why}")))
     }
 }
 

@@ -10,6 +10,8 @@ use crate::store::Digest;
 
 /// More would take long, and the limits that they are held to leave room.
 const MAX_MEASURED: usize = 16;
+/// How many runs of the data the unasked check takes, beside its seeded ones.
+pub const MAX_CHECKED: usize = 3;
 
 /// What stands for the data in a key: its digest, or null if there is none.
 pub fn serialize_digest<S: Serializer>(dataset: &Dataset, serializer: S) -> Result<S::Ok, S::Error> {
@@ -24,53 +26,52 @@ pub fn serialize_digest<S: Serializer>(dataset: &Dataset, serializer: S) -> Resu
     Digest::of_value(&(files, &dataset.images)).serialize(serializer)
 }
 
-/// Visits all the data, or else an input at opt, min and max of each profile.
-pub fn for_each(
-    dataset: &Dataset,
-    model: &Model,
-    profiles: &Profiles,
-    mut visit: impl FnMut(Case) -> Result<()>,
-) -> Result<()> {
-    let slots = slots(model, profiles)?;
-    if !dataset.is_empty() {
-        return dataset.cases(&slots, &outputs(model)).try_for_each(|case| visit(case?));
+/// What a model takes under each profile.
+pub struct Inputs<'a> {
+    slots: Vec<Vec<data::Slot>>,
+    outputs: Vec<&'a str>,
+}
+
+impl<'a> Inputs<'a> {
+    pub fn of(model: &'a Model, profiles: &Profiles) -> Result<Self> {
+        let slots = (0..profiles.each.len())
+            .map(|index| data::slots(model, profiles, index))
+            .collect::<Result<_>>()?;
+        Ok(Self { slots, outputs: model.graph.outputs.iter().map(|output| output.name.as_str()).collect() })
     }
-    for (profile, own) in slots.iter().enumerate() {
-        for point in [Point::Opt, Point::Min, Point::Max] {
-            let inputs = data::seeded(own, point)?;
+
+    pub fn given(&'a self, dataset: &'a Dataset) -> impl Iterator<Item = Result<Case>> {
+        dataset.cases(&self.slots, &self.outputs)
+    }
+
+    /// An input at opt, min and max of each profile.
+    pub fn seeded(&self) -> impl Iterator<Item = Result<Case>> {
+        let case = move |profile: usize, point| {
+            let inputs = data::seeded(&self.slots[profile], point)?;
             let shapes =
                 join(inputs.iter().map(|(_, tensor)| format!("[{}]", join(tensor.shape(), ", "))), " ");
-            let which = if slots.len() > 1 { format!(" of profile {profile}") } else { String::new() };
-            visit(Case {
-                label: format!("seeded {point}{which} {shapes}"),
-                inputs,
-                expected: vec![],
-                profile,
-            })?;
-        }
+            let which = if self.slots.len() > 1 { format!(" of profile {profile}") } else { String::new() };
+            Ok(Case { label: format!("seeded {point}{which} {shapes}"), inputs, expected: vec![], profile })
+        };
+        (0..self.slots.len()).flat_map(move |profile| {
+            [Point::Opt, Point::Min, Point::Max].into_iter().map(move |point| case(profile, point))
+        })
     }
-    Ok(())
+
+    pub fn given_or_seeded(&'a self, dataset: &'a Dataset) -> impl Iterator<Item = Result<Case>> {
+        self.given(dataset).chain(dataset.is_empty().then(|| self.seeded()).into_iter().flatten())
+    }
 }
 
 /// The first of the data, or else one input at opt. Empty if none can be made up.
 pub fn to_measure(dataset: &Dataset, model: &Model, profiles: &Profiles) -> Result<Vec<Sample>> {
+    let inputs = Inputs::of(model, profiles);
     if dataset.is_empty() {
-        return Ok(data::slots(model, profiles, 0)
-            .and_then(|slots| data::seeded(&slots, Point::Opt))
-            .into_iter()
+        return Ok(inputs
+            .iter()
+            .flat_map(|inputs| inputs.seeded().take(1).flatten())
+            .map(|case| case.inputs)
             .collect());
     }
-    dataset
-        .cases(&slots(model, profiles)?, &outputs(model))
-        .take(MAX_MEASURED)
-        .map(|case| Ok(case?.inputs))
-        .collect()
-}
-
-fn slots(model: &Model, profiles: &Profiles) -> Result<Vec<Vec<data::Slot>>> {
-    (0..profiles.each.len()).map(|index| data::slots(model, profiles, index)).collect()
-}
-
-fn outputs(model: &Model) -> Vec<&str> {
-    model.graph.outputs.iter().map(|output| output.name.as_str()).collect()
+    inputs?.given(dataset).take(MAX_MEASURED).map(|case| Ok(case?.inputs)).collect()
 }

@@ -8,12 +8,14 @@ use std::time::Duration;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
+use super::build_log::BuildLog;
 use super::cut::Cut;
 use super::inference::{self, Inference, InferenceReport};
 use super::inspect::{self, Inspection};
 use super::job::{Job, Stage, Target, Timeouts};
 use super::preview::{self, Preview};
 use super::report::{Event, Progress, Report};
+use super::verify::{Check, WAITING_FOR_CHECK};
 use super::{convert, deliver};
 use crate::diagnostic::{Code, Error, ErrorKind, Result};
 use crate::profile::Shapes;
@@ -32,6 +34,7 @@ static CAN_BE_WORKER: AtomicBool = AtomicBool::new(false);
 #[derive(Serialize, Deserialize)]
 pub(super) enum Task {
     Convert { job: Box<Job>, scratch: PathBuf, plain_folder: Option<PathBuf>, overruns: usize },
+    Check(Check),
     Cut(Cut),
     Predict { path: PathBuf, shapes: Shapes, options: Box<TidlOptions> },
     Preview { path: PathBuf, shapes: Shapes, target: String },
@@ -54,6 +57,7 @@ pub fn serve_as_worker() {
         Task::Convert { job, scratch, plain_folder, overruns } => {
             answer(convert::convert(&job, &scratch, plain_folder.as_deref(), overruns))
         }
+        Task::Check(check) => answer(check.run()),
         Task::Cut(cut) => answer(cut.run()),
         Task::Predict { path, shapes, options } => answer(preview::predict(&path, &shapes, &options)),
         Task::Preview { path, shapes, target } => answer(preview::preview(&path, &shapes, &target)),
@@ -85,12 +89,7 @@ impl Kiln {
             return Err(Error::usage(Code::WorkerUnavailable, "kiln has no program to run its stages in")
                 .hint("call modelkiln::serve_as_worker() first in main, or name a kiln binary with Kiln::with_worker"));
         }
-        // This link still leads to the running program after an upgrade has replaced its file.
-        let own = Path::new("/proc/self/exe");
-        let worker = if own.exists() { Ok(own.into()) } else { std::env::current_exe() };
-        worker
-            .map(Self::with_worker)
-            .map_err(|cause| Error::internal(format!("cannot find this program: {cause}")))
+        worker::own_program().map(Self::with_worker)
     }
 
     /// Uses a `kiln` binary as the worker. It must be built from the same sources as this library.
@@ -198,10 +197,17 @@ impl Kiln {
         let scratch = deliver::scratch_folder(&job.output, is_tidl)?;
         let plain = is_tidl.then(|| tempfile::Builder::new().prefix("kiln").tempdir_in("/tmp"));
         let plain = plain.transpose().map_err(Error::output)?;
-        let supervisor = self.supervisor(job.cache.as_deref(), Some(scratch.path()));
-        // Transfers keep to their own limit, and end with a warning before this one is reached.
+        let mut log = BuildLog::of(job)?;
+        let supervisor = Supervisor {
+            log_copy: log.file(),
+            ..self.supervisor(job.cache.as_deref(), Some(scratch.path()))
+        };
+        // Transfers and the check keep to their own limits, and end with a warning before this one is reached.
         let limit = |stage: &str| match &job.remote {
             Some(remote) if stage == TRANSFERS => remote.timeout.saturating_add(Duration::from_mins(1)),
+            _ if stage == WAITING_FOR_CHECK => {
+                job.timeouts.of(Stage::Verify.name()).saturating_add(Duration::from_mins(1))
+            }
             _ => job.timeouts.of(stage),
         };
         let mut clock = Clock::start(Stage::Import.name(), &limit, job.timeouts.stall);
@@ -216,15 +222,21 @@ impl Kiln {
             };
             let outcome = supervisor.run(&task, &mut clock, &mut |update: Update<Event>| match update {
                 Update::Event(event) => report.record(event, observe),
-                update => relay(&update, observe),
-            })?;
+                update => {
+                    log.follow(&update);
+                    relay(&update, observe);
+                }
+            });
             match outcome {
-                Outcome::Answered(staged) => break staged,
-                Outcome::Overran(attempt) => overruns = attempt + 1,
+                Ok(Outcome::Answered(staged)) => break Ok(staged),
+                Ok(Outcome::Overran(attempt)) => overruns = attempt + 1,
+                Err(error) => break Err(error),
             }
             observe(Progress::Retrying);
         };
-        report.artifact = Some(deliver::publish(staged, scratch.path(), job)?);
+        let kept = log.keep(report);
+        report.artifact =
+            Some(deliver::publish(staged.and_then(|staged| kept.map(|()| staged))?, scratch.path(), job)?);
         Ok(())
     }
 
@@ -248,7 +260,13 @@ impl Kiln {
     }
 
     fn supervisor<'a>(&'a self, cache: Option<&Path>, scratch: Option<&'a Path>) -> Supervisor<'a> {
-        Supervisor { program: &self.worker, stop: &self.stop, log_folder: Store::log_folder(cache), scratch }
+        Supervisor {
+            program: &self.worker,
+            stop: &self.stop,
+            log_folder: Store::log_folder(cache),
+            log_copy: None,
+            scratch,
+        }
     }
 }
 

@@ -7,7 +7,7 @@ use rustc_hash::FxHashSet;
 use super::spec::Entry;
 use super::{InputProfile, Point, ProfileSpec, Profiles, Shapes, Triple};
 use crate::diagnostic::{Code, Error, Result, Warning, join, name_list, shell_word};
-use crate::graph::{DType, Extent, Model, Type};
+use crate::graph::{DType, Extent, Model, Type, Value};
 use crate::operators::shape_inputs;
 
 /// TensorRT's limit on the elements of a shape tensor.
@@ -30,6 +30,7 @@ pub fn bind(
     must_be_complete: bool,
     warnings: &mut Vec<Warning>,
 ) -> Result<Profiles> {
+    let shapes = &with_ranges_by_type(model, shapes)?;
     check_ranges(model, shapes)?;
     check_dtypes(model, shapes)?;
     let inputs = inputs(model);
@@ -43,7 +44,7 @@ pub fn bind(
     };
     let each: Vec<_> = specs.iter().enumerate().map(bind).collect::<Result<_>>()?;
     warn_of_repeated_dimensions(&inputs, &each, warnings);
-    Ok(Profiles { each, ranges: shapes.ranges.clone() })
+    Ok(Profiles { each, ranges: shapes.ranges.clone(), float_ranges: shapes.float_ranges.clone() })
 }
 
 /// The option that bounds one axis of an input, for a hint.
@@ -97,6 +98,25 @@ fn check_dtypes(model: &Model, shapes: &Shapes) -> Result<()> {
     Ok(())
 }
 
+/// A float input's range is among the floats, even if its bounds were typed whole.
+fn with_ranges_by_type(model: &Model, shapes: &Shapes) -> Result<Shapes> {
+    let is_float =
+        |input: &&Value| input.declared.as_ref().and_then(Type::dtype).is_some_and(DType::is_float);
+    let floats: Vec<_> =
+        model.inputs().map(|(_, input)| input).filter(is_float).map(|input| &input.name).collect();
+    if let Some(name) = shapes.float_ranges.keys().find(|name| !floats.contains(name)) {
+        let message = format!("the --range of `{name}` is not in whole numbers, and it is no float input");
+        return Err(Error::refused(Code::InvalidProfile, message)
+            .hint(format!("the model's float inputs are {}", name_list(floats))));
+    }
+    let mut shapes = shapes.clone();
+    for name in floats {
+        let range = shapes.ranges.remove(name).map(|(lo, hi)| (name.clone(), (lo as f64, hi as f64)));
+        shapes.float_ranges.extend(range);
+    }
+    Ok(shapes)
+}
+
 fn check_ranges(model: &Model, shapes: &Shapes) -> Result<()> {
     if shapes.ranges.is_empty() {
         return Ok(());
@@ -108,7 +128,7 @@ fn check_ranges(model: &Model, shapes: &Shapes) -> Result<()> {
     for (name, &(lo, hi)) in &shapes.ranges {
         let (code, complaint) = match dtypes().find(|(input, _)| *input == name) {
             Some((_, dtype)) if !dtype.is_integer() => {
-                (Code::InvalidProfile, format!("--range is for integers, but `{name}` is {dtype}"))
+                (Code::InvalidProfile, format!("--range is for numbers, but `{name}` is {dtype}"))
             }
             Some((_, dtype)) if !dtype.holds(lo.into()) || !dtype.holds(hi.into()) => (
                 Code::InvalidProfile,

@@ -47,6 +47,9 @@ pub struct Profiles {
     /// Each profile has an entry for every input, in the model's order.
     pub each: Vec<Vec<InputProfile>>,
     pub ranges: BTreeMap<String, (i64, i64)>,
+    /// Where the seeded values of float inputs lie. No pass relies on these.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub float_ranges: BTreeMap<String, (f64, f64)>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

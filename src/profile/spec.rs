@@ -13,8 +13,11 @@ use crate::diagnostic::{Code, Error, Result};
 pub struct Shapes {
     /// TensorRT's optimization profiles. None at all suits a model of static shape.
     pub profiles: Vec<ProfileSpec>,
-    /// The least and greatest value of integer tensors, by name.
+    /// The least and greatest value of integer tensors and of float inputs, by name.
     pub ranges: BTreeMap<String, (i64, i64)>,
+    /// The same for the float inputs whose bounds are not whole.
+    #[serde(default)]
+    pub float_ranges: BTreeMap<String, (f64, f64)>,
     /// The element types of a TorchScript model's inputs, such as `int64`, by name.
     pub dtypes: BTreeMap<String, String>,
 }
@@ -45,7 +48,7 @@ impl Shapes {
             .filter(move |name| !name.contains('*') && seen.insert(*name))
     }
 
-    /// Adds a range such as `input_ids=0..30521`.
+    /// Adds a range such as `input_ids=0..30521` or `image=-2.1..2.6`.
     pub fn add_range(&mut self, text: &str) -> Result<()> {
         let malformed = || {
             Error::usage(Code::InvalidOption, format!("`{text}` is not a range"))
@@ -59,12 +62,19 @@ impl Shapes {
             )
             .ok_or_else(malformed)?;
         let (lo, hi) = bounds.split_once("..").unwrap_or((&bounds, &bounds));
-        let (lo, hi) = number(lo).zip(number(hi)).ok_or_else(malformed)?;
-        if lo > hi {
+        let real =
+            |text: &str| text.trim().replace('_', "").parse::<f64>().ok().filter(|value| value.is_finite());
+        let (reals, integers) = (real(lo).zip(real(hi)).ok_or_else(malformed)?, number(lo).zip(number(hi)));
+        if reals.0 > reals.1 || integers.is_some_and(|(lo, hi)| lo > hi) {
             return Err(Error::usage(Code::InvalidOption, format!("the range `{text}` is empty"))
                 .hint("give its least value first"));
         }
-        self.ranges.insert(name, (lo, hi));
+        self.ranges.remove(&name);
+        self.float_ranges.remove(&name);
+        match integers {
+            Some(integers) => _ = self.ranges.insert(name, integers),
+            None => _ = self.float_ranges.insert(name, reals),
+        }
         Ok(())
     }
 }

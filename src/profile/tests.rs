@@ -115,7 +115,7 @@ fn refusals_name_what_the_model_has() {
         ("--shapes mask:1x1", "its inputs are `ids`, `mask:0`, `gain`"),
         ("--dim seq=1", "the named dimensions are `batch`, `sequence`"),
         ("--range idz=0..1", "the model's integer inputs are `ids`"),
-        ("--range gain=0..1", "`gain` is float32"),
+        ("--range nothing=0.5..1", "it is no float input"),
         ("--shapes ids:1x2x3", "its min shape cannot be 1x2x3"),
         ("--dim batch=4:2:1", "has min 4, opt 2 and max 1"),
         ("--shapes ids:1x8,mask:0:2x8", "1:1:1 by `ids`\n  2:2:2 by `mask:0`"),

@@ -1,8 +1,9 @@
 //! A worker's log: whole on disk if the run fails, and its end in the error.
 
 use std::collections::VecDeque;
-use std::io::{BufWriter, Write};
-use std::path::PathBuf;
+use std::fs::File;
+use std::io::{self, BufWriter, Write};
+use std::path::{Path, PathBuf};
 
 use tempfile::NamedTempFile;
 
@@ -13,13 +14,17 @@ pub struct Log {
     folder: PathBuf,
     /// Created with the first line, and removed when dropped.
     file: Option<BufWriter<NamedTempFile>>,
+    copy: Option<BufWriter<File>>,
     tail: VecDeque<String>,
     pub tells_of_failed_allocation: bool,
 }
 
 impl Log {
-    pub fn new(folder: PathBuf) -> Self {
-        Self { folder, file: None, tail: VecDeque::new(), tells_of_failed_allocation: false }
+    pub fn new(folder: PathBuf, copy: Option<&Path>) -> io::Result<Self> {
+        let copy = copy
+            .map(|path| File::options().create(true).append(true).open(path).map(BufWriter::new))
+            .transpose()?;
+        Ok(Self { folder, file: None, copy, tail: VecDeque::new(), tells_of_failed_allocation: false })
     }
 
     /// A log that cannot be written is no reason to fail a build.
@@ -34,6 +39,9 @@ impl Log {
         }
         if let Some(file) = &mut self.file {
             let _ = writeln!(file, "{line}");
+        }
+        if let Some(copy) = &mut self.copy {
+            let _ = writeln!(copy, "{line}");
         }
         if self.tail.len() == TAIL_LINES {
             self.tail.pop_front();

@@ -13,6 +13,7 @@ use serde::{Deserialize, Serialize};
 
 pub use child::{Channel, is_cancelled, serve_if_worker};
 pub use parent::{Clock, Outcome, Supervisor};
+pub use process::own_program;
 
 use crate::diagnostic::Result;
 

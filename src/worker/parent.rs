@@ -64,6 +64,8 @@ pub struct Supervisor<'a> {
     /// The number of a signal that asks to stop, or zero.
     pub stop: &'a AtomicUsize,
     pub log_folder: PathBuf,
+    /// A file to append the whole log to, whatever the outcome.
+    pub log_copy: Option<PathBuf>,
     /// A folder for the worker to remove if its parent dies.
     pub scratch: Option<&'a Path>,
 }
@@ -101,7 +103,11 @@ impl Supervisor<'_> {
         let mut watch = self.start(task, clock)?;
         let error = loop {
             match watch.receive(POLL, observe) {
-                Some(Ok(answer)) => return Ok(Outcome::Answered(answer)),
+                Some(Ok(answer)) => {
+                    // The log has a pipe of its own, and its last lines may still be in it.
+                    self.log_copy.iter().for_each(|_| watch.drain_log());
+                    return Ok(Outcome::Answered(answer));
+                }
                 Some(Err(error)) if matches!(error.kind, ErrorKind::Builder | ErrorKind::Internal) => {
                     break error.details(watch.finish_log(false));
                 }
@@ -151,7 +157,7 @@ impl Supervisor<'_> {
         forward(process.child.stderr.take(), Line::Log, sender);
         // A worker that cannot take its task has died, and that is reported.
         process.child.stdin.iter_mut().for_each(|stdin| _ = writeln!(stdin, "{task}"));
-        let log = Log::new(self.log_folder.clone());
+        let log = Log::new(self.log_folder.clone(), self.log_copy.as_deref()).map_err(Error::output)?;
         Ok(Watch {
             process,
             lines,
@@ -331,12 +337,16 @@ impl Watch<'_, '_> {
     }
 
     fn finish_log(&mut self, with_tail: bool) -> Vec<String> {
+        self.drain_log();
+        self.log.keep(with_tail)
+    }
+
+    fn drain_log(&mut self) {
         self.process.kill();
         for line in self.lines_within(DRAIN) {
             if let Line::Log(text) = line {
                 self.log.push(&text);
             }
         }
-        self.log.keep(with_tail)
     }
 }

@@ -2,7 +2,7 @@
 
 use std::io;
 use std::os::unix::process::CommandExt;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::process::{Child, Command, Stdio};
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::{Duration, Instant, SystemTime};
@@ -10,6 +10,7 @@ use std::time::{Duration, Instant, SystemTime};
 use rustix::process::{Pid, Signal, WaitId, WaitIdOptions, kill_process, kill_process_group, waitid};
 
 use super::{FAMILY_VARIABLE, WORKER_ARGUMENT};
+use crate::diagnostic::{Error, Result};
 
 /// A process that is stuck in a driver may not die for a long time, and is not waited for.
 const MAX_REAP_TIME: Duration = Duration::from_millis(500);
@@ -26,6 +27,13 @@ pub struct Process {
 pub enum End {
     Signal(i32),
     Exit(i32),
+}
+
+pub fn own_program() -> Result<PathBuf> {
+    // This link still leads to the running program after an upgrade has replaced its file.
+    let own = Path::new("/proc/self/exe");
+    let program = if own.exists() { Ok(own.into()) } else { std::env::current_exe() };
+    program.map_err(|cause| Error::internal(format!("cannot find this program: {cause}")))
 }
 
 impl Process {

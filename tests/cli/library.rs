@@ -4,6 +4,7 @@ use std::io::Write;
 
 use serde_json::json;
 
+use crate::check;
 use crate::engines::{RTX, with_rtx};
 use crate::stand_in::{BUILD, compile};
 use crate::support::{DENSE, Project};
@@ -41,7 +42,7 @@ fn with_sdk(faults: &str, others: &[(&str, &str)]) -> Project {
 
 #[test]
 fn an_output_s_size_may_depend_on_the_data() {
-    let project = Project::with_stand_in("runtime");
+    let project = check::project("", "y = Abs(x)");
     project.kiln(BUILD).exits(0);
     for (values, count) in [([1.0, -2.0, 3.0], 2), ([-1.0; 3], 0)] {
         write_input(&project, &values);
@@ -52,7 +53,7 @@ fn an_output_s_size_may_depend_on_the_data() {
 
 #[test]
 fn a_version_compatible_engine_runs_only_with_the_flag() {
-    let project = Project::with_stand_in("runtime");
+    let project = check::project("", "y = Abs(x)");
     write_input(&project, &[1.0]);
     project.kiln(&format!("{BUILD} --version-compatible")).exits(0);
     project.kiln(RUN).exits(1).says("--allow-host-code");
@@ -77,7 +78,7 @@ fn a_missing_lean_runtime_is_the_toolchain_s_fault() {
 
 #[test]
 fn listed_plugins_reach_the_builder_and_the_runtime() {
-    let project = Project::with_stand_in("runtime plugin");
+    let project = check::project("plugin", "y = Abs(x)");
     write_input(&project, &[1.0]);
     compile("stand_in/plugins.c", &project.path("listed.so"), &[]);
     for command in [BUILD, RUN] {

@@ -2,6 +2,7 @@
 
 mod bad_input;
 mod cache;
+mod check;
 mod convert;
 mod deadlines;
 mod effort;

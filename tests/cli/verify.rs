@@ -2,6 +2,7 @@
 
 use sha2::{Digest, Sha256};
 
+use crate::check;
 use crate::engines::{RTX, with_rtx};
 use crate::stand_in::BUILD;
 use crate::support::{DENSE, Project, misses};
@@ -114,29 +115,61 @@ fn a_loop_only_carries_fp32_among_halves_in_a_strongly_typed_network() {
 }
 
 #[test]
-fn tensors_beyond_fp16_get_an_engine_without_strong_typing_verified_unasked() {
-    let project = Project::with_stand_in("layers");
-    let write = |end: &str| {
-        let model = format!(
-            "input x: float32[4]; const big = float32[] {{1e6}}; const two = int64[1] {{2}}
-            a = Abs(x); b = Exp(a); loud = Mul(b, big); {end}; output y"
-        );
-        project.write("model.onnx", modelkiln::text_to_onnx(&model).unwrap());
-    };
+fn tensors_beyond_fp16_are_named_until_a_check_clears_an_engine_without_strong_typing() {
+    let loud =
+        |end| format!("const big = float32[] {{1e6}}; a = Abs(x); b = Abs(a); loud = Mul(b, big); {end}");
     let (weakly, caveat) = (format!("{BUILD} --fp16 --dla-core 0"), "that do not fit it: `loud`");
-    write("y = Neg(loud)");
-    project.kiln(&format!("{BUILD} --fp16")).exits(0);
-    std::fs::remove_file(project.path("model.engine")).unwrap();
-    // The stand-in runs no engine.
-    project.kiln(&format!("{weakly} --json")).exits(3).says(r#""stage": "verify""#);
-    assert!(!project.path("model.engine").exists());
-    project.kiln(&format!("{weakly} --skip verify")).exits(0).says(caveat);
-    project.kiln(&format!("{weakly} --skip verify --verify")).exits(2);
+    let right = check::project("layers", &loud("y = Div(loud, big)"));
+    assert!(!right.kiln(&weakly).exits(0).stderr.contains(caveat));
+    right.kiln(&format!("{weakly} --skip verify")).exits(0).says(caveat);
+    right.kiln(&format!("{weakly} --skip verify --verify")).exits(2);
     // Another machine's engine is not run, so --verify cannot clear it.
-    project.write("builder.json", project.kiln("doctor --json").exits(0).stdout);
-    project.kiln(&format!("{weakly} --platform builder.json --verify")).exits(0).says(caveat);
-    write("y, places = TopK(loud, two)");
-    project.kiln(&weakly).exits(0).says(caveat);
+    right.write("builder.json", right.kiln("doctor --json").exits(0).stdout);
+    right.kiln(&format!("{weakly} --platform builder.json --verify")).exits(0).says(caveat);
+    check::project("layers", &loud("y = Neg(loud)")).kiln(&weakly).exits(5).says(caveat);
+}
+
+#[test]
+fn lost_accuracy_is_blamed_on_the_node_that_loses_it() {
+    let project = Project::of(
+        "input x: float32[64]; const big = float32[] {30}; a = Exp(x); b = Tanh(a); lifted = Add(b, big)
+         lowered = Sub(lifted, big); y = Tanh(lowered); output y",
+    );
+    let done = project.kiln("convert model.onnx -o out.onnx --fp16 --verify --tolerance 1e-3").exits(5);
+    let first = done.stderr.lines().find(|line| line.contains("the error grows")).unwrap();
+    assert!(first.ends_with("in Sub `lowered`"), "{}", done.stderr);
+}
+
+#[test]
+fn the_range_of_a_float_input_is_what_fp16_is_tried_on() {
+    let project = Project::of("input x: float32[64]; a = Abs(x); b = Mul(a, a); y = Sqrt(b); output y");
+    let kept =
+        |range| project.convert(&format!("-o out.onnx --fp16 --verify {range}"))["kept_fp32"].to_string();
+    assert_eq!(kept(""), "[]");
+    assert!(kept("--range x=0..1000").contains("a tensor is large"));
+    assert!(kept("--range x=-999.5..0.5").contains("a tensor is large"));
+}
+
+#[test]
+fn many_nodes_that_seeded_inputs_keep_in_fp32_call_for_data() {
+    let nodes: String = (0..12).map(|index| format!("t{} = Add(t{index}, x);", index + 1)).collect();
+    let project = Project::of(&format!("input x: float32[8]; t0 = Abs(x); {nodes} output t12"));
+    project
+        .kiln("convert model.onnx -o out.onnx --fp16 --range x=0..9000")
+        .exits(0)
+        .says("give some with --data");
+}
+
+#[test]
+fn a_pattern_retypes_the_tensors_of_its_kind() {
+    let project = Project::of(
+        "input past.0: float32[2]; input past.1: float32[2]; input past.length: int32[2]
+         a = Cast(past.length) to=1; y = Sum(past.0, past.1, a); output y",
+    );
+    let report = project.convert("-o out.onnx --io-type past.*=fp16 --io-type past.1=float32");
+    let types: Vec<_> = report["inputs"].as_array().unwrap().iter().map(|port| &port["dtype"]).collect();
+    assert_eq!(types, ["float16", "float32", "int32"]);
+    project.kiln("convert model.onnx -o out.onnx --io-type present*=fp16").exits(1).says("matches no input");
 }
 
 #[test]

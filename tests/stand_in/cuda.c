@@ -25,7 +25,10 @@ int cuDevicePrimaryCtxRetain(void) { return 0; }
 int cuCtxSetCurrent(void) { return 0; }
 int cuStreamCreate(void) { return 0; }
 int cuStreamSynchronize(void) { return 0; }
-int cuMemAlloc_v2(void **address, size_t size) { return *address = malloc(size), 0; }
+// The GPU is small, so a run that keeps its memory makes later ones fail.
+static int allocations;
+int cuMemAlloc_v2(void **address, size_t size) { return *address = malloc(size), ++allocations > 4 ? 2 : 0; }
+int cuMemFree_v2(void *address) { return free(address), allocations--, 0; }
 int cuMemcpy(void *to, void *from, size_t size) { return memcpy(to, from, size), 0; }
 int cuMemcpyHtoD_v2(void *to, void *from, size_t size) { return cuMemcpy(to, from, size); }
 

@@ -9,14 +9,21 @@ typedef struct {
 static bool allows_host_code;
 static long input_count;
 static float *input_values;
-static void *allocator;
+static void *allocator, *profiler;
 
 static bool set_shape(Object *self, const char *name, Dims *dims) { return input_count = dims->sizes[0], true; }
-static Dims open_shape(Object *self, const char *name) { return (Dims){1, {-1}}; }
+static Dims open_shape(Object *self, const char *name) { return (Dims){1, {wants("static-input") && *name == 'x' ? 4 : -1}}; }
+static void set_profiler(Object *self, void *given) { profiler = given; }
 static bool set_address(Object *self, const char *name, float *values) { return (input_values = values); }
 static bool set_allocator(Object *self, const char *name, void *given) { return (allocator = given); }
 
 static bool enqueue(void) {
+    if (wants("stuck-running")) hang();
+    if (wants("unrunnable")) return say(1, "An illegal memory access was encountered"), false;
+    if (profiler) {
+        METHOD(profiler, 0, void (*)(void *, const char *, float))(profiler, "copy", 0.25);
+        METHOD(profiler, 0, void (*)(void *, const char *, float))(profiler, "conv + relu", 0.75);
+    }
     typedef float *(*Reallocate)(void *, const char *, void *, size_t);
     float *output = METHOD(allocator, 5, Reallocate)(allocator, "y", NULL, input_count * sizeof(float));
     Dims dims = {1, {0}};
@@ -27,18 +34,25 @@ static bool enqueue(void) {
 }
 
 static void *context_methods[] = {
-    [17] = one, [21] = set_shape, [22] = open_shape, [24] = set_address, [32] = set_allocator, [37] = enqueue,
+    [5] = set_profiler, [17] = one, [21] = set_shape, [22] = open_shape, [24] = set_address, [32] = set_allocator, [37] = enqueue,
 };
 
 static Object *create_context(void) { return object(context_methods, "", 0); }
 static int two(void) { return 2; }
 static const char *tensor_name(Object *self, int index) { return index ? "y" : "x"; }
 static int mode(Object *self, const char *name) { return *name == 'x' ? 1 : 2; }
+static const char *describe(void) {
+    return "{\"Layers\": [{\"Name\": \"conv + relu\", \"Inputs\": [{\"Format/Datatype\": \"Half\"}]}, \"copy\"]}";
+}
+static void *inspector_methods[] = {[6] = describe};
+static Object *create_inspector(void) { return object(inspector_methods, "", 0); }
 static void *engine_methods[] = {
-    [5] = create_context, [20] = zero, [21] = zero, [23] = mode, [30] = two, [31] = tensor_name,
+    [5] = create_context, [18] = create_inspector, [20] = zero, [21] = zero, [23] = mode, [30] = two, [31] = tensor_name,
 };
 
 static Object *deserialize(Object *self, const char *bytes, size_t count) {
+    journal("deserialize");
+    if (wants("unloadable")) return say(1, "Serialization assertion failed"), NULL;
     bool is_version_compatible = memmem(bytes, count, " on=13", 6);
     if (is_version_compatible && !allows_host_code)
         return say(1, "It has a lean runtime, and IRuntime::getEngineHostCodeAllowed() is false."), NULL;

@@ -26,7 +26,7 @@ pub const IGNORED: &[(&str, &str)] = &[
     ),
     (
         "dumpLayerInfo dumpProfile exportLayerInfo exportProfile separateProfileRun",
-        "give the engine to `trtexec --loadEngine`, built with --profiling-verbosity detailed",
+        "`kiln run --per-layer` times and describes an engine's layers",
     ),
     ("dumpOutput dumpRawBindingsToFile exportOutput", "`kiln run -o OUT.npz` saves an engine's outputs"),
     ("dumpOptimizationProfile", "the engine's manifest has its profiles"),

@@ -92,6 +92,8 @@ pub enum Fault {
     RenamedLoopCondition,
     /// Sums, maxima and minima of INT32 may be taken in FLOAT32.
     ReducesInFloats,
+    /// CumSum becomes a loop, which the builder may fuse wrongly with what looks up its integer results.
+    SumInLoop,
     /// With one query, fused attention gives every sequence the first one's mask, unless that is an input.
     MaskOfOneQuery,
     /// InstanceNormalization goes to a plugin that needs cuDNN, and that takes FP16 weights for FP32.

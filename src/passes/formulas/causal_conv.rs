@@ -12,6 +12,10 @@ pub fn with_state(b: &Builder, node: &Node) -> Option<Vec<ValueId>> {
         Some(past) => b.concat([past, x], 2),
         None => b.op(Op::Pad, [x, b.ints(&[0, 0, history, 0, 0, 0])]),
     };
+    // The history alone is shorter than the kernel.
+    if b.known_size(x, 2) == Some(0) {
+        return Some(vec![x, samples]);
+    }
     let operands = [samples, weights].into_iter().chain(node.input(2));
     let sums =
         b.op_with(Op::Conv, operands, [("group", channels.into()), ("dilations", vec![dilation].into())]);

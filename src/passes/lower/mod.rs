@@ -21,6 +21,7 @@ mod recurrent;
 mod reductions;
 mod refused;
 mod rules;
+mod running_sums;
 mod sampling;
 mod scans;
 mod suppression;

@@ -2,7 +2,7 @@
 
 use super::{
     arithmetic, attention, booleans, defaults, flat_branches, halves, infinities, large_integers, loops,
-    recurrent, reductions, scans, suppression, triangles, windows,
+    recurrent, reductions, running_sums, scans, suppression, triangles, windows,
 };
 use crate::graph::Op::{self, *};
 use crate::graph::{Kind, Node};
@@ -101,7 +101,8 @@ pub fn workaround(fault: Fault, target: &Contract, precision: Precision) -> Opti
         | Fault::MixedDynamicAxes
         | Fault::OpenSlice
         | Fault::ReducesInFloats
-        | Fault::ResizeRounding => return None,
+        | Fault::ResizeRounding
+        | Fault::SumInLoop => return None,
     })
 }
 
@@ -115,6 +116,7 @@ pub fn last(target: &Contract) -> Vec<Rule<'static>> {
         ),
         (Fault::RenamedLoopCondition, Rule::new("shield-loop-condition", [Loop], loops::shield_condition)),
         // Other rules rely on the ranges of these results, which the rewrites hide.
+        (Fault::SumInLoop, Rule::new("sum-by-doubling", [CumSum], running_sums::by_doubling)),
         (Fault::FlooredInFloats, Rule::new("integer-remainder", [Mod], large_integers::remainder)),
         (Fault::ReducesInFloats, Rule::new("integer-sum", [ReduceSum], large_integers::sum)),
         (

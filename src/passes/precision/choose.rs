@@ -14,6 +14,8 @@ const LEAST_NORMAL: f64 = 6.1e-5;
 /// A sum of more terms outgrows its digits, if not its range.
 const MAX_TERMS: i128 = 1024;
 
+/// How the reason starts for a node that stays because of the values that were measured.
+pub const BY_MAGNITUDE: &str = "a tensor";
 /// The first in which Conv and most others take BF16.
 pub const BFLOAT16_OPSET: i64 = 22;
 
@@ -180,7 +182,7 @@ impl Chooser<'_> {
     }
 
     fn by_graph(&self, node: &Node) -> Option<&'static str> {
-        let Marks { norms, exact, sizes, quantized, .. } = &self.marks;
+        let Marks { angles, norms, exact, sizes, quantized, .. } = &self.marks;
         let is_in = |set: &FxHashSet<ValueId>| node.results().any(|id| set.contains(&id));
         let mut users = node.results().filter_map(|id| self.consumers.get(&id)).flatten();
         let reasons = [
@@ -191,6 +193,7 @@ impl Chooser<'_> {
             (is_in(norms) && !self.centres_in_16_bits(node), "it is part of a normalization"),
             (is_in(sizes), "it decides a size or an index"),
             (is_in(exact), "it computes with integers, or with what the model casts to FP32"),
+            (is_in(angles), "it computes the angle of a sine or cosine"),
             (self.sums_many(node), "it sums many elements"),
             (
                 self.half == DType::F16 && node.op.is(Kind::OverflowsInside),
@@ -222,7 +225,8 @@ impl Chooser<'_> {
     fn by_magnitude(&self, id: ValueId) -> Option<String> {
         let (is_constant, magnitude) =
             (self.model.values.constant(id).is_some(), self.extremes(id).map(Extremes::magnitude));
-        let (subject, limit) = if is_constant { ("a constant", GREATEST) } else { ("a tensor", NEAR_LIMIT) };
+        let (subject, limit) =
+            if is_constant { ("a constant", GREATEST) } else { (BY_MAGNITUDE, NEAR_LIMIT) };
         match magnitude {
             Some(most) if most > limit => Some(format!("{subject} is large: {most:.1e}")),
             Some(most) if most > 0.0 && most < 4.0 * LEAST_NORMAL => {

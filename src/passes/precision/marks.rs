@@ -29,6 +29,8 @@ pub struct Marks {
     pub large_integers: FxHashSet<ValueId>,
     /// Decides a size or an index.
     pub sizes: FxHashSet<ValueId>,
+    /// A sine or cosine, or a step towards its angle. FLOAT16 has steps of half a radian from 512 on.
+    pub angles: FxHashSet<ValueId>,
     /// May hold a huge constant, as an attention mask does.
     pub huge: FxHashSet<ValueId>,
     /// The least magnitude among the constants it may hold that round off what is added to them.
@@ -54,6 +56,7 @@ impl Marks {
         let nodes = model.graph.all_nodes();
         nodes.iter().for_each(|node| marks.follow(node, model, analysis));
         nodes.iter().rev().for_each(|node| marks.trace_back(node, analysis));
+        marks.angles = angles(&nodes, analysis);
         marks
     }
 
@@ -102,6 +105,19 @@ impl Marks {
     }
 }
 
+/// The trace ends at a layer, whose rounding is that of any activation.
+fn angles(nodes: &[&Node], analysis: &Analysis) -> FxHashSet<ValueId> {
+    let (mut angles, mut operands) = (FxHashSet::default(), FxHashSet::default());
+    for node in nodes.iter().rev() {
+        let is_step = !is_layer(node, analysis) && node.results().any(|id| operands.contains(&id));
+        if is_step || matches!(node.op, Op::Cos | Op::Sin | Op::Tan) {
+            angles.extend(node.results());
+            operands.extend(node.operands().filter(|&id| analysis.fact(id).is(DType::F32)));
+        }
+    }
+    angles
+}
+
 fn is_huge(tensor: &Tensor) -> bool {
     let extremes = (tensor.dtype() == DType::F32).then(|| Extremes::of(tensor));
     extremes.is_some_and(|extremes| extremes.lo < -NEAR_LIMIT || extremes.hi > GREATEST)
@@ -119,5 +135,13 @@ fn is_infinite(tensor: &Tensor) -> bool {
 /// Sums products. An outer product, as of positions and frequencies, does not.
 pub fn is_layer(node: &Node, analysis: &Analysis) -> bool {
     let depth = || analysis.fact(node.input(0)?).shape.as_ref()?.last()?.known();
-    node.op.is(Kind::Layer) && (node.op != Op::MatMul || depth() != Some(1))
+    let keeps_all_axes = || {
+        let (terms, result) = node.string("equation")?.split_once("->")?;
+        Some(terms.chars().filter(char::is_ascii_alphabetic).all(|label| result.contains(label)))
+    };
+    match node.op {
+        Op::MatMul => depth() != Some(1),
+        Op::Einsum => keeps_all_axes() != Some(true),
+        op => op.is(Kind::Layer),
+    }
 }

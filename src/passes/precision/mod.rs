@@ -16,19 +16,22 @@ mod tests;
 
 use std::fmt;
 
+use rayon::prelude::*;
 use rustc_hash::{FxHashMap, FxHashSet};
 use serde::{Deserialize, Serialize};
 
 pub use mixture::Mixture;
 
-use super::{Contract, remove_dead, verify_after, with_plain_operators};
+use super::{Contract, reference_for, remove_dead, verify_after};
 use crate::analysis::Analysis;
 use crate::data::Sample;
 use crate::diagnostic::{Code, Error, Result, Warning};
-use crate::eval;
+use crate::eval::Reference;
 use crate::graph::{DType, Kind, Model, Op, Tensor, ValueId};
 use crate::opsets::set_opset;
 use crate::profile::Envelope;
+
+const TOO_SENSITIVE: &str = "rounding there moves the outputs too far";
 
 /// The type that a model computes in.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, clap::ValueEnum)]
@@ -62,8 +65,8 @@ pub struct Kept {
     pub nodes: Vec<KeptNode>,
     /// The tensors outside the range of FLOAT16, in a model that has any FLOAT16.
     pub wide_tensors: Vec<String>,
-    /// The model ran on the CPU, and mere rounding cannot reorder its outputs.
-    pub is_comparable: bool,
+    /// How many of the nodes stay because of what the samples showed.
+    pub by_measurement: usize,
 }
 
 /// The options that the pass reads.
@@ -103,8 +106,7 @@ pub fn halve(
         }
     };
     let samples = samples(model)?;
-    let (measured, first_outputs) =
-        measure(&*with_plain_operators(model)?, &samples, options.precision, warnings);
+    let (measured, first_outputs) = measure(&reference_for(model)?, &samples, options.precision, warnings);
     let analysis = Analysis::of(model, envelope);
     let asked_for = patterns::named(model, &options.keep, warnings);
     // A sort only works if all its comparisons see the same values.
@@ -114,7 +116,7 @@ pub fn halve(
         let given = [
             (&asked_for, "--keep-fp32"),
             (&inherited, "it is part of an operator that needs FP32"),
-            (sensitive, "rounding there moves the outputs too far"),
+            (sensitive, TOO_SENSITIVE),
             (feeding, "it feeds a recurrent layer in FP32"),
             (lone, "it would stand alone between Casts"),
         ];
@@ -128,8 +130,7 @@ pub fn halve(
         halved
     };
     let (none, mut sensitive) = Default::default();
-    let right = first_outputs.filter(|_| sensitivity::is_measurable(model));
-    if let Some(right) = &right {
+    if let Some(right) = &first_outputs.filter(|_| sensitivity::is_measurable(model)) {
         let plan = planned([&none; 3]);
         let candidates: Vec<_> =
             model.graph.definitions().into_iter().filter(|id| plan.halved.contains(id)).collect();
@@ -141,32 +142,44 @@ pub fn halve(
     let lone = neighbours::lone(model, &analysis, &planned([&sensitive, &feeding, &none]));
     let plan = planned([&sensitive, &feeding, &lone]);
     *model = halved(&plan);
-    Ok(Kept { nodes: plan.kept, wide_tensors: plan.wide, is_comparable: right.is_some() })
+    let is_measured =
+        |node: &&KeptNode| node.reason.starts_with(choose::BY_MAGNITUDE) || node.reason == TOO_SENSITIVE;
+    let by_measurement = plan.kept.iter().filter(is_measured).count();
+    Ok(Kept { nodes: plan.kept, wide_tensors: plan.wide, by_measurement })
 }
 
-/// Also gives the outputs for the first sample.
+/// Also gives the outputs for the first sample, as far as they could be computed.
 fn measure(
-    model: &Model,
+    reference: &Reference,
     samples: &[Sample],
     precision: Precision,
     warnings: &mut Vec<Warning>,
-) -> (Measured, Option<Vec<Tensor>>) {
-    let (mut measured, mut first_outputs) = (Measured::default(), None);
-    let mut observe = |id, tensor: &Tensor| {
-        if tensor.dtype() == DType::F32 {
-            let (known, seen) = (measured.entry(id).or_default(), Extremes::of(tensor));
+) -> (Measured, Option<Vec<Option<Tensor>>>) {
+    let run = |(index, sample): (usize, &Sample)| {
+        let mut seen = vec![];
+        let outputs = reference.each_output(sample, &mut |id, tensor| {
+            seen.extend((tensor.dtype() == DType::F32).then(|| (id, Extremes::of(tensor))));
+        });
+        let failure = outputs.iter().find_map(|output| output.as_ref().err().cloned());
+        (seen, failure, (index == 0).then(|| outputs.into_iter().map(Result::ok).collect()))
+    };
+    let (mut measured, mut first_outputs, mut first_failure) = (Measured::default(), None, None);
+    for (seen, failure, outputs) in samples.par_iter().enumerate().map(run).collect::<Vec<_>>() {
+        for (id, seen) in seen {
+            let known = measured.entry(id).or_default();
             *known = Extremes { lo: known.lo.min(seen.lo), hi: known.hi.max(seen.hi) };
         }
-    };
-    let run = |sample: &Sample| {
-        eval::run(model, sample, &mut observe).map(|outputs| _ = first_outputs.get_or_insert(outputs)).err()
-    };
-    let failure = samples.iter().find_map(run);
-    let cause =
-        failure.map(|error| error.message).or(samples.is_empty().then(|| "no inputs can be made up".into()));
+        (first_outputs, first_failure) = (first_outputs.or(outputs), first_failure.or(failure));
+    }
+    let cause = first_failure
+        .map(|error| error.message)
+        .or(samples.is_empty().then(|| "no inputs can be made up".into()));
     warnings.extend(cause.map(|cause| {
-        Warning::new(Code::PrecisionUntried, format!("the model was not tried in {precision}, since {cause}"))
-            .hint("compare the results yourself, and use --keep-fp32 where they overflow")
+        Warning::new(
+            Code::PrecisionUntried,
+            format!("not all of the model was tried in {precision}, since {cause}"),
+        )
+        .hint("compare the results yourself, and use --keep-fp32 where they overflow")
     }));
     (measured, first_outputs)
 }

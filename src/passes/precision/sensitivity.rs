@@ -3,9 +3,9 @@
 use rustc_hash::FxHashSet;
 
 use crate::data::Sample;
-use crate::eval::{self, Distance};
+use crate::eval::Distance;
 use crate::graph::{DType, Kind, Model, Tensor, ValueId};
-use crate::passes::with_plain_operators;
+use crate::passes::reference_for;
 
 /// Each costs one run of the model.
 const STRETCHES: usize = 12;
@@ -15,18 +15,20 @@ const STRETCHES: usize = 12;
 pub fn too_sensitive(
     halved: &[ValueId],
     without: impl Fn(&FxHashSet<ValueId>) -> Model,
-    (sample, right): (&Sample, &[Tensor]),
+    (sample, right): (&Sample, &[Option<Tensor>]),
     half: DType,
 ) -> FxHashSet<ValueId> {
     // Half of what `--verify` allows, and once that is passed half again, since other inputs differ.
     let limit = if half == DType::F16 { 1e-2 } else { 5e-2 };
     let error = |kept: &FxHashSet<ValueId>| {
-        let run = |model| eval::run(&*with_plain_operators(&model)?, sample, &mut |_, _| {});
-        let outputs = run(without(kept)).unwrap_or_default();
-        let floats = outputs.iter().zip(right).filter(|(_, right)| right.dtype().is_float());
-        floats
-            .filter_map(|(actual, right)| Some(Distance::between(actual, right)?.size()))
-            .fold(0.0, f64::max)
+        let Ok(reference) = reference_for(&without(kept)) else { return f64::INFINITY };
+        let outputs = reference.each_output(sample, &mut |_, _| {}).into_iter().zip(right);
+        let errors = outputs.filter_map(|(actual, right)| {
+            let right = right.as_ref().filter(|right| right.dtype().is_float())?;
+            // A trial that fails, as on an index that rounding has moved, is as wrong as can be.
+            actual.map_or(Some(f64::INFINITY), |actual| Some(Distance::between(&actual, right)?.size()))
+        });
+        errors.fold(0.0, f64::max)
     };
     let mut kept = FxHashSet::default();
     if halved.is_empty() || error(&kept) <= limit {

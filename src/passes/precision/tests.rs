@@ -33,7 +33,9 @@ fn halved_for(target: &Contract, precision: Precision, keep: &[&str], nodes: &st
     let Kept { nodes: kept, wide_tensors, .. } =
         halve(&mut model, &profiles.envelope(), target, &options, samples, &mut warnings).unwrap();
     let result = |model| {
-        eval::run(model, &sample, &mut |_, _| {}).map_or(vec![], |y| y[0].floats().unwrap().collect())
+        Reference::new(model)
+            .run(&sample, &mut |_, _| {})
+            .map_or(vec![], |y| y[0].floats().unwrap().collect())
     };
     let (actual, right): (Vec<_>, Vec<_>) = (result(&model), result(&original));
     let norm = |values: &mut dyn Iterator<Item = f64>| values.map(|value| value * value).sum::<f64>().sqrt();
@@ -301,4 +303,12 @@ fn a_stretch_whose_errors_are_amplified_is_kept() {
     let Halved { kept, error, .. } = halved(Precision::Fp16, &[], nodes);
     assert_eq!(join(kept.iter().map(|kept| &kept.node), " "), "a b");
     assert!(error > 0.0 && error < 5e-3, "{error}");
+}
+
+#[test]
+fn the_angle_of_a_sine_stays_in_fp32_back_to_the_last_layer() {
+    let nodes =
+        "const speeds = float32[8] {900, 30, 1}; a = MatMul(x, w); t = Relu(x); angle = Mul(t, speeds)
+        wave = Sin(angle); b = MatMul(wave, w); y = Add(a, b)";
+    assert_eq!(fp16(nodes).1, "t angle wave");
 }

@@ -1,14 +1,16 @@
 //! Cuts some nodes out of a model, as a model of their own. This runs in the worker.
 
 mod anonymize;
+mod values;
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use rustc_hash::{FxHashMap, FxHashSet};
 use serde::{Deserialize, Serialize};
 
 use super::source::Source;
 use crate::analysis::{Analysis, Dim};
+use crate::data::SampleData;
 use crate::diagnostic::{Error, Result, join};
 use crate::graph::{DType, Extent, Graph, Kind, Model, Names, Node, Output, Type, ValueId};
 use crate::profile::{self, Point, ProfileSpec, Shapes};
@@ -22,6 +24,8 @@ pub struct Cut {
     /// Positions in the main graph. `None` for all.
     pub nodes: Option<Vec<usize>>,
     pub anonymize: bool,
+    /// Run the original on these, or on seeded inputs, and save what reaches the part's inputs.
+    pub samples: Option<SampleData>,
     /// A seeded input goes beside it, as `.npz`.
     pub to: PathBuf,
 }
@@ -36,6 +40,8 @@ pub struct Part {
     /// The values of its `--dim` and `--range` options.
     pub dims: Vec<String>,
     pub ranges: Vec<String>,
+    /// Whether [`Cut::samples_folder`] has values for its inputs.
+    pub has_samples: bool,
 }
 
 impl Part {
@@ -88,8 +94,13 @@ impl Cut {
 
         let chosen = self.nodes.clone().unwrap_or_else(|| (0..model.graph.nodes.len()).collect());
         let chosen = with_what_cannot_be_cut(&model, &facts, &positions, chosen);
-        model.graph = extract(&model, &facts, &positions, &chosen);
+        let graph = extract(&model, &facts, &positions, &chosen);
+        let reached =
+            self.samples.as_ref().map(|data| values::reaching(&graph.inputs, &model, &profiles, data));
+        model.graph = graph;
         declare_inputs(&mut model, &facts, &mut part);
+        let original_names: FxHashMap<_, _> =
+            model.inputs().map(|(id, input)| (id, input.name.clone())).collect();
         if self.anonymize {
             anonymize(&mut model);
         }
@@ -99,11 +110,22 @@ impl Cut {
             .graph
             .inputs
             .iter()
-            .filter_map(|&id| Some(format!("{}={}", names.get(id), facts.range(id)?)))
+            .filter_map(|&id| {
+                let floats =
+                    || profiles.float_ranges.get(&original_names[&id]).map(|(lo, hi)| format!("{lo}..{hi}"));
+                Some(format!("{}={}", names.get(id), facts.range(id).or_else(floats)?))
+            })
             .collect();
         let inputs = model.graph.inputs.iter().map(|&id| names.get(id).into());
         part.ports = inputs.chain(model.graph.outputs.iter().map(|output| output.name.clone())).collect();
+        let samples = reached.transpose()?.unwrap_or_default();
+        part.has_samples = !samples.is_empty();
+        values::save(&samples, &part.ports, &Self::samples_folder(&self.to))?;
         self.write(&model, &part).map(|()| part)
+    }
+
+    pub fn samples_folder(model: &Path) -> PathBuf {
+        model.with_added_extension("samples")
     }
 
     fn write(&self, model: &Model, part: &Part) -> Result<()> {

@@ -13,7 +13,7 @@ use crate::pipeline::job::{Job, Tolerances};
 use crate::pipeline::stages::{self, Context};
 use crate::pipeline::tidl::EmitTidl;
 use crate::pipeline::timings;
-use crate::pipeline::verify::Verify;
+use crate::pipeline::verify::{Unasked, Verify};
 use crate::profile::testing::{profiles, shapes};
 use crate::store::Digest;
 use crate::targets::tensorrt::{BuilderOptions, Gpu, HardwareCompatibility, Identity};
@@ -68,7 +68,8 @@ impl Ingredients {
     fn keys(&self) -> Vec<(&'static str, Key)> {
         let Self { model, graph, metadata, must_be_complete, tools, .. } = *self;
         let Self { job, target, toolchain, options, plugins, dataset, tolerances, bundle, .. } = self;
-        let engine = toolchain.gpu.as_ref().map(|gpu| (Digest::of(b"engine"), gpu, options.rounding()));
+        let (blob, rounding) = (Digest::of(b"engine"), options.rounding());
+        let engine = toolchain.gpu.as_ref().map(|gpu| (blob, &plugins[..], gpu, rounding));
         let profiles = &profiles(&parse("input x: int64[n]; output x").unwrap(), self.shapes);
         let shapes = &shapes(self.shapes).unwrap();
         let graph_stages = |job| {
@@ -88,6 +89,7 @@ impl Ingredients {
             ("engine", EmitEngine { graph, toolchain, profiles, options, plugins }.key()),
             ("halve", halve),
             ("verify", Verify { graphs: &[graph], engine, profiles, dataset, tolerances, precision }.key()),
+            ("check", Unasked { graph, engine: blob, plugins, rounding, precision, profiles, dataset }.key()),
             ("tidl", EmitTidl { bundle, tools }.key()),
         ]);
         keys
@@ -124,24 +126,24 @@ macro_rules! ingredients {
 }
 
 ingredients! {
-    kiln_s_sources: |i| i.sources = "edited" => "import profiles legalize fold lower onnx halve verify";
+    kiln_s_sources: |i| i.sources = "edited" => "import profiles legalize fold lower onnx halve verify check";
     the_version_of_emit: |i| i.engine_version = 2 => "engine tidl";
     a_weight: |i| i.model = Digest::of(b"trained") => "import";
-    the_input_graph: |i| i.graph = Digest::of(b"other") => "profiles legalize fold lower onnx engine halve verify";
+    the_input_graph: |i| i.graph = Digest::of(b"other") => "profiles legalize fold lower onnx engine halve verify check";
     a_doc_string: |i| i.metadata = Digest::of(b"other") => "onnx";
-    the_opt_shape: |i| i.shapes = "--dim n=1:3:4 --range x=0..9" => "profiles engine halve verify";
-    a_second_profile: |i| i.shapes = "--dim n=1:2:4 --range x=0..9 --profile 1 --dim n=2" => "profiles engine halve verify";
-    the_max_shape: |i| i.shapes = "--dim n=1:2:8 --range x=0..9" => "profiles legalize fold lower engine halve verify";
-    a_range: |i| i.shapes = "--dim n=1:2:4 --range x=0..8" => "profiles legalize fold lower engine halve verify";
+    the_opt_shape: |i| i.shapes = "--dim n=1:3:4 --range x=0..9" => "profiles engine halve verify check";
+    a_second_profile: |i| i.shapes = "--dim n=1:2:4 --range x=0..9 --profile 1 --dim n=2" => "profiles engine halve verify check";
+    the_max_shape: |i| i.shapes = "--dim n=1:2:8 --range x=0..9" => "profiles legalize fold lower engine halve verify check";
+    a_range: |i| i.shapes = "--dim n=1:2:4 --range x=0..8" => "profiles legalize fold lower engine halve verify check";
     the_need_for_bounds: |i| i.must_be_complete = false => "profiles";
     the_int64_mode: |i| i.job.int64 = Int64::Strict => "legalize";
     an_io_type: |i| i.job.io_types = [("x".into(), "int32".into())].into() => "legalize";
     the_target_s_types: |i| i.target.dtypes = crate::graph::dtype_set::FLOATS => "legalize lower halve";
     the_target_s_operators: |i| i.target.operators.clear() => "lower halve";
     not_the_target_s_name: |i| i.target.name = "other".into() => "";
-    the_precision: |i| i.job.precision = Precision::Bf16 => "halve verify";
+    the_precision: |i| i.job.precision = Precision::Bf16 => "halve verify check";
     a_kept_node: |i| i.job.keep_fp32 = vec!["head*".into()] => "halve";
-    the_data: |i| i.dataset = some_data() => "halve verify";
+    the_data: |i| i.dataset = some_data() => "halve verify check";
     a_tolerance: |i| i.tolerances.floats = Some(0.1) => "verify";
     a_file_of_the_bundle: |i| i.bundle = [("calibration".into(), Digest::of(b"other"))].into() => "tidl";
     ti_s_tools: |i| i.tools = None => "tidl";
@@ -151,15 +153,15 @@ ingredients! {
     the_platform: |i| i.toolchain.platform = "linux-aarch64".into() => "engine";
     the_gpu_model: |i| i.toolchain.gpu.as_mut().unwrap().name = "NVIDIA A40".into() => "engine verify";
     its_compute_capability: |i| i.toolchain.gpu.as_mut().unwrap().compute_capability = (8, 9) => "engine verify";
-    a_plugin_s_bytes: |i| i.plugins[0] = Digest::of(b"rebuilt") => "engine";
+    a_plugin_s_bytes: |i| i.plugins[0] = Digest::of(b"rebuilt") => "engine verify check";
     the_optimization_level: |i| i.options.opt_level = Some(0) => "engine";
     the_most_tactics: |i| i.options.max_tactics = Some(4) => "engine";
     the_timing_iterations: |i| i.options.timing_iterations = Some(4) => "engine";
     the_tactic_sources: |i| i.options.tactic_sources = vec!["-CUDNN".into()] => "engine";
     the_workspace: |i| i.options.workspace = Some(1 << 30) => "engine";
     faster_dynamic_shapes: |i| i.options.faster_dynamic_shapes = true => "engine";
-    tf32: |i| i.options.no_tf32 = true => "engine verify";
-    the_plain_fp16_flag: |i| i.options.plain_fp16 = true => "engine verify";
+    tf32: |i| i.options.no_tf32 = true => "engine verify check";
+    the_plain_fp16_flag: |i| i.options.plain_fp16 = true => "engine verify check";
     the_dla_core: |i| i.options.dla_core = Some(0) => "engine";
     hardware_compatibility: |i| i.options.hardware_compatibility = Some(HardwareCompatibility::AmperePlus) => "engine";
     version_compatibility: |i| i.options.version_compatible = true => "engine";

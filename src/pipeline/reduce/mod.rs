@@ -15,6 +15,7 @@ use super::deliver;
 use super::job::{Job, Stage, Target};
 use super::supervise::{Kiln, Task};
 use crate::diagnostic::{Code, Error, ErrorKind, Result};
+use crate::graph::matches_pattern;
 
 /// A conversion that fails, and how to shrink it.
 #[derive(Clone, Debug)]
@@ -42,7 +43,7 @@ pub struct Reduced {
     pub builds: usize,
     /// False if the budget ran out first.
     pub is_minimal: bool,
-    /// The small model's `--dim` and `--range` options.
+    /// The small model's `--dim` and `--range` options, and for a wrong result its `--data`.
     pub shape_options: Vec<String>,
     /// How the small model fails.
     pub failure: Error,
@@ -57,6 +58,8 @@ struct Reducer<'a> {
     scratch: &'a Path,
     end: Instant,
     builds: usize,
+    /// Whether a part gets the values that reach it inside the model, and not seeded ones.
+    needs_values: bool,
 }
 
 impl Reduction {
@@ -80,10 +83,20 @@ impl Kiln {
         }
         let scratch = deliver::scratch_folder(&job.output, false)?;
         let end = Instant::now() + (*budget).min(Duration::from_hours(24 * 365));
-        let mut reducer = Reducer { kiln: self, job, scratch: scratch.path(), end, builds: 0 };
+        let mut reducer = Reducer {
+            kiln: self,
+            job,
+            scratch: scratch.path(),
+            end,
+            builds: 0,
+            needs_values: !anonymize && !job.data.paths.is_empty() && job.target != Target::Tidl,
+        };
         let whole = reducer.cut(None, false)?;
         let original = reducer.failure_of_whole(&whole)?;
         observe(whole.nodes, true);
+        // They would give the user's data and weights away.
+        reducer.needs_values =
+            !anonymize && matches!(original.code, Code::ResultDiffers | Code::EngineFailed);
 
         let (mut best, mut is_minimal) = (None, true);
         let kept = search::minimize(&whole.operands, |nodes| {
@@ -100,7 +113,8 @@ impl Kiln {
         let failure = if *anonymize { reducer.confirm(&part, &original)? } else { best.unwrap_or(original) };
         fs::rename(reducer.part_file(), &job.output).map_err(Error::output)?;
         let (failure, log) = without_log(failure);
-        let (original_nodes, builds, shape_options) = (whole.nodes, reducer.builds, part.options());
+        let (original_nodes, builds, mut shape_options) = (whole.nodes, reducer.builds, part.options());
+        shape_options.extend(part.has_samples.then(|| reducer.deliver_samples()).transpose()?);
         Ok(Reduced {
             format_version: 1,
             original_nodes,
@@ -119,6 +133,20 @@ impl Reducer<'_> {
         self.scratch.join("part.onnx")
     }
 
+    /// Puts them beside the small model, and gives the option that names them.
+    fn deliver_samples(&self) -> Result<String> {
+        let folder = Cut::samples_folder(&self.job.output);
+        for file in fs::read_dir(Cut::samples_folder(&self.part_file())).map_err(Error::output)? {
+            let file = file.map_err(Error::output)?;
+            deliver::place(
+                &folder.join(file.file_name()),
+                &fs::read(file.path()).map_err(Error::output)?,
+                true,
+            )?;
+        }
+        Ok(format!("--data={}", folder.file_name().unwrap_or_default().display()))
+    }
+
     fn cut(&self, nodes: Option<&[usize]>, anonymize: bool) -> Result<Part> {
         let Job { model, shapes, timeouts, .. } = self.job;
         let cut = Cut {
@@ -126,6 +154,7 @@ impl Reducer<'_> {
             shapes: shapes.clone(),
             nodes: nodes.map(Vec::from),
             anonymize,
+            samples: self.needs_values.then(|| self.job.data.clone()),
             to: self.part_file(),
         };
         let stage = Stage::Import.name();
@@ -143,7 +172,7 @@ impl Reducer<'_> {
                 Code::NotReproduced,
                 "the conversion does not fail, so there is nothing to reduce",
             )
-            .hint("reduce takes the first profile only, and seeded inputs in place of --data")),
+            .hint("reduce takes the first profile only and the first three runs of --data, or with --anonymize none")),
             Some(Some(error))
                 if matches!(error.kind, ErrorKind::Usage | ErrorKind::Toolchain | ErrorKind::Output) =>
             {
@@ -175,7 +204,8 @@ impl Reducer<'_> {
         (job.model, job.output) = (self.part_file(), self.scratch.join("artifact"));
         (job.cache, job.remote, job.depfile, job.triton, job.timing_cache) =
             (Some(self.scratch.join("cache")), None, None, None, None);
-        job.io_types.retain(|name, _| part.ports.contains(name));
+        job.log = None;
+        job.io_types.retain(|pattern, _| part.ports.iter().any(|name| matches_pattern(pattern, name)));
         // A part has other inputs and outputs, so positions say nothing about it.
         for types in [&mut job.input_types, &mut job.output_types] {
             types.truncate(usize::from(types.len() == 1));
@@ -185,7 +215,9 @@ impl Reducer<'_> {
             .for_each(|tolerances| tolerances.outputs.retain(|name, _| part.ports.contains(name)));
         job.shapes = part.shapes()?;
         job.data.paths.clear();
-        if job.target == Target::Tidl {
+        if part.has_samples {
+            job.data.paths.push(Cut::samples_folder(&self.part_file()));
+        } else if job.target == Target::Tidl {
             job.data.paths.push(self.part_file().with_extension("npz"));
         }
         for stage in Stage::ALL {

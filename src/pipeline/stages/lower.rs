@@ -4,12 +4,15 @@ use serde::Serialize;
 
 use super::pass::{Context, Pass};
 use crate::data::Dataset;
-use crate::diagnostic::{Result, Warning};
+use crate::diagnostic::{Code, Result, Warning};
 use crate::graph::Model;
 use crate::passes::{self, Contract, Kept, Precision, PrecisionOptions};
 use crate::pipeline::samples;
 use crate::profile::{Envelope, Profiles};
 use crate::rewrite::RewriteLog;
+
+/// So many nodes in FLOAT32 cost speed.
+const MANY_KEPT: usize = 10;
 
 #[derive(Serialize)]
 pub struct Lower<'a> {
@@ -56,6 +59,16 @@ impl Pass for Lower<'_> {
             };
             let samples = |model: &Model| samples::to_measure(dataset, model, profiles);
             kept = passes::halve(model, &self.envelope, self.target, &options, samples, warnings)?;
+            if dataset.is_empty() && kept.by_measurement >= MANY_KEPT {
+                let message = format!(
+                    "{} nodes stay in FP32 because of what seeded inputs showed",
+                    kept.by_measurement
+                );
+                warnings.push(
+                    Warning::new(Code::PrecisionBySeeds, message)
+                        .hint("real inputs may need fewer; give some with --data"),
+                );
+            }
         }
         passes::finish_lowering(model, &self.envelope, self.target, log)?;
         Ok(kept)

@@ -1,146 +1,234 @@
 //! The comparisons of one verification, input by input.
 
-use super::blame;
+use std::cell::OnceCell;
+
+use rayon::prelude::*;
+
+use super::judge::{Finding, Limits, Trial};
+use super::lineage::{Lineage, lineages};
+use super::{blame, noise};
 use crate::data::{Case, Sample};
 use crate::diagnostic::{Code, Error, ErrorKind, Result};
-use crate::eval::{self, Distance};
-use crate::graph::{Model, Tensor};
-use crate::passes::{Precision, with_plain_operators};
+use crate::eval::{Distance, Reference};
+use crate::graph::{DType, Model, Tensor};
+use crate::operators::possible_dtypes;
+use crate::passes::{Precision, reference_for};
 use crate::pipeline::job::{Stage, Tolerances};
 use crate::pipeline::report::{Comparison, Verification};
 use crate::targets::tensorrt::Rounding;
 
-/// Runs the engine under a profile. When asked to, also gives its latency in milliseconds.
-pub type EngineRun<'a> = dyn Fn(&Sample, usize, bool) -> Result<(Sample, Option<f64>)> + 'a;
-
 pub struct Session<'a> {
-    /// From `import` on.
+    /// From `import` on, or for the unasked check only the prepared graph.
     models: &'a [(Stage, Model)],
-    engine: Option<&'a EngineRun<'a>>,
-    tolerances: &'a Tolerances,
-    precision: Precision,
-    rounding: Rounding,
+    /// What the others are held against.
+    first: Runnable,
+    /// `None` if that is the first too.
+    prepared: Option<Runnable>,
+    standard: Standard<'a>,
     pub found: Verification,
 }
 
+/// How close results have to be.
+#[derive(Clone, Copy)]
+pub struct Standard<'a> {
+    /// `None` for the unasked check, which only fails on clear evidence.
+    pub tolerances: Option<&'a Tolerances>,
+    pub precision: Precision,
+    pub rounding: Rounding,
+}
+
+struct Runnable {
+    form: Form,
+    reference: Reference,
+    lineages: Vec<Lineage>,
+}
+
+/// Each output of the first and of the prepared graph, or why it is missing.
+pub struct OnCpu(Vec<Result<Tensor>>, Option<Vec<Result<Tensor>>>);
+
 #[derive(Clone, Copy, PartialEq)]
-enum Form {
+pub enum Form {
     Expected,
     Imported,
     Prepared,
     Engine,
 }
 
+/// The outputs of disturbed runs on one case, which the comparisons of one subject share.
+type Noise = OnceCell<Vec<Vec<Option<Tensor>>>>;
+
 impl<'a> Session<'a> {
-    pub fn new(
-        models: &'a [(Stage, Model)],
-        engine: Option<&'a EngineRun<'a>>,
-        tolerances: &'a Tolerances,
-        precision: Precision,
-        rounding: Rounding,
-    ) -> Self {
-        Self { models, engine, tolerances, precision, rounding, found: Verification::default() }
+    pub fn new(models: &'a [(Stage, Model)], standard: Standard<'a>) -> Result<Self> {
+        let runnable = |form, (_, model): &(Stage, Model)| {
+            let reference = reference_for(model)?;
+            Ok(Runnable { form, lineages: lineages(reference.model()), reference })
+        };
+        let form = if standard.tolerances.is_some() { Form::Imported } else { Form::Prepared };
+        let prepared = models[1..].last().map(|model| runnable(Form::Prepared, model)).transpose()?;
+        Ok(Self {
+            models,
+            first: runnable(form, &models[0])?,
+            prepared,
+            standard,
+            found: Verification::default(),
+        })
     }
 
-    /// Stops at the first difference.
-    pub fn check(&mut self, case: &Case) -> Result<()> {
-        let imported = self.on_cpu(Form::Imported, 0, case);
-        if let Some(imported) = &imported {
-            self.compare((Form::Imported, imported), (Form::Expected, &case.expected), case)?;
-        }
-        let reference =
-            imported.as_ref().map_or((Form::Expected, &case.expected), |outputs| (Form::Imported, outputs));
-        if reference.1.is_empty() {
-            return Ok(());
-        }
-        if self.models.len() > 1
-            && let Some(prepared) = self.on_cpu(Form::Prepared, self.models.len() - 1, case)
-        {
-            self.compare((Form::Prepared, &prepared), reference, case)?;
-        }
-        if let Some(engine) = self.engine {
-            let (outputs, latency) = engine(&case.inputs, case.profile, self.found.latency_ms.is_none())?;
-            self.found.latency_ms = self.found.latency_ms.or(latency);
-            self.compare((Form::Engine, &outputs), reference, case)?;
-        }
-        Ok(())
+    /// Runs the cases side by side.
+    pub fn on_cpu(&self, cases: &[Case]) -> Vec<OnCpu> {
+        let (first, prepared) = (&self.first, self.prepared.as_ref());
+        let both = |case: &Case| {
+            let run = |runnable: &Runnable| runnable.reference.each_output(&case.inputs, &mut |_, _| {});
+            OnCpu(run(first), prepared.map(run))
+        };
+        cases.par_iter().map(both).collect()
     }
 
-    pub fn has_faulted_engine(&self) -> bool {
-        self.found.comparisons.iter().any(|found| !found.passed && found.subject == Form::Engine.name())
-    }
-
-    pub fn conclude(self) -> Result<Verification> {
-        if self.found.comparisons.is_empty() {
-            return Err(Error::refused(Code::NothingVerified, "--verify could compare nothing")
-                .details(&self.found.not_run)
-                .hint("with the expected outputs in --data, and a GPU, it compares the engine with those"));
+    /// Stops at the first difference. `engine` has the engine's outputs, if it has run.
+    pub fn check(&mut self, case: &Case, on_cpu: OnCpu, engine: Option<&Sample>) -> Result<()> {
+        if let Some(fault) = on_cpu.fault().filter(|_| self.standard.tolerances.is_some()) {
+            return Err(Error::refused(
+                Code::ModelCannotRun,
+                format!("the model cannot run on {}", case.label),
+            )
+            .details([&fault.message])
+            .hint("give shapes, a --range or --data that the model takes"));
         }
-        Ok(self.found)
-    }
-
-    fn on_cpu(&mut self, form: Form, index: usize, case: &Case) -> Option<Sample> {
-        let model = &self.models[index].1;
-        let names = model.graph.outputs.iter().map(|output| output.name.clone());
-        with_plain_operators(model)
-            .and_then(|plain| eval::run(&plain, &case.inputs, &mut |_, _| {}))
-            .map(|outputs| names.zip(outputs).collect())
-            .map_err(|error| self.skip(format!("the {} was not run: {}", form.name(), error.message)))
-            .ok()
-    }
-
-    fn skip(&mut self, why: String) {
-        if !self.found.not_run.contains(&why) {
-            self.found.not_run.push(why);
+        let form = self.first.form;
+        let (first, noise) = (self.computed(form, on_cpu.0, case), &Noise::new());
+        for (name, expected) in &case.expected {
+            if let Some(actual) = find(&first, name) {
+                self.compare(
+                    [form, Form::Expected],
+                    name,
+                    [actual, &shaped_like(expected, actual)],
+                    case,
+                    noise,
+                )?;
+            }
         }
-    }
-
-    fn compare(
-        &mut self,
-        (subject, outputs): (Form, &Sample),
-        (reference, right): (Form, &Sample),
-        case: &Case,
-    ) -> Result<()> {
-        for (name, right) in right {
-            let actual = outputs.iter().find(|(output, _)| output == name).map(|(_, tensor)| tensor);
-            let actual = actual.ok_or_else(|| {
-                Error::new(ErrorKind::Mismatch, format!("the {} has no output `{name}`", subject.name()))
-                    .with_code(Code::ResultDiffers)
-            })?;
-            let right = if reference == Form::Expected { &shaped_like(right, actual) } else { right };
-            let Some(distance) = Distance::between(actual, right) else {
-                self.skip(format!("`{name}` is all NaN on {}, in the {} too", case.label, reference.name()));
-                continue;
-            };
-            let tolerance = self.tolerance(subject, name, actual);
-            self.record([subject, reference], name, case, &distance, tolerance);
-            if distance.size() > tolerance {
-                return Err(self.difference([subject, reference], name, case, &distance, tolerance));
+        let prepared = on_cpu.1.map(|outputs| self.computed(Form::Prepared, outputs, case));
+        for (subject, outputs) in [(Form::Prepared, prepared.as_ref()), (Form::Engine, engine)] {
+            let Some(outputs) = outputs else { continue };
+            let noise = &Noise::new();
+            for name in self.models[0].1.graph.outputs.iter().map(|output| &output.name) {
+                match (find(outputs, name), find(&first, name), find(&case.expected, name)) {
+                    (Some(actual), Some(right), _) => {
+                        self.compare([subject, form], name, [actual, right], case, noise)?
+                    }
+                    (Some(actual), None, Some(expected)) => {
+                        self.compare(
+                            [subject, Form::Expected],
+                            name,
+                            [actual, &shaped_like(expected, actual)],
+                            case,
+                            noise,
+                        )?;
+                    }
+                    (None, ..) if subject == Form::Engine => {
+                        return Err(mismatch(format!("the engine has no output `{name}`")));
+                    }
+                    _ => {}
+                }
             }
         }
         Ok(())
     }
 
-    fn tolerance(&self, subject: Form, name: &str, tensor: &Tensor) -> f64 {
-        let is_half = |model: &Model| {
-            model.constants().iter().any(|(_, tensor)| tensor.dtype() == crate::graph::DType::F16)
+    pub fn skip(&mut self, why: String) {
+        if !self.found.not_run.contains(&why) {
+            self.found.not_run.push(why);
+        }
+    }
+
+    /// The outputs that are there. The others are noted.
+    fn computed(&mut self, form: Form, outputs: Vec<Result<Tensor>>, case: &Case) -> Sample {
+        let mut computed = vec![];
+        for (output, result) in self.models[0].1.graph.outputs.iter().zip(outputs) {
+            match result {
+                Ok(tensor) => computed.push((output.name.clone(), tensor)),
+                Err(error) if error.code == Code::ModelCannotRun => {
+                    self.skip(format!("the model cannot run on {}: {}", case.label, error.message));
+                }
+                Err(error) => {
+                    self.skip(format!("the {} gave no `{}`: {}", form.name(), output.name, error.message))
+                }
+            }
+        }
+        computed
+    }
+
+    fn compare(
+        &mut self,
+        forms: [Form; 2],
+        name: &str,
+        [actual, reference]: [&Tensor; 2],
+        case: &Case,
+        noise: &Noise,
+    ) -> Result<()> {
+        let index =
+            self.models[0].1.graph.outputs.iter().position(|output| output.name == name).unwrap_or_default();
+        let (limits, given) = (self.limits(forms[0]), self.standard.tolerances);
+        let general = match actual.dtype().is_float() {
+            true => given.and_then(|given| given.floats).unwrap_or(limits.floats),
+            false => limits.integers,
         };
-        let own = if is_half(&self.models[0].1) { Precision::Fp16 } else { Precision::Fp32 };
-        let precision = match (subject, self.precision) {
-            (Form::Engine, _) if self.rounding == Rounding::Fp16 => Precision::Fp16,
-            (Form::Imported, _) | (_, Precision::Fp32) => own,
-            (_, asked_for) => asked_for,
+        let tolerance = given.and_then(|given| given.outputs.get(name).copied()).unwrap_or(general);
+        let trial = Trial {
+            actual,
+            reference,
+            tolerance,
+            limits,
+            lineage: self.first.lineages[index],
+            is_strict: given.is_some(),
         };
-        let (floats, integers) = match precision {
-            // TF32 rounds the operands of products to the digits of FP16.
-            Precision::Fp32 if subject == Form::Engine && self.rounding == Rounding::Tf32 => (1e-2, 0.0),
-            Precision::Fp32 => (5e-4, 0.0),
-            Precision::Fp16 => (2e-2, 0.02),
-            Precision::Bf16 => (1e-1, 0.1),
+        let disturbed = || {
+            let runs = noise.get_or_init(|| {
+                noise::disturbed_outputs(&self.first.reference, &case.inputs, limits.amplitude)
+            });
+
+            runs.iter().map(|outputs| outputs[index].clone()).collect()
         };
-        let general =
-            if tensor.dtype().is_float() { self.tolerances.floats.unwrap_or(floats) } else { integers };
-        self.tolerances.outputs.get(name).copied().unwrap_or(general)
+        let finding = match forms[1] {
+            // The noise is that of this graph, so the saved outputs are measured from it.
+            Form::Expected if forms[0] == self.first.form => {
+                Trial { actual: reference, reference: actual, ..trial }.judge(disturbed)
+            }
+            _ => trial.judge(disturbed),
+        };
+        match finding {
+            None => {
+                self.skip(format!("`{name}` is all NaN on {}, in the {} too", case.label, forms[1].name()))
+            }
+            Some((distance, Finding::Inconclusive(why))) => {
+                self.skip(format!(
+                    "`{name}` of the {} is off on {} ({distance}), but {why}",
+                    forms[0].name(),
+                    case.label
+                ));
+            }
+            Some((distance, finding)) => {
+                self.record(forms, name, case, &distance, tolerance);
+                if matches!(finding, Finding::Differs) {
+                    return Err(self.difference(forms, name, case, &distance, tolerance));
+                }
+            }
+        }
+        Ok(())
+    }
+
+    fn limits(&self, subject: Form) -> Limits {
+        let (Standard { precision, rounding, .. }, own) = (self.standard, possible_dtypes(&self.models[0].1));
+        let asked_for = if subject == Form::Imported { Precision::Fp32 } else { precision };
+        let rounding = if subject == Form::Engine { rounding } else { Rounding::Nothing };
+        match () {
+            () if asked_for == Precision::Bf16 || own.contains(DType::BF16) => Limits::BF16,
+            () if asked_for == Precision::Fp16 || own.contains(DType::F16) || rounding == Rounding::Fp16 => {
+                Limits::FP16
+            }
+            () if rounding == Rounding::Tf32 => Limits::TF32,
+            () => Limits::FP32,
+        }
     }
 
     fn record(&mut self, forms: [Form; 2], output: &str, case: &Case, distance: &Distance, tolerance: f64) {
@@ -177,40 +265,65 @@ impl<'a> Session<'a> {
         distance: &Distance,
         tolerance: f64,
     ) -> Error {
-        let (stage, tensor) = match subject {
-            Form::Prepared => blame::first_difference(self.models, &case.inputs, name, tolerance),
-            Form::Engine => (Stage::Emit, None),
-            _ => (Stage::Import, None),
+        let is_halved = self.standard.precision != Precision::Fp32;
+        let (stage, places) = match subject {
+            Form::Prepared => blame::find(self.models, &case.inputs, name, tolerance, is_halved),
+            Form::Engine => (Stage::Emit, vec![]),
+            _ => (Stage::Import, vec![]),
         };
-        let hint = match (stage, self.precision) {
-            (Stage::Import, _) => "check that the data's outputs come from this model, in eval mode",
-            (Stage::Lower | Stage::Emit, Precision::Fp16 | Precision::Bf16) => {
-                "keep the nodes before it with --keep-fp32, or allow more with --tolerance"
+        let hint = match stage {
+            Stage::Import => "check that the data's outputs come from this model, in eval mode",
+            Stage::Emit if self.standard.tolerances.is_none() => {
+                "`kiln reduce` with the same options finds the part that is wrong; \
+                 another TensorRT or precision may avoid it, and --skip verify delivers the engine as it is"
             }
-            (Stage::Emit, _) => {
-                "try --no-tf32 or another TensorRT; `kiln reduce` finds the part that is wrong"
+            Stage::Lower if is_halved => "keep those nodes with --keep-fp32, or allow more with --tolerance",
+            Stage::Emit if is_halved => {
+                "`kiln reduce` finds the nodes to keep with --keep-fp32; or allow more with --tolerance"
             }
-            (Stage::Legalize, _) => {
-                "check the --range of each integer input; if those hold, please report it"
-            }
+            Stage::Emit => "try --no-tf32 or another TensorRT; `kiln reduce` finds the part that is wrong",
+            Stage::Legalize => "check the --range of each integer input; if those hold, please report it",
             _ => "this may be a fault in kiln; `kiln reduce` makes a small model to report it with",
         };
         let (subject, reference) = (subject.name(), reference.name());
-        Error::new(ErrorKind::Mismatch, format!("`{}` changes the output `{name}`", stage.name()))
-            .with_code(Code::ResultDiffers)
+        mismatch(format!("`{}` changes the output `{name}`", stage.name()))
             .details([format!(
                 "the {subject} against the {reference}, on {}: {distance}, with a tolerance of {tolerance}",
                 case.label
             )])
-            .details(tensor)
+            .details(places)
             .hint(hint)
     }
 }
 
+impl OnCpu {
+    /// Why the model itself cannot run on these inputs.
+    pub fn fault(&self) -> Option<&Error> {
+        self.errors().find(|error| error.code == Code::ModelCannotRun)
+    }
+
+    /// Whether the CPU has shown that the model runs on these inputs.
+    pub fn has_run(&self) -> bool {
+        self.errors().all(|error| error.code == Code::NotVerified)
+    }
+
+    fn errors(&self) -> impl Iterator<Item = &Error> {
+        self.0.iter().filter_map(|output| output.as_ref().err())
+    }
+}
+
 impl Form {
-    fn name(self) -> &'static str {
+    pub fn name(self) -> &'static str {
         ["expected outputs", "imported graph", "prepared graph", "engine"][self as usize]
     }
+}
+
+fn mismatch(message: String) -> Error {
+    Error::new(ErrorKind::Mismatch, message).with_code(Code::ResultDiffers)
+}
+
+fn find<'s>(sample: &'s Sample, name: &str) -> Option<&'s Tensor> {
+    sample.iter().find(|(own, _)| own == name).map(|(_, tensor)| tensor)
 }
 
 /// Saved outputs may have lost or gained a leading axis of 1, as their inputs may.

@@ -1,7 +1,7 @@
-//! Engines that are verified unasked. Without strong typing, TensorRT gives all the floats at the border
-//! of a fused region one type, whatever is pinned, and only it knows where those borders lie.
+//! Without strong typing, TensorRT gives all the floats at the border of a fused region one type, whatever is
+//! pinned, and only it knows where those borders lie. Only running the engine can clear it.
 
-use super::emitted::Emitted;
+use super::emitted::Engine;
 use crate::diagnostic::{Code, Error, Warning, name_list};
 use crate::pipeline::graphs::Prepared;
 use crate::pipeline::job::{Job, Stage};
@@ -11,21 +11,15 @@ use crate::pipeline::job::{Job, Stage};
 pub struct Risk<'a> {
     /// Empty if the model came with both types, and none of its tensors is known not to fit.
     tensors: &'a [String],
-    pub can_be_checked: bool,
 }
 
 impl<'a> Risk<'a> {
-    pub fn of(job: &Job, graphs: &'a [(Stage, Prepared)], emitted: &Emitted) -> Option<Self> {
-        let (release, runs_here) = match emitted {
-            Emitted::Engine { toolchain, .. } => (toolchain.release, true),
-            Emitted::Foreign(release) => (*release, false),
-            Emitted::Graph | Emitted::NotRunnable(_) => return None,
-        };
-        let (came_mixed, kept) = (graphs[0].1.mixture.computes_in_fp32, &graphs[graphs.len() - 1].1.kept);
-        let tensors = &kept.wide_tensors;
-        let is_at_risk = (came_mixed || !tensors.is_empty()) && !release.is_strongly_typed(&job.builder);
-        let can_be_checked = runs_here && kept.is_comparable && !tensors.is_empty();
-        is_at_risk.then_some(Self { tensors, can_be_checked })
+    pub fn of(job: &Job, graphs: &'a [(Stage, Prepared)], engine: Engine) -> Option<Self> {
+        let (came_mixed, tensors) =
+            (graphs[0].1.mixture.computes_in_fp32, &graphs[graphs.len() - 1].1.kept.wide_tensors);
+        let is_at_risk =
+            (came_mixed || !tensors.is_empty()) && !engine.platform.release.is_strongly_typed(&job.builder);
+        is_at_risk.then_some(Self { tensors })
     }
 
     pub fn warning(self) -> Warning {

@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use super::discover::{self, Libraries};
 use super::ffi::{Cuda, Library};
-use super::{BuilderOptions, Gpu, Identity, Inference, Request, Toolchain, machine};
+use super::{BuilderOptions, Gpu, Identity, Request, Toolchain, machine};
 use crate::diagnostic::{Code, Error, Result};
 use crate::graph::{DType, Tensor, text};
 use crate::onnx;
@@ -132,7 +132,7 @@ fn self_test(toolchain: &Toolchain, scratch: &Path) -> Result<String> {
     }
     let row = |values| Tensor::from_floats(DType::F32, vec![1, 2], values);
     let inputs = &vec![("x".into(), row(TINY_INPUT))];
-    match toolchain.run(&Inference { engine: &engine, inputs, profile: 0, repeats: 0 })?.outputs.pop() {
+    match toolchain.load(&engine)?.run(inputs, 0, 0)?.outputs.pop() {
         Some((_, y)) if y == row(TINY_OUTPUT) => {
             Ok("built an engine and ran it, with the right result".into())
         }

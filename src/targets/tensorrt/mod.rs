@@ -9,6 +9,7 @@ mod discover;
 mod failure;
 #[allow(unsafe_code)]
 mod ffi;
+mod layers;
 mod machine;
 mod nodes;
 mod options;
@@ -29,11 +30,12 @@ pub use build::{Binding, Built, Request};
 pub use checkup::{Checkup, Driver, Installation};
 pub use discover::Libraries;
 pub use ffi::observe_log;
+pub use layers::LayerTime;
 pub use machine::Gpu;
 pub use nodes::name_nodes;
 pub use options::{BuilderOptions, HardwareCompatibility, ProfilingVerbosity};
 pub use precision::Rounding;
-pub use run::Inference;
+pub use run::Loaded;
 pub use setup::{Installed, Setup};
 pub use timing::Timings;
 
@@ -105,6 +107,16 @@ impl Toolchain {
     /// Why engines cannot run here, or else on what.
     pub fn gpu_to_run_on(&self) -> Result<Gpu> {
         machine::select_gpu(self.release, self.device)
+    }
+
+    /// RTX builds for a list of compute capabilities, which need not have the GPU at hand.
+    pub fn builds_for(&self, gpu: &Gpu, options: &BuilderOptions) -> bool {
+        let (major, minor) = gpu.compute_capability;
+        match &options.compute_capabilities[..] {
+            _ if self.release.flavor != Flavor::Rtx => true,
+            [] => major >= 8,
+            listed => listed.contains(&(10 * major + minor)),
+        }
     }
 
     /// Waits until no other kiln on this machine is timing anything on the GPU, and keeps them from it

@@ -49,6 +49,7 @@ pub const FAULTS: &[Row<Fault>] = &[
     Row(TENSORRT_8, Measured, BroadcastAmongSizes),
     Row(TENSORRT, Measured, RenamedLoopCondition),
     Row(TENSORRT_8, Measured, ReducesInFloats),
+    Row(TENSORRT_8, Measured, SumInLoop),
     Row(TENSORRT_8, Measured, MaskOfOneQuery),
     Row(TENSORRT_8, Measured, InstanceNormPlugin),
     Row(TENSORRT_8, Measured, MixedDynamicAxes),

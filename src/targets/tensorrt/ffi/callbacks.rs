@@ -1,6 +1,6 @@
-//! The objects through which TensorRT calls back: its logger and its progress monitor.
+//! The objects through which TensorRT calls back: its logger, its progress monitor and its profiler.
 //!
-//! Neither has any state of its own, so each is just a pointer to a vtable.
+//! None has any state of its own, so each is just a pointer to a vtable.
 
 use std::ffi::c_char;
 use std::io::Write;
@@ -22,6 +22,7 @@ static KEPT: Mutex<Vec<(Severity, String)>> = Mutex::new(vec![]);
 static PHASES: Mutex<Vec<String>> = Mutex::new(vec![]);
 /// The nodes that the parser has begun and not finished, the outermost first.
 static OPEN_NODES: Mutex<Vec<String>> = Mutex::new(vec![]);
+static LAYER_TIMES: Mutex<Vec<(String, f32)>> = Mutex::new(vec![]);
 static OBSERVER: OnceLock<fn(&str)> = OnceLock::new();
 
 /// Passes on each line that TensorRT logs from now on.
@@ -77,6 +78,25 @@ pub(super) fn progress_monitor() -> Pointer {
     object(
         &[&versioned_methods(info)[..], &[phase_start as _, step_complete as _, phase_finish as _]].concat(),
     )
+}
+
+/// It became a versioned interface along with the logger.
+pub(super) fn profiler(abi: &Abi) -> Pointer {
+    extern "C" fn info(_: Pointer) -> InterfaceInfo {
+        InterfaceInfo(c"IProfiler".as_ptr(), 1, 0)
+    }
+    extern "C" fn report(_: Pointer, layer: *const c_char, ms: f32) {
+        LAYER_TIMES.lock().unwrap_or_else(PoisonError::into_inner).push((from_c(layer), ms));
+    }
+    match abi.get("IProfiler::reportLayerTime") {
+        Some(0) => object(&[report as _, destroy as _, destroy as _]),
+        _ => object(&[&versioned_methods(info)[..], &[report as _]].concat()),
+    }
+}
+
+/// What the profiler has heard since the last call: each layer's milliseconds, once for each run.
+pub fn take_layer_times() -> Vec<(String, f32)> {
+    std::mem::take(&mut LAYER_TIMES.lock().unwrap_or_else(PoisonError::into_inner))
 }
 
 fn object(methods: &[*const ()]) -> Pointer {

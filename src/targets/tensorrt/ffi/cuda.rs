@@ -21,6 +21,7 @@ pub struct Cuda(&'static Handle);
 pub struct DeviceMemory {
     pub address: u64,
     pub size: usize,
+    is_shared: bool,
 }
 
 #[derive(Clone, Copy)]
@@ -79,14 +80,22 @@ impl Cuda {
     pub fn allocate(self, size: usize) -> Result<DeviceMemory> {
         let mut address = 0;
         driver!(self, "cuMemAlloc_v2", (&mut address => *mut u64, size.max(1) => usize))?;
-        Ok(DeviceMemory { address, size })
+        Ok(DeviceMemory { address, size, is_shared: false })
     }
 
     /// Memory that the CPU and the GPU both reach at the same address.
     pub fn allocate_shared(self, size: usize) -> Result<DeviceMemory> {
         let mut address = 0;
         driver!(self, "cuMemAllocHost_v2", (&mut address => *mut u64, size.max(1) => usize))?;
-        Ok(DeviceMemory { address, size })
+        Ok(DeviceMemory { address, size, is_shared: true })
+    }
+
+    /// It only fails once the GPU has failed, which is reported where that happened.
+    pub fn free(self, memory: DeviceMemory) {
+        _ = match memory.is_shared {
+            true => driver!(self, "cuMemFreeHost", (memory.address => u64)),
+            false => driver!(self, "cuMemFree_v2", (memory.address => u64)),
+        };
     }
 
     pub fn upload(self, bytes: &[u8]) -> Result<DeviceMemory> {

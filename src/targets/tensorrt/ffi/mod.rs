@@ -2,7 +2,7 @@
 //!
 //! TensorRT's public objects are `{vptr, impl}`, and its methods are slots in `impl`'s vtable. Each
 //! call here is sound if the slot and signature match the release, which `abi.txt` vouches for.
-//! Nothing is ever destroyed or unloaded: the worker is killed once it has answered.
+//! No object is ever destroyed, and no library unloaded: the worker is killed once it has answered.
 
 mod builder;
 mod callbacks;
@@ -18,8 +18,8 @@ use std::path::Path;
 use libloading::os::unix::{Library as Handle, RTLD_GLOBAL, RTLD_LAZY};
 
 pub use builder::{Builder, Config, Layer, Network, Setting, TimingCache};
-pub use callbacks::{Severity, observe_log, take_log};
-pub use cuda::{Cuda, DeviceMemory};
+pub use callbacks::{Severity, observe_log, take_layer_times, take_log};
+pub use cuda::{Cuda, DeviceMemory, Stream};
 pub use parser::{Parser, ParserFault};
 pub use plugins::open_plugin;
 pub use runtime::{Context, LateOutput, Slot};

@@ -9,6 +9,8 @@ use super::cuda::{Cuda, DeviceMemory, Stream};
 use super::{Dims, Library, Object, Pointer, call, callbacks, from_c, plugins, to_c};
 use crate::graph::DType;
 
+pub struct Runtime(Object);
+
 pub struct Context {
     engine: Object,
     context: Object,
@@ -25,8 +27,7 @@ pub struct Slot {
 
 impl Library {
     /// `plugins` are libraries that list theirs. Host code is code for the CPU, inside the engine.
-    pub fn load_engine(&self, bytes: &[u8], plugins: &[PathBuf], allows_host_code: bool) -> Option<Context> {
-        const STATIC_ALLOCATION: i32 = 0;
+    pub fn runtime(&self, plugins: &[PathBuf], allows_host_code: bool) -> Option<Runtime> {
         let runtime = self.create("createInferRuntime_INTERNAL")?;
         if allows_host_code && runtime.abi.has("VRuntime::setEngineHostCodeAllowed") {
             call!(runtime, "VRuntime::setEngineHostCodeAllowed", (true => bool));
@@ -35,6 +36,14 @@ impl Library {
             // This fails for one that has also registered itself. If a plugin is missing, so does loading.
             plugins::register(runtime, "VRuntime::getPluginRegistry", library);
         }
+        Some(Runtime(runtime))
+    }
+}
+
+impl Runtime {
+    pub fn load(&self, bytes: &[u8]) -> Option<Context> {
+        const STATIC_ALLOCATION: i32 = 0;
+        let Self(runtime) = self;
         // Each call ends in an argument that only some releases take. The others never look at it.
         let engine = runtime.wrap(call!(
             runtime,
@@ -114,6 +123,20 @@ impl Context {
             .then_some(late)
     }
 
+    /// From now on, each run reports the time of each layer.
+    pub fn start_profiling(&self) {
+        call!(self.context, "VExecutionContext::setProfiler", (callbacks::profiler(self.context.abi) => Pointer));
+    }
+
+    /// As JSON. It has only their names, unless the engine was built to keep more.
+    pub fn describe_layers(&self) -> String {
+        const JSON: i32 = 1;
+        let inspector =
+            self.engine.wrap(call!(self.engine, "VCudaEngine::createEngineInspector", () -> Pointer));
+        let describe = |inspector: Object| call!(inspector, "VEngineInspector::getEngineInformation", (JSON => i32) -> *const c_char);
+        inspector.map(describe).map(from_c).unwrap_or_default()
+    }
+
     pub fn enqueue(&self, stream: Stream) -> bool {
         call!(self.context, "VExecutionContext::enqueueV3", (stream.0 => Pointer) -> bool)
     }
@@ -146,7 +169,10 @@ extern "C" fn interface_info(_: Pointer) -> callbacks::InterfaceInfo {
 /// The driver aligns memory more strictly than TensorRT asks for.
 extern "C" fn reallocate(late: &LateOutput, _name: *const c_char, _current: Pointer, size: usize) -> u64 {
     let memory = &mut late.state.lock().expect("no callback panics").0;
-    *memory = memory.filter(|memory| memory.size >= size).or_else(|| late.cuda.allocate(size).ok());
+    if memory.is_none_or(|memory| memory.size < size) {
+        memory.inspect(|&too_small| late.cuda.free(too_small));
+        *memory = late.cuda.allocate(size).ok();
+    }
     memory.map_or(0, |memory| memory.address)
 }
 

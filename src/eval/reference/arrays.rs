@@ -1,0 +1,196 @@
+//! Between tensors and the arrays that kernels compute with.
+
+use std::borrow::Cow;
+
+use bytes::Bytes;
+use ndarray::{ArrayD, ArrayViewD, CowArray, IxDyn, LinalgScalar, Zip};
+
+use super::cast;
+use crate::eval::Call;
+use crate::graph::{DType, Tensor};
+use crate::operators::axis_index;
+
+/// A type that kernels compute in: `f32` where speed matters, `f64` elsewhere, and `i128` for integers.
+pub trait Element: LinalgScalar + Send + Sync {
+    fn array(tensor: &Tensor) -> Option<CowArray<'_, Self, IxDyn>>;
+    fn tensor(array: ArrayD<Self>) -> Tensor;
+}
+
+impl Element for f32 {
+    fn array(tensor: &Tensor) -> Option<CowArray<'_, Self, IxDyn>> {
+        match singles(tensor) {
+            Cow::Borrowed(values) => ArrayViewD::from_shape(tensor.shape(), values).ok().map(Into::into),
+            Cow::Owned(values) => ArrayD::from_shape_vec(tensor.shape(), values).ok().map(Into::into),
+        }
+    }
+
+    fn tensor(array: ArrayD<Self>) -> Tensor {
+        let shape = array.shape().to_vec();
+        from_singles(&shape, row_major(array))
+    }
+}
+
+impl Element for f64 {
+    fn array(tensor: &Tensor) -> Option<CowArray<'_, Self, IxDyn>> {
+        reals(tensor).map(Into::into)
+    }
+
+    fn tensor(array: ArrayD<Self>) -> Tensor {
+        Tensor::from_floats(DType::F64, array.shape().into(), row_major(array))
+    }
+}
+
+impl Element for i128 {
+    fn array(tensor: &Tensor) -> Option<CowArray<'_, Self, IxDyn>> {
+        ArrayD::from_shape_vec(tensor.shape(), tensor.ints()?.collect()).ok().map(Into::into)
+    }
+
+    fn tensor(array: ArrayD<Self>) -> Tensor {
+        Tensor::from_ints(DType::I64, array.shape().into(), row_major(array))
+    }
+}
+
+/// The elements as FLOAT32, without a copy if they lie so in memory.
+pub fn singles(tensor: &Tensor) -> Cow<'_, [f32]> {
+    match is_aligned_singles(tensor) {
+        true => bytemuck::cast_slice(tensor.data()).into(),
+        false => cast(tensor, DType::F32).decoded(f32::from_le_bytes).collect(),
+    }
+}
+
+pub fn is_aligned_singles(tensor: &Tensor) -> bool {
+    tensor.dtype() == DType::F32 && tensor.data().as_ptr().cast::<f32>().is_aligned()
+}
+
+pub fn from_singles(shape: &[usize], values: Vec<f32>) -> Tensor {
+    struct Singles(Vec<f32>);
+    impl AsRef<[u8]> for Singles {
+        fn as_ref(&self) -> &[u8] {
+            bytemuck::cast_slice(&self.0)
+        }
+    }
+    Tensor::new(DType::F32, shape.into(), Bytes::from_owner(Singles(values))).expect("one for each element")
+}
+
+pub fn from_reals(shape: &[usize], values: impl IntoIterator<Item = f64>) -> Tensor {
+    Tensor::from_floats(DType::F64, shape.into(), values)
+}
+
+/// The elements of a tensor of any numbers.
+pub fn reals(tensor: &Tensor) -> Option<ArrayD<f64>> {
+    let values = match tensor.dtype() {
+        DType::F32 => tensor.decoded(f32::from_le_bytes).map(f64::from).collect(),
+        _ => cast(tensor, DType::F64).floats()?.collect(),
+    };
+    ArrayD::from_shape_vec(tensor.shape(), values).ok()
+}
+
+pub fn row_major<T: Clone>(array: ArrayD<T>) -> Vec<T> {
+    if !array.is_standard_layout() {
+        return array.iter().cloned().collect();
+    }
+    let length = array.len();
+    let (mut values, start) = array.into_raw_vec_and_offset();
+    values.drain(..start.unwrap_or(0));
+    values.truncate(length);
+    values
+}
+
+/// Applies a function to two arrays that broadcast to a shape.
+pub fn broadcast_with<T: Element>(
+    a: ArrayViewD<T>,
+    b: ArrayViewD<T>,
+    shape: &[usize],
+    function: impl Fn(T, T) -> T,
+) -> Option<ArrayD<T>> {
+    let mut result = ArrayD::zeros(shape);
+    Zip::from(&mut result)
+        .and(a.broadcast(shape)?)
+        .and(b.broadcast(shape)?)
+        .for_each(|result, &a, &b| *result = function(a, b));
+    Some(result)
+}
+
+/// Builds a tensor of the elements at the given row-major places. `None` among them stands for `filler`'s
+/// first element, or for zero.
+pub fn select(
+    data: &Tensor,
+    shape: &[usize],
+    places: impl IntoIterator<Item = Option<usize>>,
+    filler: Option<&Tensor>,
+) -> Option<Tensor> {
+    let width = Some(data.dtype().bits() / 8).filter(|&width| width > 0)?;
+    let filler = filler.filter(|filler| filler.len() > 0).map_or(&[0; 16][..], |filler| filler.data());
+    let mut bytes = vec![];
+    for place in places {
+        let source = place.map_or(Some(filler), |place| data.data().get(place * width..))?;
+        bytes.extend_from_slice(source.get(..width)?);
+    }
+    Tensor::new(data.dtype(), shape.into(), bytes.into())
+}
+
+/// The same for whole slices along one axis.
+pub fn select_along(
+    data: &Tensor,
+    axis: usize,
+    steps: &[Option<usize>],
+    filler: Option<&Tensor>,
+) -> Option<Tensor> {
+    let ([outer, size, inner], mut shape) = (around(data.shape(), axis), data.shape().to_vec());
+    shape[axis] = steps.len();
+    let slice = |outer: usize, step: Option<usize>| {
+        (0..inner).map(move |at| Some((outer * size + step?) * inner + at))
+    };
+    select(
+        data,
+        &shape,
+        (0..outer).flat_map(|outer| steps.iter().flat_map(move |&step| slice(outer, step))),
+        filler,
+    )
+}
+
+/// The number of elements before an axis, along it, and after it.
+pub fn around(shape: &[usize], axis: usize) -> [usize; 3] {
+    [shape[..axis].iter().product(), shape[axis], shape[axis + 1..].iter().product()]
+}
+
+pub fn row_major_place(position: &[usize], shape: &[usize]) -> usize {
+    position.iter().zip(shape).fold(0, |place, (at, size)| place * size + at)
+}
+
+impl Call<'_> {
+    pub(super) fn reals(&self, index: usize) -> Option<ArrayD<f64>> {
+        reals(self.operand(index)?)
+    }
+
+    /// The first element of an operand.
+    pub(super) fn number(&self, index: usize) -> Option<f64> {
+        self.reals(index)?.first().copied()
+    }
+
+    pub(super) fn list(&self, index: usize) -> Option<Vec<i64>> {
+        Some(self.operand(index)?.ints()?.map(|value| value as i64).collect())
+    }
+
+    pub(super) fn sizes(&self, index: usize) -> Option<Vec<usize>> {
+        self.list(index)?.into_iter().map(|size| size.try_into().ok()).collect()
+    }
+
+    pub(super) fn real_attribute(&self, name: &str) -> Option<f64> {
+        self.node.float(name).map(f64::from)
+    }
+
+    pub(super) fn size_attribute(&self, name: &str) -> Option<usize> {
+        self.node.int(name)?.try_into().ok()
+    }
+
+    /// The `axis` attribute, for the first operand.
+    pub(super) fn axis(&self) -> Option<usize> {
+        axis_index(self.node.int("axis")?, self.operand(0)?.shape().len())
+    }
+
+    /// Of the first result, if analysis knows it.
+    pub(super) fn shape(&self) -> Option<&[usize]> {
+        self.results.first()?.shape.as_deref()
+    }
+}

@@ -1,0 +1,114 @@
+//! Casts between all types of numbers, and quantization to any of them.
+
+use super::arrays::{from_singles, singles};
+use super::small_floats::{self, Format, decode_power_of_two, encode_power_of_two};
+use crate::eval::Call;
+use crate::eval::quantized::{self, Parameters, level_limits};
+use crate::graph::{DType, Node, Op, Tensor};
+
+/// Between any two types of numbers. Anything else stays as it is.
+pub fn cast(tensor: &Tensor, to: DType) -> Tensor {
+    if tensor.dtype() == to {
+        return tensor.clone();
+    }
+    cast_as(&Node::bare(Op::Cast), tensor, to).unwrap_or_else(|| tensor.clone())
+}
+
+pub fn convert(call: &Call) -> Option<Tensor> {
+    cast_as(call.node, call.operand(0)?, call.results[0].dtype)
+}
+
+pub fn reinterpret(call: &Call) -> Option<Tensor> {
+    let input = call.operand(0)?;
+    Tensor::new(call.results[0].dtype, input.shape().into(), input.data().clone())
+}
+
+/// `node` says how the small floats round.
+fn cast_as(node: &Node, tensor: &Tensor, to: DType) -> Option<Tensor> {
+    let (tensor, shape) = (widened(tensor)?, tensor.shape().to_vec());
+    if !to.is_float() && !to.is_integer() {
+        return narrowed(node, &tensor, to);
+    }
+    Some(match (tensor.ints(), tensor.floats()) {
+        (Some(ints), _) if to == DType::Bool => {
+            Tensor::from_ints(to, shape, ints.map(|value| (value != 0).into()))
+        }
+        (Some(ints), _) if to.is_float() => {
+            Tensor::from_floats(to, shape, ints.map(|value| to.round_integer(value)))
+        }
+        (_, Some(floats)) if to == DType::Bool => {
+            Tensor::from_ints(to, shape, floats.map(|value| (value != 0.0).into()))
+        }
+        (_, Some(floats)) if to.is_integer() => {
+            Tensor::from_ints(to, shape, floats.map(|value| value as i128))
+        }
+        _ => tensor.converted(to),
+    })
+}
+
+/// The same values in a type that kiln computes with.
+fn widened(tensor: &Tensor) -> Option<Tensor> {
+    let (dtype, shape) = (tensor.dtype(), tensor.shape());
+    if dtype.is_float() || dtype.is_integer() {
+        return Some(tensor.clone());
+    }
+    if let Some(levels) = quantized::unpack(tensor) {
+        return Some(Tensor::from_ints(DType::I32, shape.into(), levels.into_iter().map(i128::from)));
+    }
+    let values: Vec<_> = match Format::of(dtype) {
+        Some(format) => (0..1 << dtype.bits()).map(|code| format.decode(code)).collect(),
+        None if dtype == DType::F8E8M0 => (0..256).map(decode_power_of_two).collect(),
+        None => return None,
+    };
+    let codes = small_floats::unpack(tensor.data(), dtype.bits(), tensor.len());
+    Some(from_singles(shape, codes.map(|code| values[code as usize] as f32).collect()))
+}
+
+fn narrowed(node: &Node, tensor: &Tensor, to: DType) -> Option<Tensor> {
+    let (values, saturates) = (cast(tensor, DType::F64), node.int("saturate") != Some(0));
+    let (values, mode) = (values.floats()?, node.string("round_mode").unwrap_or("up"));
+    let codes: Vec<_> = match Format::of(to) {
+        Some(format) => values.map(|value| format.encode(value, saturates)).collect(),
+        None if to == DType::F8E8M0 => {
+            values.map(|value| encode_power_of_two(value, mode, saturates)).collect()
+        }
+        // An integer wraps around. A float outside the type has no defined result, and ONNX's own tests have 0.
+        None => {
+            let (least, greatest) = level_limits(to)?;
+            let is_defined =
+                |value: &f64| tensor.dtype().is_integer() || (least..=greatest).contains(&(*value as i32));
+            values.map(|value| if is_defined(&value) { value as i64 as u32 } else { 0 }).collect()
+        }
+    };
+    Tensor::new(to, tensor.shape().into(), small_floats::pack(&codes, to.bits()).into())
+}
+
+pub fn quantize(call: &Call) -> Option<Tensor> {
+    let (x, to) = (call.operand(0)?, call.results[0].dtype);
+    let Some((least, greatest)) = level_limits(to) else {
+        return narrowed(call.node, &with_parameters(call, x, |x, scale, _| x / scale)?, to);
+    };
+    let (least, greatest) = (least as f32, greatest as f32);
+    let levels = with_parameters(call, x, |x, scale, zero| {
+        ((x / scale).round_ties_even() + zero).clamp(least, greatest)
+    })?;
+    let levels: Vec<_> = singles(&levels).iter().map(|&level| level as i32).collect();
+    quantized::pack(to, x.shape(), &levels)
+}
+
+pub fn dequantize(call: &Call) -> Option<Tensor> {
+    with_parameters(call, call.operand(0)?, |level, scale, zero| (level - zero) * scale)
+}
+
+/// Applies a function to each element with its scale and zero point. That of a float type is always 0.
+fn with_parameters(call: &Call, x: &Tensor, function: impl Fn(f32, f32, f32) -> f32) -> Option<Tensor> {
+    let zero = call.operand(2).filter(|zero| level_limits(zero.dtype()).is_some());
+    let parameters = Parameters::of(call.node, x.shape(), &widened(call.operand(1)?)?, zero)?;
+    let mut values = singles(x).into_owned();
+    let run = parameters.run_length().unwrap_or(values.len()).max(1);
+    for (index, values) in values.chunks_mut(run).enumerate() {
+        let (scale, zero) = parameters.at(index * run);
+        values.iter_mut().for_each(|value| *value = function(*value, scale as f32, zero as f32));
+    }
+    Some(from_singles(x.shape(), values))
+}

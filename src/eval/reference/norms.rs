@@ -1,0 +1,162 @@
+//! Softmax and the normalizations.
+
+use ndarray::{ArrayD, Axis, Slice};
+
+use super::arrays::{Element, around, broadcast_with, from_reals, from_singles, row_major, singles};
+use super::reductions::over_axes;
+use crate::eval::{Call, lanes};
+use crate::graph::{DType, Op, Tensor};
+use crate::operators::axes_or_all;
+
+/// Changes each lane along an axis in place.
+pub fn map_lanes<T: Copy>(mut values: ArrayD<T>, axis: usize, change: impl Fn(&mut [T])) -> ArrayD<T> {
+    for mut lane in values.lanes_mut(Axis(axis)) {
+        if let Some(contiguous) = lane.as_slice_mut() {
+            change(contiguous);
+            continue;
+        }
+        let mut copy = lane.to_vec();
+        change(&mut copy);
+        lane.iter_mut().zip(copy).for_each(|(value, changed)| *value = changed);
+    }
+    values
+}
+
+pub fn along_axis(call: &Call) -> Option<Tensor> {
+    let (x, axis) = (call.operand(0)?, call.axis()?);
+    if call.node.op == Op::Softmax && x.dtype() == DType::F32 {
+        return Some(f32::tensor(map_lanes(f32::array(x)?.into_owned(), axis, softmax_of_singles)));
+    }
+    let change = |lane: &mut [f64]| match call.node.op {
+        Op::LogSoftmax => log_softmax(lane),
+        Op::Softmax => {
+            log_softmax(lane);
+            lane.iter_mut().for_each(|x| *x = libm::exp(*x));
+        }
+        Op::Hardmax => {
+            let first = (0..lane.len()).rev().max_by(|&a, &b| lane[a].total_cmp(&lane[b]));
+            lane.iter_mut().enumerate().for_each(|(index, x)| *x = (Some(index) == first).into());
+        }
+        _ => {
+            let norm = lp_norm(lane, call.node.int("p").unwrap_or(2) as f64);
+            lane.iter_mut().for_each(|x| *x = if norm == 0.0 { 0.0 } else { *x / norm });
+        }
+    };
+    Some(f64::tensor(map_lanes(call.reals(0)?, axis, change)))
+}
+
+fn softmax_of_singles(lane: &mut [f32]) {
+    let peak = lane.iter().copied().fold(f32::NEG_INFINITY, f32::max);
+    lane.iter_mut().for_each(|x| *x = libm::expf(*x - peak));
+    let total = lane.iter().copied().map(f64::from).sum::<f64>() as f32;
+    lane.iter_mut().for_each(|x| *x /= total);
+}
+
+pub fn log_softmax(lane: &mut [f64]) {
+    // Without the peak, the sum would vanish beside huge values.
+    let peak = lane.iter().copied().fold(f64::NEG_INFINITY, f64::max);
+    lane.iter_mut().for_each(|x| *x -= peak);
+    let total = lanes::log_sum_exp(lane);
+    lane.iter_mut().for_each(|x| *x -= total);
+}
+
+pub fn lp_norm(lane: &[f64], power: f64) -> f64 {
+    lane.iter().map(|x| x.abs().powf(power)).sum::<f64>().powf(power.recip())
+}
+
+/// The mean and the variance along some axes, which stay with a size of 1.
+fn moments(x: &ArrayD<f64>, axes: &[usize]) -> Option<[ArrayD<f64>; 2]> {
+    let (means, variances) = over_axes(x.clone(), axes, |lane| {
+        let mean = lane.iter().sum::<f64>() / lane.len() as f64;
+        (mean, lane.iter().map(|x| (x - mean) * (x - mean)).sum::<f64>() / lane.len() as f64)
+    })
+    .into_iter()
+    .unzip();
+    let shape: Vec<_> =
+        (0..x.ndim()).map(|axis| if axes.contains(&axis) { 1 } else { x.shape()[axis] }).collect();
+    Some([ArrayD::from_shape_vec(&shape[..], means).ok()?, ArrayD::from_shape_vec(shape, variances).ok()?])
+}
+
+/// Centres and scales each channel, and then applies operands 1 and 2. The statistics repeat over the batch
+/// if they are fewer than its channels.
+fn per_channel(call: &Call, means: &[f64], variances: &[f64]) -> Option<Tensor> {
+    let (x, epsilon) = (call.operand(0)?, call.real_attribute("epsilon")?);
+    let (scales, biases) = (row_major(call.reals(1)?), row_major(call.reals(2)?));
+    let area = if x.shape().len() < 2 { x.len() } else { around(x.shape(), 1)[2] }.max(1);
+    let function = |channel: usize| {
+        let [mean, variance, scale, bias] =
+            [means, variances, &scales, &biases].map(|all| all[channel % all.len()]);
+        let factor = scale / (variance + epsilon).sqrt();
+        move |x: f64| (x - mean) * factor + bias
+    };
+    if x.dtype() == DType::F64 {
+        return Some(from_reals(
+            x.shape(),
+            x.floats()?.enumerate().map(|(index, x)| function(index / area)(x)),
+        ));
+    }
+    let mut values = singles(x).into_owned();
+    for (values, function) in values.chunks_mut(area).zip((0..).map(function)) {
+        values.iter_mut().for_each(|x| *x = function((*x).into()) as f32);
+    }
+    Some(from_singles(x.shape(), values))
+}
+
+pub fn batch(call: &Call) -> Option<Vec<Tensor>> {
+    let (means, variances) = (row_major(call.reals(3)?), row_major(call.reals(4)?));
+    if !call.node.flag("training_mode") {
+        return Some(vec![per_channel(call, &means, &variances)?]);
+    }
+    let (x, momentum) = (call.reals(0)?, call.real_attribute("momentum").unwrap_or(0.9));
+    let axes: Vec<_> = (0..x.ndim()).filter(|&axis| axis != 1).collect();
+    let [own_means, own_variances] = moments(&x, &axes)?.map(row_major);
+    let updated = |old: &[f64], new: &[f64]| {
+        from_reals(
+            &[old.len()],
+            old.iter().zip(new).map(|(old, new)| old * momentum + new * (1.0 - momentum)),
+        )
+    };
+    Some(vec![
+        per_channel(call, &own_means, &own_variances)?,
+        updated(&means, &own_means),
+        updated(&variances, &own_variances),
+    ])
+}
+
+pub fn instance(call: &Call) -> Option<Tensor> {
+    let x = call.reals(0)?;
+    let [means, variances] = moments(&x, &(2..x.ndim()).collect::<Vec<_>>())?.map(row_major);
+    per_channel(call, &means, &variances)
+}
+
+/// The result, the mean, and the reciprocal of the deviation.
+pub fn layer(call: &Call) -> Option<Vec<Tensor>> {
+    let (x, epsilon) = (call.reals(0)?, call.real_attribute("epsilon")?);
+    let [mean, variance] = moments(&x, &(call.axis()?..x.ndim()).collect::<Vec<_>>())?;
+    let factor = variance.mapv_into(|variance| (variance + epsilon).sqrt().recip());
+    let scaled = (x - &mean) * &factor * &call.reals(1)?;
+    let result = match call.reals(2) {
+        Some(bias) => scaled + &bias,
+        None => scaled,
+    };
+    Some([result, mean, factor].map(f64::tensor).into())
+}
+
+pub fn mean_variance(call: &Call) -> Option<Tensor> {
+    let (x, epsilon) = (call.reals(0)?, call.real_attribute("epsilon")?);
+    let [mean, variance] = moments(&x, &axes_or_all(call.node.ints("axes").or(Some(&[0, 2, 3])), x.ndim())?)?;
+    Some(f64::tensor((x - &mean) / &variance.mapv_into(|variance| variance.sqrt() + epsilon)))
+}
+
+pub fn local_response(call: &Call) -> Option<Tensor> {
+    let (x, size) = (call.reals(0)?, call.size_attribute("size")?);
+    let [alpha, beta, bias] = ["alpha", "beta", "bias"].map(|name| call.real_attribute(name));
+    let (alpha, beta, bias, channels) = (alpha? / size as f64, beta?, bias?, *x.shape().get(1)?);
+    let (squares, mut sums) = (&x * &x, ArrayD::zeros(x.shape()));
+    for (channel, mut sum) in sums.axis_iter_mut(Axis(1)).enumerate() {
+        let near = channel.saturating_sub((size - 1) / 2)..(channel + size / 2 + 1).min(channels);
+        sum.assign(&squares.slice_axis(Axis(1), Slice::from(near)).sum_axis(Axis(1)));
+    }
+    broadcast_with(x.view(), sums.view(), x.shape(), |x, sum| x / (bias + alpha * sum).powf(beta))
+        .map(f64::tensor)
+}
