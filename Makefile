@@ -3,7 +3,7 @@
 PYTHON ?= python3
 VENV ?= target/venv
 MODELS ?= target/models
-PARSERS ?= onnx pickle code shapes
+PARSERS ?= onnx pickle code export shapes
 FUZZ_SECONDS ?= 300
 LAST_RELEASE ?= c412561
 
@@ -14,7 +14,7 @@ BENCHED = $(addprefix $(MODELS)/,swinir resnet18 minilm swin_t distilgpt2)
 PYTEST = $(VENV)/bin/python -m pytest
 export PYTHONPATH = scripts
 
-.PHONY: demo test bless lint semver test-models test-opsets test-gpu sweep fuzz bench bench-gpu debug release tools
+.PHONY: demo test bless lint semver test-models test-opsets test-gpu test-pytorch sweep fuzz bench bench-gpu debug release tools
 
 demo: debug
 	$(DEBUG) setup tensorrt-rtx --dir $(RTX)
@@ -59,17 +59,22 @@ test-gpu: release $(VENV)/for-tests
 sweep: release $(VENV)/for-benches
 	$(VENV)/bin/python scripts/sweep.py $(RELEASE) target/sweep
 
+test-pytorch: release $(VENV)/for-benches
+	$(VENV)/bin/python scripts/random_programs.py $(RELEASE)
+	$(VENV)/bin/python scripts/opinfo.py $(RELEASE)
+
 # Needs cargo-fuzz. The parsers are safe Rust, so they need no sanitizer, and thus no nightly compiler.
 fuzz: $(VENV)/for-tests
 	$(VENV)/bin/python scripts/fuzz_seeds.py target/corpus
 	for parser in $(PARSERS); do \
 	    cargo fuzz run --fuzz-dir .fuzz --sanitizer none $$parser target/corpus/$$parser \
-	        -- -max_total_time=$(FUZZ_SECONDS) -max_len=8192 -timeout=30 || exit; \
+	        -- -max_total_time=$(FUZZ_SECONDS) -max_len=16384 -timeout=30 || exit; \
 	done
 
 bench: release $(MODELS)
 	$(VENV)/bin/python benches/peers.py $(RELEASE) $(BENCHED)
-	$(VENV)/bin/python benches/peers.py $(RELEASE) $(BENCHED) --torchscript
+	$(VENV)/bin/python benches/peers.py $(RELEASE) $(BENCHED) --from model.pt
+	$(VENV)/bin/python benches/peers.py $(RELEASE) $(BENCHED) --from model.pt2
 	$(VENV)/bin/python benches/scaling.py $(RELEASE)
 	cargo build --locked --release --example test_tool
 	$(VENV)/bin/python benches/reference.py target/release/examples/test_tool $(addprefix $(MODELS)/,resnet50 minilm)

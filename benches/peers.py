@@ -24,7 +24,7 @@ class Result(NamedTuple):
 
 def commands(kiln: Path, model: Path) -> dict[str, Command]:
     """Each writes out.onnx in an empty folder, so kiln's cache is cold."""
-    if model.suffix == ".pt":
+    if model.suffix in (".pt", ".pt2"):
         export = Path(__file__).resolve().with_name("torch_export.py")
         return {"kiln": convert(kiln, model), "PyTorch": [sys.executable, export, model]}
     return {
@@ -51,12 +51,12 @@ def hit_and_floor(kiln: Path, model: Path) -> tuple[float, float]:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("kiln", type=Path)
-    parser.add_argument("cases", nargs="+", type=Path, help="folders with a model.onnx and a model.pt")
-    parser.add_argument("--torchscript", action="store_true", help="convert model.pt, beside PyTorch")
+    parser.add_argument("cases", nargs="+", type=Path, help="folders from scripts/export_models.py")
+    parser.add_argument("--from", dest="file", default="model.onnx", choices=["model.onnx", "model.pt", "model.pt2"])
     parser.add_argument("--runs", type=int, default=3, help="the fastest counts")
     arguments = parser.parse_args()
     kiln, runs, speed_ups = arguments.kiln, range(arguments.runs), []
-    models = [(case / ("model.pt" if arguments.torchscript else "model.onnx")).resolve() for case in arguments.cases]
+    models = [(case / arguments.file).resolve() for case in arguments.cases]
     heading("Model", "MB", *commands(kiln, models[0]), "Speed-up", "Hit", "Floor")
     for model in models:
         rounds = [[measure(command) for command in commands(kiln, model).values()] for _ in runs]

@@ -1,10 +1,11 @@
-"""Small instances of many architectures, none with trained weights, for sweep_torchscript.py."""
+"""Small instances of many architectures, none with trained weights, for sweep.py."""
 
 from collections.abc import Callable, Iterator
 from functools import partial
 from importlib import import_module
 from typing import Any, NamedTuple
 
+import diffusers
 import timm
 import torch
 import torchvision
@@ -69,6 +70,8 @@ class Architecture(NamedTuple):
     """`None` for timm's models, which know their own size."""
     takes_tokens: bool = False
     is_scripted: bool = False
+    further_inputs: Callable[[int], tuple[Any, ...]] = lambda batch: ()
+    """A model that has any is only exported."""
 
 
 class HiddenState(torch.nn.Module):
@@ -81,6 +84,47 @@ class HiddenState(torch.nn.Module):
             return self.model(x)[0]
         decoder = {"decoder_input_ids": x[:, :5]} if self.model.config.is_encoder_decoder else {}
         return self.model(x, attention_mask=(x > 10).long(), **decoder)[0]
+
+
+class CachedDecoder(torch.nn.Module):
+    """One step of a Llama, with its keys and values as inputs and outputs."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        config = transformers.AutoConfig.for_model("llama", **DECODER | {"vocab_size": VOCABULARY, "use_cache": True})
+        self.model = transformers.AutoModelForCausalLM.from_config(config)
+
+    def forward(self, x: torch.Tensor, past: list[torch.Tensor]) -> tuple[torch.Tensor, ...]:
+        cache = transformers.DynamicCache()
+        for layer in range(len(past) // 2):
+            cache.update(past[2 * layer], past[2 * layer + 1], layer)
+        logits = self.model(x, past_key_values=cache).logits
+        return logits, *(tensor for layer in cache.layers for tensor in (layer.keys, layer.values))
+
+
+class Denoiser(torch.nn.Module):
+    """The UNet of Stable Diffusion, much smaller."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.model = diffusers.UNet2DConditionModel(
+            block_out_channels=(32, 64),
+            layers_per_block=1,
+            cross_attention_dim=32,
+            down_block_types=("CrossAttnDownBlock2D", "DownBlock2D"),
+            up_block_types=("UpBlock2D", "CrossAttnUpBlock2D"),
+        )
+
+    def forward(self, x: torch.Tensor, timestep: torch.Tensor, text: torch.Tensor) -> torch.Tensor:
+        return self.model(x, timestep, text).sample
+
+
+def past(batch: int) -> tuple[Any, ...]:
+    return ([torch.randn(batch, 2, 3 * batch + 1, 8) for _ in range(4)],)
+
+
+def conditioning(batch: int) -> tuple[Any, ...]:
+    return 1000 * torch.rand(batch), torch.randn(batch, 3 * batch + 1, 32)
 
 
 def vision(name: str) -> torch.nn.Module:
@@ -110,3 +154,5 @@ def architectures() -> Iterator[Architecture]:
         yield Architecture(f"transformers-{kind}", partial(HiddenState, kind, settings), shape)
     for name, settings in SPANDREL.items():
         yield Architecture(f"spandrel-{name}", partial(restoration, name, settings), (2, 3, 64, 64))
+    yield Architecture("transformers-llama-cached", CachedDecoder, (2, 12), takes_tokens=True, further_inputs=past)
+    yield Architecture("diffusers-unet", Denoiser, (2, 4, 16, 16), further_inputs=conditioning)

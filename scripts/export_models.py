@@ -104,6 +104,8 @@ def export(name: str, folder: Path, dynamo: bool = False) -> None:
     else:
         trace(model, example, check_trace=False).save(folder / "model.pt")
         by_torchscript(model, example, inputs, axes, folder / "model.onnx")
+        dynamic = [dict.fromkeys(axes, torch.export.Dim.AUTO)] * len(inputs)
+        torch.export.save(torch.export.export(model, example, dynamic_shapes=dynamic), folder / "model.pt2")
     (folder / "case.json").write_text(json.dumps({"shapes": dict.fromkeys(inputs, shapes), "ranges": ranges}))
 
 

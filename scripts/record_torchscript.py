@@ -66,9 +66,12 @@ def save(module: Any, path: Path) -> None:
                     archive.writestr(zipfile.ZipInfo(record.filename), whole.read(record), record.compress_type)
 
 
+def cases_in(path: Path) -> list[str]:
+    return re.findall(r"^\S.*(?:\n .*)*", path.read_text(), re.MULTILINE)
+
+
 def record(path: Path) -> None:
-    cases = re.findall(r"^\S.*(?:\n .*)*", path.read_text(), re.MULTILINE)
-    module = load_module(cases)
+    module = load_module(cases_in(path))
     arrays: dict[str, np.ndarray] = {}
     for point in SIZES:
         arrays |= {f"{point}/in/{name}": value.numpy() for name, value in inputs(point).items()}

@@ -1,4 +1,4 @@
-//! Turns ONNX and TorchScript models into TensorRT engines or TI TIDL artifacts, in cached stages:
+//! Turns ONNX and PyTorch models into TensorRT engines or TI TIDL artifacts, in cached stages:
 //! import, legalize INT64 to INT32 with range checks, fold constants, lower, emit, verify.
 //!
 //! Every stage runs in a worker process under a deadline. The worker is the calling program itself,
@@ -51,7 +51,7 @@ mod store;
 mod targets;
 #[doc(hidden)]
 pub mod testing;
-mod torchscript;
+mod torch;
 mod worker;
 
 pub use data::{ChannelOrder, Layout, Preprocessing, SampleData};

@@ -39,7 +39,6 @@ impl MappedFile {
         Ok(Self { path: path.into(), bytes: Bytes::from_owner(Shared(map)), stamp })
     }
 
-    #[cfg(any(test, feature = "fuzzing"))]
     pub fn in_memory(bytes: Bytes) -> Self {
         Self { path: PathBuf::new(), bytes, stamp: Stamp::default() }
     }

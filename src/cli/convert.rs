@@ -18,7 +18,7 @@ use super::{findings, formats, layers, progress, terminal, values};
 
 #[derive(Args)]
 pub struct Convert {
-    /// The ONNX or TorchScript model
+    /// The model: ONNX, a .pt2 from torch.export, or TorchScript
     model: PathBuf,
     /// Where to write the artifact; an engine's manifest goes to OUT.json, and TIDL's is a folder
     #[arg(short, long, value_name = "OUT")]

@@ -31,7 +31,7 @@ use clap::{ArgMatches, CommandFactory, FromArgMatches, Parser, Subcommand};
 use modelkiln::{Code, Error, ErrorKind, Kiln, Report};
 use signal_hook::consts::{SIGINT, SIGTERM};
 
-/// Turns ONNX and TorchScript models into TensorRT engines or TI TIDL artifacts, in cached stages.
+/// Turns ONNX and PyTorch models into TensorRT engines or TI TIDL artifacts, in cached stages.
 #[derive(Parser)]
 #[command(name = "kiln", version, args_override_self = true, max_term_width = 110)]
 struct Arguments {

@@ -26,6 +26,8 @@ pub struct Dataset {
     /// A file that is added to one of these changes the data too.
     pub folders: Vec<PathBuf>,
     pub images: Preprocessing,
+    /// Inputs from the model's own file, which go with the seeded ones.
+    pub example: Option<Sample>,
 }
 
 /// One run of a model.
@@ -47,7 +49,7 @@ enum Kind {
 
 impl Dataset {
     pub fn open(data: &SampleData) -> Result<Self> {
-        let mut dataset = Self { files: vec![], folders: vec![], images: data.images.clone() };
+        let mut dataset = Self { files: vec![], folders: vec![], images: data.images.clone(), example: None };
         for path in &data.paths {
             let unreadable = |cause: &dyn std::fmt::Display| {
                 Error::refused(
@@ -78,6 +80,15 @@ impl Dataset {
 
     pub fn is_empty(&self) -> bool {
         self.files.is_empty()
+    }
+
+    /// The example, if a profile takes it.
+    pub fn example_case(&self, profiles: &[Vec<Slot>]) -> Option<Case> {
+        let example = self.example.as_ref()?;
+        profiles.iter().enumerate().find_map(|(profile, slots)| {
+            let inputs = runs(example, slots).ok()?.into_iter().next()?;
+            Some(Case { label: "the export's example".into(), inputs, expected: vec![], profile })
+        })
     }
 
     /// Reads each file only when its turn comes. `profiles` has the inputs under each profile.

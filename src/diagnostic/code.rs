@@ -40,7 +40,7 @@ codes! {
         UnreadableFile = "unreadable-file",
         /// A file changed or was cut short during the conversion.
         FileChanged = "file-changed",
-        /// The file is not ONNX, TorchScript or an engine, whichever was expected.
+        /// The file is not ONNX, a PyTorch model or an engine, whichever was expected.
         UnknownFormat = "unknown-format",
         /// The opset or the file's format is one that kiln does not read.
         UnsupportedVersion = "unsupported-version",
@@ -50,11 +50,11 @@ codes! {
         ModelTooLarge = "model-too-large",
         /// The model has operators that kiln or the target does not support.
         UnsupportedOperators = "unsupported-operators",
-        /// The TorchScript code does something that kiln cannot convert.
+        /// The PyTorch model does something that kiln cannot convert.
         UnsupportedCode = "unsupported-code",
         /// An input or output is of a kind that kiln or the target cannot take.
         UnsupportedInterface = "unsupported-interface",
-        /// The TorchScript code raises an exception for these inputs.
+        /// The PyTorch model raises an exception for these inputs.
         ModelRaises = "model-raises",
         /// A node is certain to fail, at a point of the profile or on any input.
         ModelCannotRun = "model-cannot-run",
@@ -158,9 +158,11 @@ codes! {
         ShapeAssumed = "shape-assumed",
         /// An input has one name on several axes, which are taken to be equal.
         RepeatedDimension = "repeated-dimension",
-        /// The profile has other sizes than the model was traced with.
+        /// The profile has sizes that tracing or exporting may have assumed away.
         TracedShapeDiffers = "traced-shape-differs",
-        /// The model changes a buffer in place, and no run sees that of the one before.
+        /// An export holds only for some of the sizes that the profile allows.
+        GuardUnchecked = "guard-unchecked",
+        /// The model changes a buffer or an input in place, and no run sees that of the one before.
         StateNotKept = "state-not-kept",
         /// An integer tensor is not proved to fit its narrower type; an error with `--int64 strict`.
         Int64Unproved = "int64-unproved",

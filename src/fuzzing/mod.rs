@@ -16,6 +16,7 @@ use crate::{onnx, targets};
 
 const PICKLE: &[u8] = b"c__torch__\nM\n)\x81}b.";
 const CODE: &[u8] = b"class M(Module):\n  def forward(self, x: Tensor):\n    return (x, self.weight)\n";
+const NO_WEIGHTS: &[u8] = br#"{"config": {}}"#;
 /// The inputs of the recordings in `tests/torchscript`, whose code is the seed.
 const INPUTS: [(&str, &str, &str); 7] = [
     ("x", "2x4x4x4", "3x4x6x6"),
@@ -41,6 +42,20 @@ pub fn pickle(bytes: &[u8]) -> Result<()> {
 /// An archive's code, with the class `M` in it.
 pub fn code(bytes: &[u8]) -> Result<()> {
     import(&[("data.pkl", PICKLE), ("code/__torch__.py", bytes)], &INPUTS)
+}
+
+/// The JSON of a `.pt2` archive, and after a line break that of its weights.
+pub fn export(bytes: &[u8]) -> Result<()> {
+    let mut lines = bytes.splitn(2, |&byte| byte == b'\n');
+    let (program, weights) = (lines.next().unwrap_or_default(), lines.next().unwrap_or(NO_WEIGHTS));
+    let records = [
+        ("archive_format", &b"pt2"[..]),
+        ("models/model.json", program),
+        ("data/weights/model_weights_config.json", weights),
+        ("data/weights/weight_0", &[1; 256]),
+        ("data/constants/model_constants_config.json", NO_WEIGHTS),
+    ];
+    import(&records, &[])
 }
 
 /// Options for shapes, one on each line behind the first letters of its flag.
@@ -79,7 +94,9 @@ fn import(records: &[(&str, &[u8])], inputs: &[(&str, &str, &str)]) -> Result<()
 }
 
 fn convert(file: Bytes, shapes: &Shapes) -> Result<()> {
-    prepare(Source::of(MappedFile::in_memory(file))?.to_model(shapes, &mut vec![])?, shapes)
+    let source = Source::of(MappedFile::in_memory(file))?;
+    let shapes = &source.complete(shapes)?;
+    prepare(source.to_model(shapes, &mut vec![])?, shapes)
 }
 
 fn prepare(mut model: Model, shapes: &Shapes) -> Result<()> {

@@ -25,6 +25,13 @@ fn each_target_can_succeed() {
     graph("input x: float32[2]; y = Relu(x); output y").unwrap();
     pickle(b"c__torch__\nM\n)\x81}X\x06\0\0\0weightK\x07sb.").unwrap();
     forward("torch.relu(x)").unwrap();
+    let archive =
+        std::fs::File::open(concat!(env!("CARGO_MANIFEST_DIR"), "/tests/exports/2.16/branch.pt2")).unwrap();
+    let mut archive = zip::ZipArchive::new(archive).unwrap();
+    export(
+        std::io::read_to_string(archive.by_name("archive/models/model.json").unwrap()).unwrap().as_bytes(),
+    )
+    .unwrap();
     shapes("min x:1x4x2\nmax x:3x4x2\ndim n=1:3:3\nrange ids:0=0..9").unwrap();
 }
 

@@ -139,7 +139,7 @@ fn not_onnx(file: &MappedFile, cause: &str) -> Error {
     };
     Error::refused(
         Code::UnknownFormat,
-        format!("`{}` is not an ONNX or TorchScript model: {what}", file.path.display()),
+        format!("`{}` is not an ONNX or PyTorch model: {what}", file.path.display()),
     )
     .hint(hint)
 }

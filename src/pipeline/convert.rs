@@ -29,7 +29,9 @@ pub fn convert(job: &Job, scratch: &Path, plain_folder: Option<&Path>, overruns:
     Channel::enter(Stage::Import.name(), Activity::Computing);
     let (lap, mut store, mut notices) = (Cell::new(Instant::now()), Store::new(job.cache.as_deref()), vec![]);
     job.remote.iter().try_for_each(|remote| store.connect(remote, &mut notices))?;
-    let (source, dataset) = (Source::open(&job.model)?, Dataset::open(&job.data)?);
+    let (source, mut dataset) = (Source::open(&job.model)?, Dataset::open(&job.data)?);
+    let job = &Job { shapes: source.complete(&job.shapes)?, ..job.clone() };
+    dataset.example = source.example();
     let read = deliver::files_read(job, &source, &dataset)?;
     let pieces = store.borrow(&source.pieces());
     let explainer = Explainer::new(job, &store);

@@ -20,7 +20,7 @@ pub struct Import<'a> {
     /// Of the pieces of the model's files.
     #[serde(rename = "the model")]
     pub model: Digest,
-    /// For TorchScript, whose inputs have no types or shapes of their own.
+    /// For PyTorch's archives, whose graph depends on them.
     #[serde(flatten)]
     pub shapes: Option<GivenShapes<'a>>,
 }

@@ -55,6 +55,7 @@ pub fn inspect(path: &Path, shapes: &Shapes, with_graph: bool) -> Result<Inspect
     }
     let mut warnings = vec![];
     let source = Source::open(path)?;
+    let shapes = &source.complete(shapes)?;
     let model = source.to_model(shapes, &mut warnings)?;
     let written = source.to_model_as_written()?;
     let shown = written.as_ref().unwrap_or(&model);

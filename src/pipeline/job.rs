@@ -19,7 +19,7 @@ use crate::targets::tidl::TidlOptions;
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct Job {
-    /// The ONNX or TorchScript file.
+    /// The ONNX, `.pt2` or TorchScript file.
     pub model: PathBuf,
     /// Where the artifact goes. It appears whole or not at all.
     pub output: PathBuf,

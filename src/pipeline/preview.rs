@@ -41,9 +41,10 @@ pub struct Preview {
 
 pub fn preview(path: &Path, shapes: &Shapes, target: &str) -> Result<Preview> {
     let (target, mut job) = (contract_for(target)?, Job::new(path, ""));
-    job.shapes = shapes.clone();
+    let source = Source::open(path)?;
+    job.shapes = source.complete(shapes)?;
     let (mut log, mut warnings) = (RewriteLog::default(), vec![]);
-    let mut model = Source::open(path)?.to_model(shapes, &mut warnings)?;
+    let mut model = source.to_model(&job.shapes, &mut warnings)?;
     let operators_before = count_operators(&model);
     let error = prepare(&mut model, &job, &target, &mut log, &mut warnings).err();
     Ok(Preview {
@@ -59,9 +60,10 @@ pub fn preview(path: &Path, shapes: &Shapes, target: &str) -> Result<Preview> {
 
 pub fn predict(path: &Path, shapes: &Shapes, options: &TidlOptions) -> Result<Partition> {
     let mut job = Job::new(path, "");
-    (job.target, job.shapes, job.tidl) = (Target::Tidl, shapes.clone(), options.clone());
+    let source = Source::open(path)?;
+    (job.target, job.shapes, job.tidl) = (Target::Tidl, source.complete(shapes)?, options.clone());
     let warnings = &mut vec![];
-    let mut model = Source::open(path)?.to_model(shapes, warnings)?;
+    let mut model = source.to_model(&job.shapes, warnings)?;
     prepare(&mut model, &job, &tidl::contract(), &mut RewriteLog::default(), warnings)?;
     Partition::of(&model, options, None)
 }

@@ -16,7 +16,14 @@ pub const MAX_CHECKED: usize = 3;
 /// What stands for the data in a key: its digest, or null if there is none.
 pub fn serialize_digest<S: Serializer>(dataset: &Dataset, serializer: S) -> Result<S::Ok, S::Error> {
     if dataset.files.is_empty() {
-        return serializer.serialize_none();
+        let digests = |example: &Sample| {
+            example.iter().map(|(_, tensor)| Digest::of(tensor.data())).collect::<Vec<_>>()
+        };
+        return dataset
+            .example
+            .as_ref()
+            .map(|example| Digest::of_value(&digests(example)))
+            .serialize(serializer);
     }
     let files: Vec<_> = dataset
         .files
@@ -41,7 +48,8 @@ impl<'a> Inputs<'a> {
     }
 
     pub fn given(&'a self, dataset: &'a Dataset) -> impl Iterator<Item = Result<Case>> {
-        dataset.cases(&self.slots, &self.outputs)
+        let example = dataset.is_empty().then(|| dataset.example_case(&self.slots)).flatten();
+        example.into_iter().map(Ok).chain(dataset.cases(&self.slots, &self.outputs))
     }
 
     /// An input at opt, min and max of each profile.
@@ -63,13 +71,13 @@ impl<'a> Inputs<'a> {
     }
 }
 
-/// The first of the data, or else one input at opt. Empty if none can be made up.
+/// The first of the data, or else the model's example and one input at opt. Empty if none can be made up.
 pub fn to_measure(dataset: &Dataset, model: &Model, profiles: &Profiles) -> Result<Vec<Sample>> {
     let inputs = Inputs::of(model, profiles);
     if dataset.is_empty() {
         return Ok(inputs
             .iter()
-            .flat_map(|inputs| inputs.seeded().take(1).flatten())
+            .flat_map(|inputs| inputs.given(dataset).chain(inputs.seeded().take(1)).flatten())
             .map(|case| case.inputs)
             .collect());
     }

@@ -1,9 +1,10 @@
-//! The model's file, in either format. Its content tells which, and not its name.
+//! The model's file, in any format. Its content tells which, and not its name.
 
 use std::path::Path;
 
 use bytes::Bytes;
 
+use crate::data::Sample;
 use crate::diagnostic::{Code, Error, Result, Warning};
 use crate::graph::Model;
 use crate::mapped::MappedFile;
@@ -11,11 +12,12 @@ use crate::onnx::{self, OnnxFile, WEIGHT_BYTES};
 use crate::operators::require_well_formed;
 use crate::passes::remove_dead;
 use crate::profile::Shapes;
-use crate::torchscript::Archive;
+use crate::torch::{Archive, Export};
 
 pub enum Source {
     Onnx(Box<OnnxFile>),
     TorchScript(Box<Archive>),
+    Export(Box<Export>),
 }
 
 impl Source {
@@ -31,10 +33,12 @@ impl Source {
     }
 
     pub fn of(file: MappedFile) -> Result<Self> {
-        if Archive::claims(&file.bytes) {
-            Ok(Self::TorchScript(Archive::open(file)?.into()))
-        } else {
-            Ok(Self::Onnx(OnnxFile::open(file)?.into()))
+        if !Archive::claims(&file.bytes) {
+            return Ok(Self::Onnx(OnnxFile::open(file)?.into()));
+        }
+        match Archive::open(file)? {
+            archive if archive.is_export() => Ok(Self::Export(Export::open(archive)?.into())),
+            archive => Ok(Self::TorchScript(archive.into())),
         }
     }
 
@@ -42,6 +46,7 @@ impl Source {
         match self {
             Self::Onnx(file) => file.files(),
             Self::TorchScript(archive) => archive.files(),
+            Self::Export(export) => export.archive.files(),
         }
     }
 
@@ -50,6 +55,7 @@ impl Source {
         match self {
             Self::Onnx(file) => file.pieces(),
             Self::TorchScript(archive) => archive.pieces(WEIGHT_BYTES),
+            Self::Export(export) => export.archive.pieces(WEIGHT_BYTES),
         }
     }
 
@@ -57,33 +63,44 @@ impl Source {
     pub fn metadata(&self) -> Bytes {
         match self {
             Self::Onnx(file) => file.metadata(),
-            Self::TorchScript(_) => Bytes::new(),
+            Self::TorchScript(_) | Self::Export(_) => Bytes::new(),
         }
     }
 
     /// Whether the graph depends on the shapes.
     pub fn reads_shapes(&self) -> bool {
-        matches!(self, Self::TorchScript(_))
+        !matches!(self, Self::Onnx(_))
+    }
+
+    /// With the bounds that the file itself has for what `shapes` leaves open.
+    pub fn complete(&self, shapes: &Shapes) -> Result<Shapes> {
+        if let Self::Export(export) = self { export.complete(shapes) } else { Ok(shapes.clone()) }
+    }
+
+    /// Real inputs that were saved with the model.
+    pub fn example(&self) -> Option<Sample> {
+        if let Self::Export(export) = self { export.example() } else { None }
     }
 
     /// An ONNX file with each node in the form of its opset, which is only fit to be shown.
     pub fn to_model_as_written(&self) -> Result<Option<Model>> {
         match self {
             Self::Onnx(file) => file.to_model_as_written().map(Some),
-            Self::TorchScript(_) => Ok(None),
+            Self::TorchScript(_) | Self::Export(_) => Ok(None),
         }
     }
 
     pub fn to_model(&self, shapes: &Shapes, warnings: &mut Vec<Warning>) -> Result<Model> {
         let model = match self {
             Self::Onnx(file) => file.to_model()?,
-            Self::TorchScript(archive) => {
-                let mut model = archive.to_model(shapes, warnings)?;
-                remove_dead(&mut model);
-                require_well_formed(&model)?;
-                model
-            }
+            Self::TorchScript(archive) => tidied(archive.to_model(shapes, warnings)?)?,
+            Self::Export(export) => tidied(export.to_model(shapes, warnings)?)?,
         };
         onnx::require_writable(&model).map(|()| model)
     }
+}
+
+fn tidied(mut model: Model) -> Result<Model> {
+    remove_dead(&mut model);
+    require_well_formed(&model).map(|()| model)
 }

@@ -80,6 +80,10 @@ impl Shapes {
 }
 
 impl ProfileSpec {
+    pub(crate) fn bound_dimension(&mut self, name: String, bounds: Triple) {
+        self.dims.insert(name, bounds);
+    }
+
     /// Adds shapes such as `ids:1x8,mask:1x8` for one point, or fixes all three if `point` is `None`.
     pub fn add_shapes(&mut self, point: Option<Point>, text: &str) -> Result<()> {
         let entries =

@@ -7,6 +7,7 @@ mod convert;
 mod deadlines;
 mod effort;
 mod engines;
+mod exports;
 mod faults;
 mod graphs;
 mod library;

@@ -41,14 +41,10 @@ pub fn module(body: &str) -> Vec<u8> {
 #[test]
 fn other_files_of_pytorch_s_are_named_for_what_they_are() {
     for (bytes, what, remedy) in [
-        (recorded("refused/state_dict"), "a state dict", "torch.jit.trace"),
-        (recorded("refused/old_state_dict"), "a state dict", "torch.jit.trace"),
-        (recorded("refused/module"), "a pickled Python module", "torch.jit.trace"),
-        (
-            zipped(&[("archive_format", b"pt2"), ("models/model.json", b"{}")]),
-            "a .pt2 archive",
-            "torch.onnx.export",
-        ),
+        (recorded("refused/state_dict"), "a state dict", "torch.export.save"),
+        (recorded("refused/old_state_dict"), "a state dict", "torch.export.save"),
+        (recorded("refused/module"), "a pickled Python module", "torch.export.save"),
+        (zipped(&[("archive_format", b"pt2")]), "has no graph", "torch.export.save"),
         (b"\x20\0\0\0PTMF".into(), "a mobile flatbuffer", "its own save method"),
         (recorded("traced")[..500].into(), "a damaged zip archive", "cut short"),
     ] {
@@ -72,6 +68,18 @@ fn what_would_be_wrong_is_refused() {
     ] {
         convert(recorded(&format!("refused/{name}")), "--shapes *:2x2").exits(1).says(cause);
     }
+    let last_chunk = module("    return (torch.chunk(x, 4))[-1]");
+    convert(&last_chunk, "--min-shapes x:8 --max-shapes x:16").exits(1).says("whose length varies");
+    convert(&last_chunk, "--min-shapes x:10 --max-shapes x:16").exits(0);
+    // At a size of 1 the transpose is contiguous, and the write reaches `x`.
+    let write = module("    y = torch.relu_(torch.contiguous(torch.t(x)))\n    return x");
+    convert(&write, "--min-shapes x:1x3 --max-shapes x:4x3").exits(1).says("may share memory");
+    convert(&write, "--min-shapes x:2x3 --max-shapes x:4x3").exits(0);
+    let rows = "    rows = []\n    for i in range(torch.size(x, 0)):\n      _0 = torch.append(rows, torch.select(x, 0, i))\n    _1 = torch.relu_(x)\n    return torch.stack(rows)";
+    convert(module(rows), "--min-shapes x:2x3 --max-shapes x:4x3").exits(1).says("may share memory");
+    convert(module("    return torch.max_pool1d(x, [2])"), "--shapes x:1x1x4 --dtype x=int64")
+        .exits(1)
+        .says("int64, which ONNX's MaxPool does not take");
     convert(module("    return torch.squeeze(x)"), "--min-shapes x:1 --max-shapes x:4")
         .exits(1)
         .says("1 for some inputs only");

@@ -115,7 +115,11 @@ STEPS = floats(5, 3, 4)
 LENGTHS = np.array([5, 2, 3], np.int32)
 # Forms that real models have and the operator tests lack.
 FORMS = [
-    ("Conv", [IMAGE, floats(6, 2, 3, 2), floats(6)], dict(group=2, strides=[2, 3], dilations=[2, 1], pads=[2, 0, 1, 3])),
+    (
+        "Conv",
+        [IMAGE, floats(6, 2, 3, 2), floats(6)],
+        dict(group=2, strides=[2, 3], dilations=[2, 1], pads=[2, 0, 1, 3]),
+    ),
     ("Conv", [IMAGE, floats(4, 1, 3, 3)], dict(group=4, strides=[2, 2], auto_pad="SAME_UPPER")),
     ("Conv", [IMAGE, floats(8, 1, 1, 1)], dict(group=4)),
     ("Conv", [floats(1, 70, 64, 64), floats(3, 70, 3, 3)], dict(pads=[1] * 4)),
@@ -129,15 +133,31 @@ FORMS = [
     ("Einsum", [floats(2, 3, 4), floats(4, 5), floats(2, 5)], dict(equation="bij,jk,bk->ib")),
     ("Einsum", [floats(2, 1, 3, 4), floats(1, 5, 4, 2)], dict(equation="...ij,...jk")),
     ("Pad", [IMAGE, ints(0, 0, 2, -1, 0, 0, 1, 3), np.float32(5)], dict(mode="reflect")),
-    ("Resize", [IMAGE, None, None, ints(2, 4, 10, 5)], dict(mode="linear", coordinate_transformation_mode="align_corners")),
-    ("Resize", [IMAGE, None, None, ints(2, 4, 13, 4)], dict(coordinate_transformation_mode="asymmetric", nearest_mode="floor")),
+    (
+        "Resize",
+        [IMAGE, None, None, ints(2, 4, 10, 5)],
+        dict(mode="linear", coordinate_transformation_mode="align_corners"),
+    ),
+    (
+        "Resize",
+        [IMAGE, None, None, ints(2, 4, 13, 4)],
+        dict(coordinate_transformation_mode="asymmetric", nearest_mode="floor"),
+    ),
     ("Resize", [IMAGE, None, np.float32([1, 1, 1.7, 0.6])], dict(mode="cubic")),
     ("GridSample", [IMAGE, 2 * floats(2, 3, 5, 2)], dict(mode="cubic", padding_mode="reflection")),
-    ("LSTM", [STEPS, floats(2, 24, 4), floats(2, 24, 6), floats(2, 48), LENGTHS], dict(hidden_size=6, direction="bidirectional")),
-    ("GRU", [STEPS, floats(1, 18, 4), floats(1, 18, 6), floats(1, 36), LENGTHS], dict(hidden_size=6, linear_before_reset=1)),
+    (
+        "LSTM",
+        [STEPS, floats(2, 24, 4), floats(2, 24, 6), floats(2, 48), LENGTHS],
+        dict(hidden_size=6, direction="bidirectional"),
+    ),
+    (
+        "GRU",
+        [STEPS, floats(1, 18, 4), floats(1, 18, 6), floats(1, 36), LENGTHS],
+        dict(hidden_size=6, linear_before_reset=1),
+    ),
     ("RNN", [STEPS, floats(1, 6, 4), floats(1, 6, 6)], dict(hidden_size=6, activations=["Relu"], direction="reverse")),
     ("NonMaxSuppression", [floats(2, 50, 4), floats(2, 3, 50), ints(9), np.float32([0.3]), np.float32([0])], {}),
-]  # fmt: skip
+]
 
 
 @pytest.mark.parametrize(("op", "operands", "attributes"), FORMS, ids=[form[0] for form in FORMS])

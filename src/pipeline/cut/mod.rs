@@ -67,8 +67,10 @@ struct Facts {
 
 impl Cut {
     pub fn run(&self) -> Result<Part> {
-        let mut model = Source::open(&self.model)?.to_model(&self.shapes, &mut vec![])?;
-        let mut profiles = profile::bind(&model, &self.shapes, false, &mut vec![])?;
+        let source = Source::open(&self.model)?;
+        let shapes = source.complete(&self.shapes)?;
+        let mut model = source.to_model(&shapes, &mut vec![])?;
+        let mut profiles = profile::bind(&model, &shapes, false, &mut vec![])?;
         profiles.each.truncate(1);
         let (overall, points) = (profiles.envelope(), Point::ALL.map(|point| profiles.at(0, point)));
         let facts = Facts {

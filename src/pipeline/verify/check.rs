@@ -27,6 +27,8 @@ pub struct Check {
     /// The prepared graph.
     pub graph: PathBuf,
     pub profiles: Profiles,
+    /// Whether the model's own file has inputs to try.
+    pub has_example: bool,
 }
 
 impl Check {
@@ -34,8 +36,13 @@ impl Check {
     pub fn run(&self) -> Result<()> {
         let job = &self.job;
         let models = [(Stage::Lower, Source::open(&self.graph)?.to_model(&Shapes::default(), &mut vec![])?)];
-        let (inputs, dataset) =
-            (samples::Inputs::of(&models[0].1, &self.profiles)?, Dataset::open(&job.data)?);
+        let inputs = samples::Inputs::of(&models[0].1, &self.profiles)?;
+        let example = self
+            .has_example
+            .then(|| Source::open(&job.model))
+            .transpose()?
+            .and_then(|source| source.example());
+        let dataset = Dataset { example, ..Dataset::open(&job.data)? };
         let given = inputs.given(&dataset).take(samples::MAX_CHECKED);
         // Saved outputs would judge the import, which only `--verify` asks for.
         let given = given.map(|case| Ok(Case { expected: vec![], ..case? }));

@@ -107,6 +107,7 @@ fn in_own_worker(run: &Run, prepared: &Prepared, profiles: &Profiles, engine: En
         engine: run.scratch.join(deliver::MAIN),
         graph: graphs::write_file(&run.load(prepared.graph)?, run.scratch)?,
         profiles: profiles.clone(),
+        has_example: run.dataset.example.is_some(),
     };
     let budget = Duration::from_secs((engine.build_time / 4).as_secs())
         .max(LEAST_BUDGET)
