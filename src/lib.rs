@@ -58,11 +58,13 @@ pub use data::{ChannelOrder, Layout, Preprocessing, SampleData};
 pub use diagnostic::{Code, Error, ErrorKind, Warning};
 pub use eval::Distance;
 pub use graph::Extent;
-pub use passes::{Int64, Int64Survey, Int64Tensor, KeptNode, Precision};
+pub use passes::{
+    Calibration, Int64, Int64Survey, Int64Tensor, KeptNode, Precision, Quantization, QuantizedLayer,
+};
 pub use pipeline::{
     Artifact, Comparison, Inference, InferenceReport, Inspection, Job, Kiln, ModelSummary, Offload, Port,
-    Preview, Progress, Reduced, Reduction, Report, Stage, StageReport, Target, Timeouts, Tolerances,
-    TritonModel, Verification, serve_as_worker,
+    Preview, Progress, QuantizationOptions, Reduced, Reduction, Report, Stage, StageReport, Target, Timeouts,
+    Tolerances, TritonModel, Verification, serve_as_worker,
 };
 pub use profile::{Point, ProfileSpec, Shapes};
 pub use store::{Cache, CacheUsage, RemoteCache};

@@ -5,8 +5,8 @@ use std::time::Duration;
 
 use clap::{ArgMatches, Args, Command};
 use modelkiln::{
-    BuilderOptions, Error, HardwareCompatibility, Int64, Job, Precision, ProfilingVerbosity, Report, Stage,
-    Target, Tolerances, TritonModel,
+    BuilderOptions, Calibration, Error, HardwareCompatibility, Int64, Job, Precision, ProfilingVerbosity,
+    Report, Stage, Target, Tolerances, TritonModel,
 };
 
 use super::caching::Caching;
@@ -41,7 +41,7 @@ pub struct Convert {
     /// The same for the outputs
     #[arg(long, value_name = "TYPE:chw,...", value_delimiter = ',', alias = "outputIOFormats")]
     output_io_formats: Vec<String>,
-    /// The precision to compute in; fp32 leaves the model's floats as they are
+    /// The precision to compute in; fp32 leaves the model's floats as they are, and int8 and fp8 calibrate on --data
     #[arg(long, default_value = "fp32", ignore_case = true, overrides_with_all = ["fp16", "bf16"])]
     precision: Precision,
     /// The same as --precision fp16
@@ -56,11 +56,20 @@ pub struct Convert {
     /// The same in trtexec's form, as in *:fp16,head*:fp32
     #[arg(long, value_name = "PATTERN:TYPE,...", value_delimiter = ',', aliases = ["layerPrecisions", "layerOutputTypes"])]
     layer_precisions: Vec<String>,
+    /// How the ranges of activations are chosen [default: whichever measures best]
+    #[arg(long, value_name = "METHOD", ignore_case = true)]
+    calibration: Option<Calibration>,
+    /// Take those ranges from a calibration cache of TensorRT's
+    #[arg(long, value_name = "FILE")]
+    calib: Option<PathBuf>,
+    /// Leave these unquantized: a node, a tensor or an operator, with * for any text
+    #[arg(long, value_name = "PATTERN")]
+    keep_float: Vec<String>,
     /// Compare the result strictly with the original model, and exit with 5 if it differs
     #[arg(long)]
     verify: bool,
-    /// For --verify, the most relative error, or share of integers that differ [default: by the precision]
-    #[arg(long, value_name = "[OUTPUT=]ERROR", value_parser = values::tolerance, requires = "verify")]
+    /// For --verify and for quantizing, the most relative error, or share of integers that differ [default: by the precision]
+    #[arg(long, value_name = "[OUTPUT=]ERROR", value_parser = values::tolerance)]
     tolerance: Vec<(Option<String>, f64)>,
     /// Leave out legalize, fold, lower, or verify, the check that every engine gets
     #[arg(long, value_name = "STAGE,...", value_delimiter = ',', value_parser = values::optional_stage)]
@@ -226,6 +235,12 @@ impl Convert {
         job.log.clone_from(&self.log);
         job.data = self.samples.resolve();
         job.verify = self.verify.then(|| self.tolerances());
+        job.quantization.calibration = self.calibration;
+        job.quantization.cache_file.clone_from(&self.calib);
+        job.quantization.keep_float.clone_from(&self.keep_float);
+        if !self.verify || matches!(job.precision, Precision::Int8 | Precision::Fp8) {
+            job.quantization.tolerances = self.tolerances();
+        }
         job.skip.extend(&self.skip);
         job.max_rewrites = self.max_rewrites;
         job.builder = self.tensorrt.builder_options();

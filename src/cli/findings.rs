@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use modelkiln::{Comparison, Distance, KeptNode, Offload, Report, Verification};
+use modelkiln::{Comparison, Distance, KeptNode, Offload, Quantization, Report, Verification};
 
 use super::terminal::inert;
 use super::tidl;
@@ -11,8 +11,11 @@ const MAX_INPUTS: usize = 3;
 
 pub fn all(report: &Report) -> Vec<String> {
     let offload = report.offload.iter().flat_map(offload);
-    kept(&report.kept_fp32)
-        .into_iter()
+    report
+        .quantization
+        .iter()
+        .flat_map(quantization)
+        .chain(kept(&report.kept_fp32))
         .chain(offload)
         .chain(report.verification.iter().flat_map(verification))
         .collect()
@@ -28,15 +31,42 @@ pub fn explanation(report: &Report) -> Vec<String> {
 }
 
 fn kept(nodes: &[KeptNode]) -> Vec<String> {
+    by_reason("kept in FP32", nodes.iter().map(|node| (&node.node, &node.reason)))
+}
+
+/// One line for each reason among nodes and their reasons.
+fn by_reason<'a>(heading: &str, nodes: impl Iterator<Item = (&'a String, &'a String)>) -> Vec<String> {
     let mut by_reason = BTreeMap::<_, Vec<_>>::new();
-    for node in nodes {
-        by_reason.entry(node.reason.split(':').next().unwrap_or_default()).or_default().push(&node.node);
+    for (node, reason) in nodes {
+        by_reason.entry(reason.split(':').next().unwrap_or_default()).or_default().push(node);
     }
     let line = |(reason, nodes): (_, Vec<&String>)| {
         let others = if nodes.len() > 1 { format!(" and {} more", nodes.len() - 1) } else { String::new() };
-        format!("kept in FP32: `{}`{others} ({reason})", inert(nodes[0]))
+        format!("{heading}: `{}`{others} ({reason})", inert(nodes[0]))
     };
     by_reason.into_iter().map(line).collect()
+}
+
+fn quantization(found: &Quantization) -> Vec<String> {
+    let (count, all) = (found.layers.iter().filter(|layer| layer.quantized).count(), found.layers.len());
+    let method =
+        found.calibration.map_or("a calibration cache".into(), |method| format!("{method:?}").to_lowercase());
+    let smoothing = if found.smoothed { " and SmoothQuant" } else { "" };
+    let mut lines = vec![format!(
+        "quantized {count} of {all} layers, {:.0}% of their work, by {method}{smoothing}",
+        100.0 * found.quantized_share
+    )];
+    if let Some(error) = found.relative_error {
+        let top_1 = found
+            .top_1_agreement
+            .map_or(String::new(), |share| format!(", top-1 agreement {:.1}%", 100.0 * share));
+        lines.push(format!("against float, on {} runs: relative error {error:.3}{top_1}", found.measured_on));
+    }
+    lines.extend(by_reason(
+        "kept float",
+        found.layers.iter().filter_map(|layer| Some((&layer.node, layer.reason.as_ref()?))),
+    ));
+    lines
 }
 
 pub fn offload(Offload { predicted, compiled, .. }: &Offload) -> Vec<String> {

@@ -13,7 +13,7 @@ const NOT_REPEATED: &str = "output dim shapes min-shapes opt-shapes max-shapes p
                             remote-cache remote-read-only remote-timeout timing-cache log depfile triton-repo json quiet target";
 /// These name parts of the model, or places on this machine.
 const NOT_ANONYMOUS: &str =
-    "io-type keep-fp32 layer-precisions tolerance deny-node tensorrt tidl-tools tidl-python";
+    "io-type keep-fp32 keep-float calib layer-precisions tolerance deny-node tensorrt tidl-tools tidl-python";
 
 #[derive(Args)]
 #[command(mut_arg("output", |output| output.value_name("SMALL.onnx").help("Where to write the small model; its report goes to SMALL.onnx.txt")))]

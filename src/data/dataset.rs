@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 use walkdir::WalkDir;
 
 use super::{Preprocessing, Sample, Slot, convert, numpy};
-use crate::diagnostic::{Code, Error, Result, join, name_list};
+use crate::diagnostic::{Code, Error, Result, Warning, join, name_list};
 use crate::graph::Tensor;
 use crate::mapped::MappedFile;
 
@@ -28,6 +28,8 @@ pub struct Dataset {
     pub images: Preprocessing,
     /// Inputs from the model's own file, which go with the seeded ones.
     pub example: Option<Sample>,
+    /// About the files of a folder that are no samples.
+    pub skipped: Vec<Warning>,
 }
 
 /// One run of a model.
@@ -49,7 +51,13 @@ enum Kind {
 
 impl Dataset {
     pub fn open(data: &SampleData) -> Result<Self> {
-        let mut dataset = Self { files: vec![], folders: vec![], images: data.images.clone(), example: None };
+        let mut dataset = Self {
+            files: vec![],
+            folders: vec![],
+            images: data.images.clone(),
+            example: None,
+            skipped: vec![],
+        };
         for path in &data.paths {
             let unreadable = |cause: &dyn std::fmt::Display| {
                 Error::refused(
@@ -64,18 +72,42 @@ impl Dataset {
             for entry in
                 WalkDir::new(path).follow_links(true).sort_by_file_name().into_iter().filter_entry(is_shown)
             {
+                let below =
+                    entry.as_ref().err().filter(|cause| cause.depth() > 0).and_then(walkdir::Error::path);
+                if let Some(link) = below.filter(|link| link.is_symlink() && !link.exists()) {
+                    dataset.skip(link, "it is a link to nothing");
+                    continue;
+                }
                 let entry = entry.map_err(|cause| unreadable(&cause))?;
                 if entry.file_type().is_dir() {
                     dataset.folders.push(entry.into_path());
+                } else if entry.depth() > 0 && holds_labels(entry.path()) {
+                    dataset.skip(entry.path(), "its name says that it holds labels");
                 } else if kind(entry.path()).is_some() {
                     dataset.files.push(MappedFile::open(entry.path()).map_err(|cause| unreadable(&cause))?);
                 }
             }
             if dataset.files.len() == before {
-                return Err(unreadable(&"there is no .npz, .npy, JPEG, PNG or BMP file"));
+                return Err(unreadable(&"there is no .npz, .npy, JPEG, PNG, BMP or WebP file"));
             }
         }
         Ok(dataset)
+    }
+
+    fn skip(&mut self, path: &Path, why: &str) {
+        self.skipped
+            .push(Warning::new(Code::DoubtfulData, format!("`{}` is skipped, since {why}", path.display())));
+    }
+
+    /// Most models want their pixels scaled, and are wrong without any error if they are not.
+    pub fn doubt_of_scale(&self, sample: &Sample) -> Option<Warning> {
+        let has_images = self.files.iter().any(|file| kind(&file.path) == Some(Kind::Image));
+        let (name, _) = sample.iter().find(|(_, tensor)| tensor.dtype().is_float())?;
+        let warning = Warning::new(
+            Code::DoubtfulData,
+            format!("`{name}` gets pixels from 0 to 255, with no --scale or --mean"),
+        );
+        (has_images && self.images.mean.is_empty() && self.images.scale.is_empty()).then(|| warning.hint("give what the model was trained with, such as --scale 1/255; --scale 1 says that it takes them so"))
     }
 
     pub fn is_empty(&self) -> bool {
@@ -119,10 +151,30 @@ impl Dataset {
     }
 }
 
+impl Case {
+    /// An error if an input has a NaN or an infinity, other than the negative one of a mask.
+    pub fn finite(self) -> Result<Self> {
+        let odd = |(name, tensor): &(String, Tensor)| {
+            Some((name.clone(), tensor.floats()?.find(|value| value.is_nan() || *value == f64::INFINITY)?))
+        };
+        match self.inputs.iter().find_map(odd) {
+            Some((name, value)) => {
+                Err(Error::refused(Code::DataMismatch, format!("`{name}` holds {value} in `{}`", self.label)))
+            }
+            None => Ok(self),
+        }
+    }
+}
+
+fn holds_labels(path: &Path) -> bool {
+    let name = path.file_name().unwrap_or_default().to_string_lossy().to_lowercase();
+    name.ends_with(".npy") && ["label", "target"].iter().any(|word| name.contains(word))
+}
+
 fn kind(path: &Path) -> Option<Kind> {
     match path.extension()?.to_ascii_lowercase().to_str()? {
         "npz" | "npy" => Some(Kind::Arrays),
-        "jpg" | "jpeg" | "png" | "bmp" => Some(Kind::Image),
+        "jpg" | "jpeg" | "png" | "bmp" | "webp" => Some(Kind::Image),
         _ => None,
     }
 }

@@ -130,7 +130,12 @@ impl ImageInput {
 
     fn values(&self, file: &MappedFile) -> Result<Vec<f32>> {
         let path = file.path.display();
-        let image = decode(&file.bytes).map_err(|cause| {
+        let image = if is_cut_short(&file.bytes) {
+            Err("it is cut short".into())
+        } else {
+            decode(&file.bytes).map_err(|cause| cause.to_string())
+        };
+        let image = image.map_err(|cause| {
             Error::refused(Code::UnreadableFile, format!("cannot read `{path}` as an image: {cause}"))
         })?;
         let [height, width] = match self.resize[..] {
@@ -163,6 +168,19 @@ impl ImageInput {
         };
         Ok((0..bytes.len()).map(value).collect())
     }
+}
+
+/// The decoder fills what a JPEG lacks with grey. A whole one has an end marker after its scans.
+fn is_cut_short(bytes: &[u8]) -> bool {
+    const START_OF_SCAN: u8 = 0xda;
+    let Some(mut rest) = bytes.strip_prefix(&[0xff, 0xd8]) else { return false };
+    // The segments before the scans may hold a thumbnail, with an end of its own.
+    while let &[0xff, marker @ 0..=0xfe, high, low, ..] = rest
+        && marker != START_OF_SCAN
+    {
+        rest = rest.get(2 + usize::from(u16::from_be_bytes([high, low]))..).unwrap_or_default();
+    }
+    !rest.windows(2).any(|pair| pair == [0xff, 0xd9])
 }
 
 /// Goes by the content, since a `.jpg` is often a PNG. A camera's photo is turned upright.

@@ -164,6 +164,12 @@ codes! {
         GuardUnchecked = "guard-unchecked",
         /// The model changes a buffer or an input in place, and no run sees that of the one before.
         StateNotKept = "state-not-kept",
+        /// Less than half of the work of the model's layers is in 8 bits.
+        LittleQuantized = "little-quantized",
+        /// The quantized model is beyond its tolerance, or was not measured.
+        AccuracyNotKept = "accuracy-not-kept",
+        /// The samples are few, seem unscaled, or have a file among them that is skipped.
+        DoubtfulData = "doubtful-data",
         /// An integer tensor is not proved to fit its narrower type; an error with `--int64 strict`.
         Int64Unproved = "int64-unproved",
         /// INT64 is left to a builder that clamps it unchecked.

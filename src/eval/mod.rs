@@ -20,7 +20,7 @@ use ndarray::{ArrayD, ArrayViewD};
 
 pub use channels::channels;
 pub use distance::Distance;
-pub use reference::{Reference, Value, cast, singles};
+pub use reference::{Reference, Value, cast, from_singles, singles};
 pub use sets::distance_as_sets;
 
 use crate::graph::{DType, Graph, Kind, Model, Node, Output, Tensor};

@@ -1,4 +1,4 @@
-//! Legalize, fold, lower and precision: pure functions from model to model.
+//! Legalize, fold, quantize, lower and precision: pure functions from model to model.
 
 mod contract;
 mod contrib;
@@ -11,6 +11,7 @@ mod plain;
 mod precision;
 #[cfg(test)]
 mod properties;
+mod quantize;
 #[cfg(test)]
 mod testing;
 
@@ -24,6 +25,10 @@ pub use lower::rewritten_operators;
 pub use lower::{finish_lowering, lower};
 pub use plain::reference_for;
 pub use precision::{Kept, KeptNode, Mixture, Precision, PrecisionOptions, halve};
+pub use quantize::{
+    Calibration, Format, Placement, Quantization, QuantizeOptions, QuantizedLayer, Ranges, Statistics, Table,
+    calibrate, quantize,
+};
 
 use crate::graph::{Model, verify};
 

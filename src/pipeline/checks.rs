@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use super::job::{Job, Stage, Target, has_extension, parse_dtype};
+use super::job::{Job, QuantizationOptions, Stage, Target, has_extension, parse_dtype};
 use crate::diagnostic::{Code, Error, Result};
 use crate::passes::{Int64, Precision};
 use crate::targets::contract_for;
@@ -37,6 +37,7 @@ impl Job {
             (self.target == Target::Onnx, self.target == Target::Tidl, self.target.is_engine());
         let skips = |stage| self.skip.contains(&stage);
         let is_halved = self.precision != Precision::Fp32;
+        let (is_quantized, quantization) = (self.precision.is_quantized(), &self.quantization);
         // The tools may come from the environment, and the chip goes with `--for tidl` too.
         let has_tidl_options =
             TidlOptions { tools: None, soc: None, ..self.tidl.clone() } != TidlOptions::default();
@@ -72,7 +73,22 @@ impl Job {
             ),
             (skips(Stage::Verify) && self.verify.is_some(), "--verify asks for a stage that is skipped"),
             (!is_halved && !self.keep_fp32.is_empty(), "--keep-fp32 goes with --precision fp16 or bf16"),
-            (is_tidl && is_halved, "TIDL has no 16-bit floats; --tensor-bits 16 quantizes to 16 bits"),
+            (
+                is_tidl && is_halved && !is_quantized,
+                "TIDL has no 16-bit floats; --tensor-bits 16 quantizes to 16 bits",
+            ),
+            (
+                !is_quantized && *quantization != QuantizationOptions::default(),
+                "--calibration, --calib and --keep-float go with --precision int8 or fp8, and --tolerance with those or --verify",
+            ),
+            (
+                quantization.cache_file.is_some() && quantization.calibration.is_some(),
+                "--calib has the ranges already, so --calibration has none to choose",
+            ),
+            (
+                is_tidl && !quantization.keep_float.is_empty(),
+                "TIDL quantizes every layer; --deny-node runs one on Arm, in float",
+            ),
             (
                 !is_tidl && (has_tidl_options || is_engine && self.tidl.soc.is_some()),
                 "the TIDL options go with --target tidl",

@@ -12,7 +12,7 @@ use super::job::{Job, Stage};
 use super::report::Event;
 use super::run::Run;
 use super::source::Source;
-use super::stages::{self, Context, GraphStage};
+use super::stages::{self, Context, GraphStage, Measurements};
 use super::verify::{self, Emitted};
 use super::{engine, export, import, manifest, tidl};
 use crate::data::Dataset;
@@ -32,6 +32,7 @@ pub fn convert(job: &Job, scratch: &Path, plain_folder: Option<&Path>, overruns:
     let (source, mut dataset) = (Source::open(&job.model)?, Dataset::open(&job.data)?);
     let job = &Job { shapes: source.complete(&job.shapes)?, ..job.clone() };
     dataset.example = source.example();
+    dataset.skipped.drain(..).for_each(|warning| Channel::event(&Event::Warning(warning)));
     let read = deliver::files_read(job, &source, &dataset)?;
     let pieces = store.borrow(&source.pieces());
     let explainer = Explainer::new(job, &store);
@@ -70,7 +71,11 @@ fn run_stages(run: &Run, pieces: &[Digest]) -> Result<Staged> {
             format!("legalize is skipped, so {} clamps any INT64 unchecked", target.name),
         ));
     }
-    let context = Context { job, target: &target, profiles: &profiles, dataset: &run.dataset };
+    if let Some(table) = stages::read_table(job)? {
+        table.require_of(&run.load(imported.graph)?)?;
+    }
+    let measurements = Measurements(Some(run));
+    let context = Context { job, target: &target, profiles: &profiles, dataset: &run.dataset, measurements };
     let graphs = prepare(run, imported, context)?;
     let staged = emit_and_verify(run, &graphs, &profiles, &backend, notices)?;
     run.explainer.save(&run.store);
@@ -92,6 +97,11 @@ fn prepare(run: &Run, imported: Prepared, context: Context) -> Result<Graphs> {
             Ok((model, kept))
         })?;
         run.finish(name, &step, &step.output.interface);
+        step.output
+            .kept
+            .quantization
+            .iter()
+            .for_each(|found| Channel::event(&Event::Quantized(found.clone())));
         rewrites_left = rewrites_left.map(|left| left - step.rewrites.values().sum::<usize>());
         graph = step.output.graph;
         graphs.push((name, step.output));

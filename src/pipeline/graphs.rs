@@ -43,6 +43,14 @@ pub fn save(store: &Store, model: &Model) -> Result<(Digest, Vec<Digest>)> {
     Ok((graph, blobs))
 }
 
+/// What `save` would give, with nothing stored.
+pub fn digest(store: &Store, model: &Model) -> Result<Digest> {
+    let encoded = onnx::encode(model, &mut |weight| {
+        Some(External { location: store.digest(weight).to_string(), offset: 0 })
+    })?;
+    Ok(Digest::of(&encoded.concat()))
+}
+
 /// `None` if any part of the graph is missing or damaged.
 pub fn load(store: &Store, graph: Digest) -> Option<Model> {
     let mut weight = |location: &str| {

@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 use crate::data::SampleData;
 use crate::diagnostic::{Code, Error, Result};
 use crate::graph::DType;
-use crate::passes::{Int64, Precision};
+use crate::passes::{Calibration, Int64, Precision};
 use crate::profile::Shapes;
 use crate::store::{Cache, RemoteCache};
 use crate::targets::tensorrt::BuilderOptions;
@@ -43,6 +43,9 @@ pub struct Job {
     pub precision: Precision,
     /// Patterns for the nodes, tensors and operators to leave in FLOAT32.
     pub keep_fp32: Vec<String>,
+    /// For [`Precision::Int8`] and [`Precision::Fp8`].
+    #[serde(default)]
+    pub quantization: QuantizationOptions,
     /// Sample inputs.
     pub data: SampleData,
     /// Compare the result with the original model, within these limits.
@@ -126,6 +129,8 @@ pub enum Stage {
     Emit,
     /// Compares it with the original model.
     Verify,
+    /// Between `Fold` and `Lower`, if the precision asks for it: calibrates, and puts layers in 8 bits.
+    Quantize,
 }
 
 /// Limits on time. None of them is part of a key.
@@ -149,6 +154,20 @@ pub struct Tolerances {
     pub floats: Option<f64>,
     /// For single outputs, of either kind.
     pub outputs: BTreeMap<String, f64>,
+}
+
+/// How a model is quantized.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct QuantizationOptions {
+    /// Default: whichever measures best.
+    pub calibration: Option<Calibration>,
+    /// A calibration cache of TensorRT's to take the ranges from, in place of the data.
+    pub cache_file: Option<PathBuf>,
+    /// Patterns for the nodes, tensors and operators to leave unquantized.
+    pub keep_float: Vec<String>,
+    /// Layers return to float until the outputs are within these.
+    pub tolerances: Tolerances,
 }
 
 /// A model in a Triton repository.
@@ -180,6 +199,7 @@ impl Job {
             output_types: vec![],
             precision: Precision::Fp32,
             keep_fp32: vec![],
+            quantization: QuantizationOptions::default(),
             data: SampleData::default(),
             verify: None,
             skip: BTreeSet::new(),
@@ -225,8 +245,8 @@ impl Target {
 }
 
 impl Stage {
-    pub(crate) const ALL: [Self; 6] =
-        [Self::Import, Self::Legalize, Self::Fold, Self::Lower, Self::Emit, Self::Verify];
+    pub(crate) const ALL: [Self; 7] =
+        [Self::Import, Self::Legalize, Self::Fold, Self::Quantize, Self::Lower, Self::Emit, Self::Verify];
 
     /// Whether it can be skipped.
     pub fn is_optional(self) -> bool {
@@ -239,6 +259,7 @@ impl Stage {
             Self::Import => "import",
             Self::Legalize => "legalize",
             Self::Fold => "fold",
+            Self::Quantize => "quantize",
             Self::Lower => "lower",
             Self::Emit => "emit",
             Self::Verify => "verify",

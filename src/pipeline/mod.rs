@@ -43,7 +43,7 @@ mod verify;
 
 pub use inference::{Inference, InferenceReport};
 pub use inspect::{Inspection, ModelSummary};
-pub use job::{Job, Stage, Target, Timeouts, Tolerances, TritonModel};
+pub use job::{Job, QuantizationOptions, Stage, Target, Timeouts, Tolerances, TritonModel};
 pub use preview::Preview;
 pub use reduce::{Reduced, Reduction};
 pub use report::{Artifact, Comparison, Offload, Port, Progress, Report, StageReport, Verification};

@@ -78,7 +78,9 @@ fn prepare(
     let profiles =
         &BindProfiles { shapes: GivenShapes(&job.shapes), must_be_complete: false }.run(model, warnings)?;
     let dataset = &Dataset::open(&job.data)?;
-    for stage in stages::planned(Context { job, target, profiles, dataset })? {
+    for stage in
+        stages::planned(Context { job, target, profiles, dataset, measurements: Default::default() })?
+    {
         stage.pass.run(model, log, warnings)?;
     }
     Ok(())

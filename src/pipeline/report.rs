@@ -9,7 +9,7 @@ use super::job::Stage;
 use crate::diagnostic::{Code, Error, Warning};
 use crate::eval::Distance;
 use crate::graph::{Extent, Model, Type};
-use crate::passes::KeptNode;
+use crate::passes::{KeptNode, Quantization};
 use crate::targets::tidl::{Compilation, Partition};
 
 const FORMAT_VERSION: u32 = 1;
@@ -36,6 +36,8 @@ pub struct Report {
     pub changes: Option<Vec<String>>,
     /// The nodes that a lower precision was not applied to.
     pub kept_fp32: Vec<KeptNode>,
+    /// What the `quantize` stage has done, if it has calibrated.
+    pub quantization: Option<Quantization>,
     /// For TIDL.
     pub offload: Option<Offload>,
     /// What the check of the engine, or `--verify`, compared.
@@ -163,6 +165,7 @@ pub enum Event {
     Warning(Warning),
     Changes(Vec<String>),
     Kept(Vec<KeptNode>),
+    Quantized(Quantization),
     Offload(Offload),
     Verified(Verification),
     Log(String),
@@ -194,6 +197,7 @@ impl Report {
             error: None,
             changes: None,
             kept_fp32: vec![],
+            quantization: None,
             offload: None,
             verification: None,
         }
@@ -208,6 +212,7 @@ impl Report {
             }
             Event::Changes(changes) => self.changes = Some(changes),
             Event::Kept(nodes) => self.kept_fp32 = nodes,
+            Event::Quantized(quantization) => self.quantization = Some(quantization),
             Event::Offload(offload) => self.offload = Some(offload),
             Event::Verified(verification) => self.verification = Some(verification),
             Event::Log(text) => text.lines().for_each(|line| observe(Progress::Log(line))),

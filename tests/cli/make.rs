@@ -126,7 +126,7 @@ fn a_line_for_trtexec_works_as_typed() {
         (&manifest["precision"], &manifest["options"]["workspace"]),
         (&"fp16".into(), &(1 << 30).into())
     );
-    project.kiln(&format!("convert {line} --int8 --calib=table")).exits(2).says("QDQ");
+    project.kiln(&format!("convert {line} --int8 --calib=table")).exits(1).says("cannot read `table`");
     project
         .kiln(&format!("convert {line} --tilingOptimizationLevel=3"))
         .exits(2)

@@ -36,9 +36,10 @@ pub const IGNORED: &[(&str, &str)] = &[
 /// Those that would give another engine than kiln builds, or that ask for other work.
 pub const UNSUPPORTED: &[(&str, &str)] = &[
     (
-        "calib calibProfile minShapesCalib optShapesCalib maxShapesCalib fp8 int4",
-        "kiln does not calibrate for TensorRT; export a QDQ model, with its scales in it",
+        "calibProfile minShapesCalib optShapesCalib maxShapesCalib",
+        "kiln calibrates on --data in the sizes that it has",
     ),
+    ("int4", "kiln quantizes to INT8 and FP8; for INT4, export a QDQ model with its scales in it"),
     ("sparsity=force", "it overwrites weights; prune the model first, and use --sparsity=enable"),
     ("loadEngine asyncFileReader serialized useRuntime leanDLLPath", "`kiln run ENGINE` runs an engine"),
     ("getPlanVersionOnly", "`kiln inspect ENGINE` says what built an engine"),

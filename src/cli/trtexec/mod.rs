@@ -9,9 +9,10 @@ use modelkiln::Error;
 use super::values::unsupported;
 use flags::{IGNORED, IMPLIED, RENAMED, UNSUPPORTED};
 
-const QDQ: &str = "INT8 comes from the QuantizeLinear and DequantizeLinear nodes of a QDQ model";
+const QDQ: &str =
+    "INT8 comes from the QuantizeLinear and DequantizeLinear nodes of a QDQ model, or from --data or --calib";
 /// With any of these, `--useDLACore` leaves the precision alone.
-const PRECISIONS: &str = "fp16 bf16 int8 best precision plain-fp16 stronglyTyped";
+const PRECISIONS: &str = "fp16 bf16 int8 fp8 best precision plain-fp16 stronglyTyped";
 
 #[derive(Default)]
 struct Translation {
@@ -20,6 +21,10 @@ struct Translation {
     model: Option<OsString>,
     uses_dla: bool,
     has_precision: bool,
+    /// Whether there is anything to calibrate with.
+    has_ranges: bool,
+    /// `int8`, `best` or `fp8`.
+    quantizing: Option<String>,
 }
 
 /// Also gives a warning for each flag that is left out although it asks for something, or that adds another.
@@ -33,7 +38,21 @@ pub fn translate(
             None => translation.arguments.push(argument),
         }
     }
-    let Translation { arguments: mut translated, mut warnings, model, uses_dla, has_precision } = translation;
+    let Translation {
+        arguments: mut translated,
+        mut warnings,
+        model,
+        uses_dla,
+        has_precision,
+        has_ranges,
+        quantizing,
+    } = translation;
+    match quantizing.as_deref() {
+        Some("fp8") => translated.push("--precision=fp8".into()),
+        Some(_) if has_ranges => translated.push("--precision=int8".into()),
+        Some(flag) => warnings.push(format!("--{flag} quantizes nothing: {QDQ}")),
+        None => {}
+    }
     if uses_dla && !has_precision {
         warnings.push("--useDLACore implies --fp16, since a DLA has no FP32".into());
         translated.push("--fp16".into());
@@ -52,13 +71,14 @@ impl Translation {
         if is_among(IMPLIED) {
             return Ok(());
         }
+        self.has_ranges |= is_among("data calib");
         self.uses_dla |= name == "useDLACore";
         if name == "onnx" {
             self.model = value.map(OsString::from);
         } else if let Some(hint) = hint_in(IGNORED) {
             self.warnings.push(format!("--{name} is ignored; {hint}"));
-        } else if matches!(flag, "int8" | "best") {
-            self.warnings.push(format!("--{name} quantizes nothing: {QDQ}"));
+        } else if matches!(flag, "int8" | "best" | "fp8") {
+            self.quantizing = Some(flag.into());
             self.arguments.extend((name == "best").then(|| "--fp16".into()));
         } else if let Some(flags) = self.respelled(name, value) {
             self.arguments.extend(flags.into_iter().map(|flag| format!("--{flag}").into()));
@@ -141,7 +161,11 @@ mod tests {
             translated("m --best --warmUp=5 --preview=+profileSharing0806"),
             Ok(("m --fp16".into(), 3))
         );
-        assert!(translated("--calib=c.bin").unwrap_err().hint.unwrap().contains("QDQ"));
+        assert!(translated("--int4").unwrap_err().hint.unwrap().contains("QDQ"));
+        assert_eq!(
+            translated("--int8 --fp16 --calib=c"),
+            Ok(("--fp16 --calib=c --precision=int8".into(), 0))
+        );
         for flag in
             ["--sparsity=force", "--memPoolSize=dlaSRAM:1", "--preview=+aliasedPluginIO1003", "--batch=4"]
         {

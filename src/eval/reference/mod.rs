@@ -27,8 +27,7 @@ use std::sync::Arc;
 
 use rustc_hash::FxHashMap;
 
-use arrays::from_singles;
-pub use arrays::singles;
+pub use arrays::{from_singles, singles};
 pub use casts::cast;
 
 use crate::diagnostic::{Code, Error, Result};

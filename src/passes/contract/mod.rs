@@ -67,7 +67,7 @@ impl Contract {
         };
         Self {
             name: "ONNX".into(),
-            precisions: &[Precision::Fp32, Precision::Fp16, Precision::Bf16],
+            precisions: &[Precision::Fp32, Precision::Fp16, Precision::Bf16, Precision::Int8, Precision::Fp8],
             releases: Vec::new,
             newest_opset: NEWEST_OPSET,
             dtypes: DTypeSet::ALL,

@@ -44,6 +44,8 @@ struct Chooser<'a> {
     analysis: &'a Analysis,
     target: &'a Contract,
     half: DType,
+    /// Whether Quantize and Dequantize will take and give 16 bits.
+    has_half_scales: bool,
     measured: &'a Measured,
     names: &'a Names,
     marks: Marks,
@@ -74,6 +76,7 @@ pub fn plan(
     half: DType,
     measured: &Measured,
     given: &[(&FxHashSet<ValueId>, &str)],
+    has_half_scales: bool,
 ) -> Plan {
     let (graph, (halved_values, plan)) = (&model.graph, Default::default());
     let (marks, consumers, uses) = (Marks::of(model, analysis), graph.consumers(), graph.use_counts());
@@ -83,6 +86,7 @@ pub fn plan(
         analysis,
         target,
         half,
+        has_half_scales,
         measured,
         names,
         marks,
@@ -187,7 +191,7 @@ impl Chooser<'_> {
         let mut users = node.results().filter_map(|id| self.consumers.get(&id)).flatten();
         let reasons = [
             (
-                is_in(quantized) || users.any(|user| user.op.is(Kind::Quantizes)),
+                !self.has_half_scales && (is_in(quantized) || users.any(|user| user.op.is(Kind::Quantizes))),
                 "it is part of a quantized layer",
             ),
             (is_in(norms) && !self.centres_in_16_bits(node), "it is part of a normalization"),

@@ -10,6 +10,7 @@ mod neighbours;
 mod patterns;
 mod quantized;
 mod retype;
+mod scales;
 mod sensitivity;
 #[cfg(test)]
 mod tests;
@@ -21,8 +22,9 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use serde::{Deserialize, Serialize};
 
 pub use mixture::Mixture;
+pub use patterns::named;
 
-use super::{Contract, reference_for, remove_dead, verify_after};
+use super::{Contract, Quantization, reference_for, remove_dead, verify_after};
 use crate::analysis::Analysis;
 use crate::data::Sample;
 use crate::diagnostic::{Code, Error, Result, Warning};
@@ -45,6 +47,10 @@ pub enum Precision {
     Fp16,
     /// BFLOAT16, which has the range of FLOAT32 and fewer digits than FLOAT16.
     Bf16,
+    /// Layers in INT8 where that is faster and accurate enough, and FLOAT16 elsewhere.
+    Int8,
+    /// The same with FP8, as E4M3.
+    Fp8,
 }
 
 /// A node that stays in FLOAT32.
@@ -67,6 +73,8 @@ pub struct Kept {
     pub wide_tensors: Vec<String>,
     /// How many of the nodes stay because of what the samples showed.
     pub by_measurement: usize,
+    /// From the `quantize` stage.
+    pub quantization: Option<Quantization>,
 }
 
 /// The options that the pass reads.
@@ -99,16 +107,28 @@ pub fn halve(
 ) -> Result<Kept> {
     let half = match options.precision {
         Precision::Fp32 => return Ok(Kept::default()),
-        Precision::Fp16 => DType::F16,
+        Precision::Int8 | Precision::Fp8 if !target.precisions.contains(&Precision::Fp16) => {
+            return Ok(Kept::default());
+        }
+        Precision::Fp16 | Precision::Int8 | Precision::Fp8 => DType::F16,
         Precision::Bf16 => {
             set_opset(model, model.opset().max(choose::BFLOAT16_OPSET));
             DType::BF16
         }
     };
+    let has_half_scales = options.precision.is_quantized() && target.newest_opset >= scales::OPSET;
+    if has_half_scales {
+        set_opset(model, model.opset().max(scales::OPSET));
+    }
     let samples = samples(model)?;
-    let (measured, first_outputs) = measure(&reference_for(model)?, &samples, options.precision, warnings);
+    let (measured, first_outputs) = measure(
+        &reference_for(model)?,
+        &samples,
+        if half == DType::F16 { Precision::Fp16 } else { Precision::Bf16 },
+        warnings,
+    );
     let analysis = Analysis::of(model, envelope);
-    let asked_for = patterns::named(model, &options.keep, warnings);
+    let asked_for = patterns::named(model, "--keep-fp32", &options.keep, warnings);
     // A sort only works if all its comparisons see the same values.
     let needs_float32 = |op: Op| op.is(Kind::NeedsFloat32) || op == Op::TopK;
     let inherited = options.origins.iter().filter_map(|(&id, &op)| needs_float32(op).then_some(id)).collect();
@@ -120,17 +140,22 @@ pub fn halve(
             (feeding, "it feeds a recurrent layer in FP32"),
             (lone, "it would stand alone between Casts"),
         ];
-        choose::plan(model, &analysis, target, half, &measured, &given)
+        choose::plan(model, &analysis, target, half, &measured, &given, has_half_scales)
     };
     let halved = |plan: &choose::Plan| {
         let mut halved = model.clone();
         retype::apply(&mut halved, &analysis, half, plan);
+        if has_half_scales {
+            scales::absorb_casts(&mut halved, envelope);
+        }
         remove_dead(&mut halved);
         verify_after("halving", &halved);
         halved
     };
     let (none, mut sensitive) = Default::default();
-    if let Some(right) = &first_outputs.filter(|_| sensitivity::is_measurable(model)) {
+    // Before a Quantize, the least rounding changes levels, and that would be all that the search sees.
+    let is_measurable = sensitivity::is_measurable(model) && !options.precision.is_quantized();
+    if let Some(right) = &first_outputs.filter(|_| is_measurable) {
         let plan = planned([&none; 3]);
         let candidates: Vec<_> =
             model.graph.definitions().into_iter().filter(|id| plan.halved.contains(id)).collect();
@@ -145,7 +170,7 @@ pub fn halve(
     let is_measured =
         |node: &&KeptNode| node.reason.starts_with(choose::BY_MAGNITUDE) || node.reason == TOO_SENSITIVE;
     let by_measurement = plan.kept.iter().filter(is_measured).count();
-    Ok(Kept { nodes: plan.kept, wide_tensors: plan.wide, by_measurement })
+    Ok(Kept { nodes: plan.kept, wide_tensors: plan.wide, by_measurement, quantization: None })
 }
 
 /// Also gives the outputs for the first sample, as far as they could be computed.
@@ -202,6 +227,10 @@ impl Extremes {
 }
 
 impl Precision {
+    pub(crate) fn is_quantized(self) -> bool {
+        matches!(self, Self::Int8 | Self::Fp8)
+    }
+
     pub(crate) fn require_in(self, target: &Contract) -> Result<()> {
         if target.precisions.contains(&self) {
             return Ok(());
@@ -216,6 +245,6 @@ impl Precision {
 
 impl fmt::Display for Precision {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        f.write_str(["FP32", "FP16", "BF16"][*self as usize])
+        f.write_str(["FP32", "FP16", "BF16", "INT8", "FP8"][*self as usize])
     }
 }

@@ -73,7 +73,9 @@ impl Ingredients {
         let profiles = &profiles(&parse("input x: int64[n]; output x").unwrap(), self.shapes);
         let shapes = &shapes(self.shapes).unwrap();
         let graph_stages = |job| {
-            let stages = stages::planned(Context { job, target, profiles, dataset }).unwrap();
+            let stages =
+                stages::planned(Context { job, target, profiles, dataset, measurements: Default::default() })
+                    .unwrap();
             stages.into_iter().map(|stage| (stage.name.name(), stage.key.on_graph(graph)))
         };
         let in_fp32 = Job { precision: Precision::Fp32, keep_fp32: vec![], ..job.clone() };

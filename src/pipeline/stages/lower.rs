@@ -36,7 +36,7 @@ struct TrialInputs<'a> {
 }
 
 impl<'a> Lower<'a> {
-    pub fn of(Context { job, target, profiles, dataset }: Context<'a>) -> Self {
+    pub fn of(Context { job, target, profiles, dataset, .. }: Context<'a>) -> Self {
         Self {
             precision: job.precision,
             keep_fp32: &job.keep_fp32,

@@ -4,11 +4,13 @@ mod fold;
 mod legalize;
 mod lower;
 mod pass;
+mod quantize;
 
 use serde::Serialize;
 
-pub use pass::Context;
 use pass::Pass;
+pub use pass::{Context, Measurements};
+pub use quantize::read_table;
 
 use super::job::Stage;
 use super::keys::Key;
@@ -27,6 +29,7 @@ pub fn planned(context: Context<'_>) -> Result<Vec<GraphStage<'_>>> {
     let stages = [
         Some(GraphStage::new(Stage::Legalize, legalize::Legalize::of(context)?)),
         Some(GraphStage::new(Stage::Fold, fold::Fold::of(context))),
+        quantize::Quantize::of(context)?.map(|options| GraphStage::new(Stage::Quantize, options)),
         Some(GraphStage::new(Stage::Lower, lower::Lower::of(context))),
     ];
     Ok(stages.into_iter().flatten().filter(|stage| !context.job.skip.contains(&stage.name)).collect())

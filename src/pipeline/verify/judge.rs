@@ -31,6 +31,10 @@ impl Limits {
     pub const TF32: Self = Self { floats: 1e-2, amplitude: 2e-3, ..Self::FP32 };
     pub const FP16: Self = Self { floats: 2e-2, integers: 0.02, absolute: 1e-3, amplitude: 2e-3 };
     pub const BF16: Self = Self { floats: 1e-1, integers: 0.1, absolute: 1e-2, amplitude: 1.6e-2 };
+    /// Between two runs of one quantized graph, in which rounding moves some values to the next level.
+    pub const REQUANTIZED: Self = Self { floats: 5e-2, integers: 0.1, ..Self::FP16 };
+    /// Against the float model, on a single input.
+    pub const QUANTIZED: Self = Self { floats: 0.3, integers: 0.2, absolute: 1e-2, amplitude: 1.6e-2 };
 }
 
 pub enum Finding {

@@ -222,6 +222,8 @@ impl<'a> Session<'a> {
         let asked_for = if subject == Form::Imported { Precision::Fp32 } else { precision };
         let rounding = if subject == Form::Engine { rounding } else { Rounding::Nothing };
         match () {
+            () if asked_for.is_quantized() && self.first.form == Form::Prepared => Limits::REQUANTIZED,
+            () if asked_for.is_quantized() => Limits::QUANTIZED,
             () if asked_for == Precision::Bf16 || own.contains(DType::BF16) => Limits::BF16,
             () if asked_for == Precision::Fp16 || own.contains(DType::F16) || rounding == Rounding::Fp16 => {
                 Limits::FP16
@@ -276,6 +278,9 @@ impl<'a> Session<'a> {
             Stage::Emit if self.standard.tolerances.is_none() => {
                 "`kiln reduce` with the same options finds the part that is wrong; \
                  another TensorRT or precision may avoid it, and --skip verify delivers the engine as it is"
+            }
+            Stage::Quantize => {
+                "keep those layers with --keep-float, or give a --tolerance, which quantizing then aims for"
             }
             Stage::Lower if is_halved => "keep those nodes with --keep-fp32, or allow more with --tolerance",
             Stage::Emit if is_halved => {

@@ -20,16 +20,18 @@ impl Identity {
             Precision::Fp32 => false,
             Precision::Fp16 => *capability < (5, 3) || *capability == (6, 1),
             Precision::Bf16 => *capability < (8, 0),
+            Precision::Int8 => *capability < (6, 1),
+            Precision::Fp8 => *capability < (8, 9),
         };
         match self.gpu.iter().map(|gpu| gpu.compute_capability).chain(asked).find(lacks) {
             Some(capability) => Err(Error::toolchain(
                 Code::UnsupportedPrecision,
                 format!("a GPU of compute capability {} has no fast {precision}", dotted(capability)),
             )
-            .hint(if precision == Precision::Bf16 {
-                "use --precision fp16"
-            } else {
-                "use --precision fp32"
+            .hint(match precision {
+                Precision::Bf16 => "use --precision fp16",
+                Precision::Fp8 => "FP8 needs 8.9 or later; use --precision int8",
+                _ => "use --precision fp32",
             })),
             None => Ok(()),
         }

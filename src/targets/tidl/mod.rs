@@ -29,7 +29,7 @@ use crate::passes::{Contract, Fault, Precision, Runtime};
 pub fn contract() -> Contract {
     Contract {
         name: "TIDL".into(),
-        precisions: &[Precision::Fp32],
+        precisions: &[Precision::Fp32, Precision::Int8],
         newest_opset: 17,
         dtypes: CLASSIC.without(DType::I64 | DType::F64),
         faults: [Fault::OpenSlice].into(),

@@ -20,7 +20,7 @@ fn pad(m: &Machine, a: &Arguments, mode: &str) -> Outcome<ValueId> {
     let mode = match mode {
         "constant" | "reflect" => mode,
         "replicate" => "edge",
-        "circular" => return Ok(pairs.into_iter().fold(x, |x, (axis, pair)| wrap_around(m, x, axis, pair))),
+        "circular" => return pairs.into_iter().try_fold(x, |x, (axis, pair)| wrap_around(m, x, axis, pair)),
         other => return unsupported(format!("the mode {other}")),
     };
     // PyTorch pads before it crops, and some runtimes do not crop at all.
@@ -34,12 +34,15 @@ fn pad(m: &Machine, a: &Arguments, mode: &str) -> Outcome<ValueId> {
     Ok(pairs.into_iter().fold(padded, |y, (axis, pair)| crop(m, y, axis, pair)))
 }
 
-fn wrap_around(m: &Machine, x: ValueId, axis: i64, pair: &[ValueId]) -> ValueId {
+fn wrap_around(m: &Machine, whole: ValueId, axis: i64, pair: &[ValueId]) -> Outcome<ValueId> {
     // Here PyTorch crops first.
-    let x = crop(m, x, axis, pair);
+    let x = crop(m, whole, axis, pair);
     let (length, [before, after]) = (m.extent(x, axis), [0, 1].map(|side| m.with(Op::Max, pair[side], 0.0)));
+    // PyTorch leaves undefined what it would have to take from beyond the rest.
+    let is_within = |size| m.is_at_least(length, 1) && m.is_at_least(m.sub(length, size), 0);
+    require(x == whole || is_within(before) && is_within(after), "more padding than cropping leaves")?;
     let positions = m.op(Op::Range, [m.sub(length, before), m.add(m.add(length, length), after), m.int(1)]);
-    m.gather(x, axis, m.op(Op::Mod, [positions, length]))
+    Ok(m.gather(x, axis, m.op(Op::Mod, [positions, length])))
 }
 
 /// Cuts off what negative sizes ask for.

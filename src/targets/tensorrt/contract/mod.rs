@@ -21,7 +21,8 @@ use std::collections::BTreeMap;
 
 use super::{Flavor, Release};
 use crate::graph::{DTypeSet, NEWEST_OPSET, Op};
-use crate::passes::{Contract, Limit, Precision, Runtime, Support};
+use crate::passes::Precision::{Bf16, Fp8, Fp16, Fp32, Int8};
+use crate::passes::{Contract, Limit, Runtime, Support};
 use releases::Releases;
 
 const MAX_RANK: usize = 8;
@@ -91,7 +92,13 @@ impl Release {
         let is_8 = releases::TENSORRT_8.contains(self);
         Contract {
             name: self.to_string(),
-            precisions: if is_8 { &[Precision::Fp32, Precision::Fp16] } else { Contract::onnx().precisions },
+            precisions: match () {
+                () if is_8 => &[Fp32, Fp16, Int8],
+                () if releases::WITHOUT_QUANTIZED_KERNELS.contains(self) => &[Fp32, Fp16, Bf16],
+                // FP8 convolutions came with 10.2.
+                () if releases::until(10, 1).contains(self) => &[Fp32, Fp16, Bf16, Int8],
+                () => &[Fp32, Fp16, Bf16, Int8, Fp8],
+            },
             releases: || Self::all().map(Self::contract).collect(),
             // Later parsers take any opset, and the rows say which of its forms they understand.
             newest_opset: if is_8 { 17 } else { NEWEST_OPSET },

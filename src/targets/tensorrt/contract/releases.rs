@@ -24,6 +24,8 @@ pub const RTX: Releases = Releases { tensorrt: None, rtx: Some((OLDEST, NEWEST))
 pub const ALL: Releases = TENSORRT.and_rtx();
 pub const TENSORRT_8: Releases = until(8, 6);
 pub const AFTER_8: Releases = from(10, 0).and_rtx();
+/// No graph with Quantize nodes has built on these.
+pub const WITHOUT_QUANTIZED_KERNELS: Releases = Releases { tensorrt: None, rtx: Some((OLDEST, (1, 4))) };
 
 pub const fn from(major: u32, minor: u32) -> Releases {
     between((major, minor), NEWEST)

@@ -1,0 +1,145 @@
+//! The magnitudes that one tensor has taken, and the threshold that each method draws from them.
+
+use serde::{Deserialize, Serialize};
+
+/// The range is a power of two, so at least half of these are in use.
+const BINS: usize = 4096;
+const LEVELS: usize = 128;
+/// A large tensor is counted by a sample of its elements. Its greatest magnitude is always exact.
+const MOST_COUNTED: usize = 1 << 16;
+const PERCENTILE: f64 = 0.9999;
+/// How many thresholds the searching methods try.
+const CANDIDATES: usize = 128;
+
+/// How the range of an activation is chosen.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, clap::ValueEnum)]
+#[serde(rename_all = "lowercase")]
+#[non_exhaustive]
+pub enum Calibration {
+    /// The greatest magnitude.
+    Max,
+    /// The magnitude that 99.99% are below.
+    Percentile,
+    /// The least loss of information, as in TensorRT's own calibrator.
+    Entropy,
+    /// The least squared error.
+    Mse,
+}
+
+#[derive(Clone, Default, Serialize, Deserialize)]
+pub struct Histogram {
+    greatest: f32,
+    /// Of equal parts of the range. Zeros are left out, since every scale keeps them.
+    counts: Vec<u64>,
+}
+
+impl Histogram {
+    /// Infinities and NaN are left out.
+    pub fn of(values: &[f32]) -> Self {
+        // The bits of magnitudes are in the same order as they are, and compare faster.
+        let bits = values.iter().map(|value| value.abs().to_bits());
+        let greatest = f32::from_bits(
+            bits.map(|bits| if bits < f32::INFINITY.to_bits() { bits } else { 0 }).max().unwrap_or(0),
+        );
+        let mut histogram = Self { greatest, counts: vec![0; BINS] };
+        // An odd stride does not keep to some of the channels or columns.
+        let (per_unit, stride) = (BINS as f64 / histogram.range(), (values.len() / MOST_COUNTED) | 1);
+        for value in values.iter().step_by(stride).filter(|value| value.is_finite() && **value != 0.0) {
+            histogram.counts[((f64::from(value.abs()) * per_unit) as usize).min(BINS - 1)] += stride as u64;
+        }
+        histogram
+    }
+
+    /// Exact, so the order of merging does not matter.
+    pub fn merge(&mut self, mut other: Self) {
+        if other.greatest > self.greatest || self.counts.is_empty() {
+            std::mem::swap(self, &mut other);
+        }
+        let factor = (self.range() / other.range()) as usize;
+        other.counts.iter().enumerate().for_each(|(bin, count)| self.counts[bin / factor] += count);
+    }
+
+    fn range(&self) -> f64 {
+        f64::from(self.greatest.max(f32::MIN_POSITIVE)).log2().ceil().exp2()
+    }
+
+    pub fn threshold(&self, method: Calibration) -> f32 {
+        let used = self.counts.iter().rposition(|&count| count > 0).map_or(0, |last| last + 1);
+        let counts: Vec<_> = self.counts[..used].iter().map(|&count| count as f64).collect();
+        let least_by = |loss: fn(&[f64], usize) -> f64| {
+            let cuts = (LEVELS..used).step_by(used / CANDIDATES + 1).chain([used]);
+            cuts.map(|cut| (loss(&counts, cut), cut))
+                .min_by(|a, b| a.0.total_cmp(&b.0))
+                .map_or(used, |(_, cut)| cut)
+        };
+        let cut = match method {
+            _ if used < LEVELS => return self.greatest,
+            Calibration::Max => return self.greatest,
+            Calibration::Percentile => {
+                let mut left = PERCENTILE * counts.iter().sum::<f64>();
+                1 + counts
+                    .iter()
+                    .take_while(|&&count| {
+                        left -= count;
+                        left > 0.0
+                    })
+                    .count()
+            }
+            Calibration::Entropy => least_by(divergence),
+            Calibration::Mse => least_by(squared_error),
+        };
+        self.greatest.min((cut as f64 * self.range() / BINS as f64) as f32)
+    }
+}
+
+/// Rounding errors are uniform in a step, and what is beyond the cut is clipped.
+fn squared_error(counts: &[f64], cut: usize) -> f64 {
+    let step = cut as f64 / (LEVELS - 1) as f64;
+    let clipped =
+        counts[cut..].iter().enumerate().map(|(beyond, count)| count * (beyond as f64 + 0.5).powi(2));
+    counts[..cut].iter().sum::<f64>() * step * step / 12.0 + clipped.sum::<f64>()
+}
+
+/// Kullback and Leibler's, from the clipped distribution to its 128 levels.
+fn divergence(counts: &[f64], cut: usize) -> f64 {
+    let (kept, tail) = (&counts[..cut], counts[cut..].iter().sum::<f64>());
+    let inside = kept.iter().sum::<f64>();
+    let of_level = |level: usize| {
+        let bins = level * cut / LEVELS..(level + 1) * cut / LEVELS;
+        let filled = kept[bins.clone()].iter().filter(|&&count| count > 0.0).count().max(1);
+        let spread = (kept[bins.clone()].iter().sum::<f64>() / filled as f64 / inside.max(1.0)).max(1e-12);
+        let shares = bins.map(|bin| (kept[bin] + if bin + 1 == cut { tail } else { 0.0 }) / (inside + tail));
+        shares.filter(|&share| share > 0.0).map(|share| share * (share / spread).ln()).sum::<f64>()
+    };
+    (0..LEVELS).map(of_level).sum()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// Magnitudes of an exponential distribution, whose 99.99th percentile is 9.2.
+    fn exponential(count: usize) -> Vec<f32> {
+        (0..count).map(|index| -((index as f32 + 0.5) / count as f32).ln()).collect()
+    }
+
+    #[test]
+    fn only_max_follows_an_outlier() {
+        let mut histogram = Histogram::of(&exponential(60_000));
+        (0..99).for_each(|_| histogram.merge(Histogram::of(&exponential(60_000))));
+        histogram.merge(Histogram::of(&[-60.0, f32::INFINITY, f32::NAN]));
+        assert_eq!(histogram.threshold(Calibration::Max), 60.0);
+        assert!((9.1..9.3).contains(&histogram.threshold(Calibration::Percentile)));
+        for method in [Calibration::Mse, Calibration::Entropy] {
+            assert!((6.0..16.0).contains(&histogram.threshold(method)), "{}", histogram.threshold(method));
+        }
+    }
+
+    #[test]
+    fn merging_gives_the_histogram_of_all() {
+        let (small, large) = (exponential(100), [300.0, 0.0, 7.0]);
+        let mut merged = Histogram::default();
+        [&small[..], &[0.0], &large].into_iter().for_each(|part| merged.merge(Histogram::of(part)));
+        assert_eq!(merged.counts, Histogram::of(&[&small[..], &large].concat()).counts);
+    }
+}
