@@ -13,6 +13,7 @@ env:
   KILN_REMOTE_CACHE: ${{ vars.KILN_REMOTE_CACHE }}
   KILN_REMOTE_READ_ONLY: ${{ github.event_name == 'pull_request' }}
   KILN_URL: ${{ vars.KILN_URL }}
+  AWS_REGION: ${{ vars.AWS_REGION || 'us-east-1' }}
 
 jobs:
   list:
@@ -32,6 +33,9 @@ jobs:
       fail-fast: false
       matrix:
         model: ${{ fromJSON(needs.list.outputs.models) }}
+    # Whoever can write to the cache is trusted. Give each environment its own two secrets, let only those of
+    # cache-writer write, and restrict that environment to main.
+    environment: ${{ github.event_name == 'pull_request' && 'cache-reader' || 'cache-writer' }}
     env:
       MODEL: ${{ matrix.model.name }}
     steps:
@@ -47,7 +51,6 @@ jobs:
           restore-keys: kiln-${{ matrix.model.name }}-
       - run: kiln build models.toml --explain --json -- "$MODEL" > report.json
         env:
-          # Give pull requests a key that cannot write: whoever can write to the cache is trusted.
           AWS_ACCESS_KEY_ID: ${{ secrets.KILN_ACCESS_KEY_ID }}
           AWS_SECRET_ACCESS_KEY: ${{ secrets.KILN_SECRET_ACCESS_KEY }}
       - name: Summary

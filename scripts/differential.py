@@ -93,7 +93,8 @@ def judge(kiln: str, module: Any, names: Sequence[str], form: str, runs: Sequenc
                 save(module, form, runs, archive)
         except Exception as error:  # PyTorch raises many types.
             return Verdict("not saved", str(error).strip().partition("\n")[0])
-        if failure := convert(kiln, archive, model, *flags(names, runs))["error"]:
+        report = convert(kiln, archive, model, *flags(names, runs))
+        if failure := report["error"]:
             return Verdict(
                 "refused" if failure["kind"] == "refused" else "crashed", " ".join(failure["message"].split())
             )
@@ -106,7 +107,9 @@ def judge(kiln: str, module: Any, names: Sequence[str], form: str, runs: Sequenc
     for actuals, rights in zip(outputs, expected, strict=True):
         for index, (actual, right) in enumerate(zip(actuals, rights, strict=True)):
             if found := difference(actual, right, tolerance):
-                return Verdict("wrong", f"result {index}: {found}")
+                # Outside its guards, the saved program itself raises an error.
+                is_warned = any(warning["code"] == "guard-unchecked" for warning in report["warnings"])
+                return Verdict("outside a guard" if is_warned else "wrong", f"result {index}: {found}")
     return Verdict("right")
 
 

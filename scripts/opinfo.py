@@ -48,6 +48,9 @@ def verdicts(kiln: str, info: Any, most: int) -> Iterator[tuple[str, Verdict]]:
     for dtype in (dtype for dtype in TOLERANCES if dtype in info.supported_dtypes("cpu")):
         if info.name == "argsort" and dtype != torch.float32:
             continue
+        # PyTorch's own kernel rounds the coordinates to 16 bits, and so is off by more than the tolerance.
+        if info.name == "grid_sampler_3d" and dtype == torch.float16:
+            continue
         torch.manual_seed(0)
         samples = list(info.sample_inputs("cpu", dtype))
         step = len(samples) // (most if dtype == torch.float32 else most // 4) + 1

@@ -29,7 +29,8 @@ SLOTS = {
     "VTimingCache": "serialize combine",
     "VRuntime": "deserializeCudaEngine setEngineHostCodeAllowed getPluginRegistry",
     "VCudaEngine": """createExecutionContext getNbIOTensors getIOTensorName getTensorDataType getTensorIOMode
-        getTensorLocation createEngineInspector""",
+        getTensorLocation createEngineInspector serialize""",
+    "VRefitter": "setNamedWeights getAllWeights getMissingWeights refitCudaEngine",
     "VEngineInspector": "getEngineInformation",
     "VExecutionContext": """setOptimizationProfileAsync setInputShape getTensorShape setTensorAddress
         setOutputAllocator enqueueV3 setProfiler""",
@@ -42,7 +43,7 @@ SLOTS = {
 ENUMS = {
     "NetworkDefinitionCreationFlag": "kEXPLICIT_BATCH kSTRONGLY_TYPED",
     "BuilderFlag": """kFP16 kBF16 kINT8 kOBEY_PRECISION_CONSTRAINTS kPREFER_PRECISION_CONSTRAINTS kTF32 kGPU_FALLBACK
-        kVERSION_COMPATIBLE kSPARSE_WEIGHTS""",
+        kVERSION_COMPATIBLE kSPARSE_WEIGHTS kREFIT""",
     "TacticSource": "kCUBLAS kCUBLAS_LT kCUDNN kEDGE_MASK_CONVOLUTIONS kJIT_CONVOLUTIONS",
     "PreviewFeature": "kFASTER_DYNAMIC_SHAPES_0805 kPROFILE_SHARING_0806",
     "ProfilingVerbosity": "kNONE kLAYER_NAMES_ONLY kDETAILED",

@@ -20,7 +20,7 @@ pub struct MappedFile {
     stamp: Stamp,
 }
 
-/// Inode, length and time of the last write.
+/// Inode, length and time of the last change. Unlike the time of the last write, `cp -p` cannot set that back.
 type Stamp = (u64, u64, i64, i64);
 
 impl MappedFile {
@@ -88,12 +88,26 @@ pub fn evict(bytes: &[u8]) {
 }
 
 fn stamp(metadata: &std::fs::Metadata) -> Stamp {
-    (metadata.ino(), metadata.len(), metadata.mtime(), metadata.mtime_nsec())
+    (metadata.ino(), metadata.len(), metadata.ctime(), metadata.ctime_nsec())
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_write_is_noticed_although_the_length_and_the_time_are_restored() {
+        let file = tempfile::NamedTempFile::new().unwrap();
+        std::fs::write(&file, "old").unwrap();
+        let (mapped, time) =
+            (MappedFile::open(file.path()).unwrap(), file.as_file().metadata().unwrap().modified().unwrap());
+        assert!(mapped.is_unchanged());
+        // A file's times move in ticks.
+        std::thread::sleep(std::time::Duration::from_millis(20));
+        std::fs::write(&file, "new").unwrap();
+        file.as_file().set_modified(time).unwrap();
+        assert!(!mapped.is_unchanged());
+    }
 
     #[test]
     fn evicting_loses_nothing_of_a_file_or_of_other_memory() {

@@ -154,6 +154,9 @@ struct TensorRtOptions {
     /// If the build overruns half of the time left, start again with cheaper settings
     #[arg(long)]
     retry_cheaper: bool,
+    /// Build a refittable engine, and refit a cached one when only weights have changed
+    #[arg(long)]
+    refit: bool,
     /// A timing cache to import and update, beside the stored one
     #[arg(long, value_name = "FILE", alias = "timingCacheFile")]
     timing_cache: Option<PathBuf>,
@@ -288,6 +291,7 @@ impl TensorRtOptions {
         options.workspace = self.workspace;
         options.faster_dynamic_shapes = self.faster_dynamic_shapes;
         options.no_tf32 = self.no_tf32;
+        options.refit = self.refit;
         options.plain_fp16 = self.plain_fp16;
         options.dla_core = self.dla_core;
         options.hardware_compatibility = self.hardware_compatibility;

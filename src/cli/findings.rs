@@ -16,6 +16,10 @@ pub fn all(report: &Report) -> Vec<String> {
         .iter()
         .flat_map(quantization)
         .chain(kept(&report.kept_fp32))
+        .chain(report.refit.iter().map(|refit| match &refit.reason {
+            Some(reason) => format!("built in full, since {}", inert(reason)),
+            None => "refitted an earlier engine with the new weights".into(),
+        }))
         .chain(offload)
         .chain(report.verification.iter().flat_map(verification))
         .collect()

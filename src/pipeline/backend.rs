@@ -59,11 +59,16 @@ impl Backend {
                 .map(|found| (found.release, found.identity.clone(), Some(found)))?,
         };
         identity.require_precision(job.precision, &job.builder)?;
-        let plugins = job
+        let linked = job.plugins.iter().flat_map(|plugin| tensorrt::linked_libraries(plugin));
+        let files: Vec<_> = job
             .plugins
             .iter()
-            .map(|path| Ok(Digest::of(&read("the plugin", path)?.bytes)))
+            .cloned()
+            .chain(linked)
+            .map(|path| read("the plugin", &path))
             .collect::<Result<_>>()?;
+        let plugins = files.iter().map(|file| Digest::of(&file.bytes)).collect();
+        run.plugin_files.replace(files);
         Ok(Self::TensorRt(Platform { release, identity, plugins, toolchain }.into()))
     }
 

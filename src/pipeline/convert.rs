@@ -43,6 +43,7 @@ pub fn convert(job: &Job, scratch: &Path, plain_folder: Option<&Path>, overruns:
         plain_folder,
         source,
         dataset,
+        plugin_files: Default::default(),
         store,
         explainer,
         has_found_damage: Cell::new(false),
@@ -56,7 +57,11 @@ pub fn convert(job: &Job, scratch: &Path, plain_folder: Option<&Path>, overruns:
         .into_iter()
         .chain(run.store.close(job.cache_max_bytes))
         .for_each(|warning| Channel::event(&Event::Warning(warning)));
-    run.require_unchanged_source().and(staged).map(|staged| Staged { read, ..staged })
+    let linked =
+        run.plugin_files.borrow().iter().skip(job.plugins.len()).map(|file| file.path.clone()).collect();
+    run.require_unchanged_source()
+        .and(staged)
+        .map(|staged| Staged { read: [read, linked].concat(), ..staged })
 }
 
 fn run_stages(run: &Run, pieces: &[Digest]) -> Result<Staged> {

@@ -1,5 +1,6 @@
 //! `emit` for TensorRT: finds or builds the engine, with less effort if the time demands it.
 
+use std::collections::BTreeMap;
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
@@ -12,8 +13,11 @@ use super::graphs::{self, Prepared};
 use super::job::Stage;
 use super::keys::{self, Key};
 use super::manifest::{self, EngineFacts};
+use super::refit::{Parts, donor_key};
+use super::report::{Event, Refit};
 use super::run::{Run, Step};
 use super::timings::TimingCache;
+use super::verify;
 use crate::diagnostic::{Code, Result, Warning};
 
 use crate::profile::Profiles;
@@ -21,10 +25,19 @@ use crate::store::Digest;
 use crate::targets::tensorrt::{BuilderOptions, Built, Flavor, Identity, Request, Toolchain, name_nodes};
 use crate::worker::{Activity, Channel};
 
-#[derive(Serialize, Deserialize)]
+#[derive(Clone, Serialize, Deserialize)]
 pub struct Engine {
     pub blob: Digest,
     pub built: Built,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub refit: Option<Refit>,
+}
+
+/// A built engine under its second key.
+#[derive(Serialize, Deserialize)]
+struct Donor {
+    engine: Engine,
+    weights: BTreeMap<String, Digest>,
 }
 
 /// All that an engine depends on. The fields are those of a [stable key](Key::stable).
@@ -39,7 +52,9 @@ pub struct EmitEngine<'a> {
 
 struct Emitter<'a> {
     run: &'a Run<'a>,
-    graph: Digest,
+    prepared: &'a Prepared,
+    /// With the ranges of floats, which only choose sample inputs, and so are in no engine's key.
+    profiles_to_check: &'a Profiles,
     profiles: &'a Profiles,
     platform: &'a Platform,
     corrections: Vec<&'static str>,
@@ -57,9 +72,9 @@ pub fn emit(
     // Ahead of the lookup, since a cache may hold such an engine.
     platform.release.require_safe_loops(&prepared.mixture.loops, &run.job.builder)?;
     let corrections = corrections(prepared, platform.release, &run.job.builder);
-    // The ranges of floats only choose sample inputs.
-    let profiles = &Profiles { float_ranges: Default::default(), ..profiles.clone() };
-    let emitter = Emitter { run, graph: prepared.graph, profiles, platform, corrections };
+    let (profiles_to_check, profiles) =
+        (profiles, &Profiles { float_ranges: Default::default(), ..profiles.clone() });
+    let emitter = Emitter { run, prepared, profiles_to_check, profiles, platform, corrections };
     let fallbacks = if run.job.retry_cheaper { run.job.builder.cheaper(platform.release) } else { vec![] };
     if run.job.retry_cheaper && fallbacks.is_empty() {
         notices.push(Warning::new(
@@ -91,7 +106,11 @@ pub fn emit(
         options: efforts[index],
         cheaper: cheaper.as_deref(),
     };
-    let manifest = manifest::of_engine(run.job, &facts);
+    let mut manifest = manifest::of_engine(run.job, &facts);
+    if let Some(refit) = &step.output.refit {
+        manifest["refit"] = json!(refit);
+        Channel::event(&Event::Refit(refit.clone()));
+    }
 
     deliver::write(run.scratch, MAIN, &[bytes])?;
     if run.job.triton.is_some() && platform.release.flavor == Flavor::Rtx {
@@ -131,7 +150,11 @@ pub fn overrun_key(engine: &Key) -> Digest {
 
 impl Emitter<'_> {
     fn key(&self, options: &BuilderOptions) -> Key {
-        let Self { graph, profiles, platform, .. } = *self;
+        self.key_for(self.prepared.graph, options)
+    }
+
+    fn key_for(&self, graph: Digest, options: &BuilderOptions) -> Key {
+        let Self { profiles, platform, .. } = *self;
         let key = EmitEngine {
             graph,
             toolchain: &platform.identity,
@@ -168,6 +191,42 @@ impl Emitter<'_> {
         Ok(with_fallback.len())
     }
 
+    /// An earlier engine with the new weights, or else why there is none. Any doubt is such a reason.
+    fn refit(&self, parts: &Parts, options: &BuilderOptions) -> Result<Result<Engine, String>> {
+        let Self { run, platform, .. } = *self;
+        let donor = run.store.lookup::<Donor>(donor_key(&self.key_for(parts.structure, options)));
+        let Some((donor, bytes)) =
+            donor.and_then(|donor| run.store.get(donor.engine.blob).map(|bytes| (donor, bytes)))
+        else {
+            return Ok(Err("the cache has no engine that differs in its weights alone".into()));
+        };
+        Channel::enter(Stage::Emit.name(), Activity::Vendor);
+        let emitted = |blob| verify::Engine { platform, blob, build_time: Duration::ZERO };
+        let Ok((toolchain, _)) = emitted(donor.engine.blob).runner(run.job) else {
+            return Ok(Err("refitting needs a GPU here that the engine runs on".into()));
+        };
+        toolchain.load_plugins(&run.job.plugins)?;
+        let digests = parts.digests(&run.store);
+        let changed: Vec<_> = digests
+            .iter()
+            .filter(|(name, digest)| donor.weights.get(*name) != Some(digest))
+            .map(|(name, _)| name.as_str())
+            .collect();
+        let bytes = match toolchain.refit(&bytes, &parts.weights, &changed) {
+            Ok(bytes) => bytes,
+            Err(reason) => return Ok(Err(reason)),
+        };
+        let blob = run.store.put(&bytes)?;
+        deliver::write(run.scratch, MAIN, &[bytes])?;
+        let is_cleared = verify::clears(run, self.prepared, self.profiles_to_check, emitted(blob));
+        Channel::enter(Stage::Emit.name(), Activity::Computing);
+        let engine =
+            Engine { blob, built: donor.engine.built, refit: Some(Refit { refitted: true, reason: None }) };
+        Ok(is_cleared
+            .then_some(engine)
+            .ok_or_else(|| "the refitted engine did not pass its check beyond doubt".into()))
+    }
+
     /// `attempt` numbers a build that has a cheaper one to fall back to.
     /// `notices` takes the warnings that concern this run alone, and that a hit must not replay.
     fn find_or_build(
@@ -180,7 +239,13 @@ impl Emitter<'_> {
         let timing_cache = TimingCache::of(run, platform, notices);
         let build = |warnings: &mut Vec<Warning>| {
             let toolchain = platform.toolchain.as_ref().expect("another machine's engines are only fetched");
-            let model = &mut run.load(self.graph)?;
+            let model = &mut run.load(self.prepared.graph)?;
+            let parts = options.refit.then(|| Parts::of(&run.store, model)).transpose()?;
+            let refit = match parts.as_ref().map(|parts| self.refit(parts, options)).transpose()? {
+                Some(Ok(engine)) => return Ok((engine.clone(), vec![engine.blob])),
+                Some(Err(reason)) => Some(Refit { refitted: false, reason: Some(reason) }),
+                None => None,
+            };
             name_nodes(model);
             let file = &graphs::write_file(model, run.scratch)?;
 
@@ -198,7 +263,13 @@ impl Emitter<'_> {
             timing.iter().try_for_each(|(cache, timings)| cache.save(timings, notices))?;
             Channel::enter(Stage::Emit.name(), Activity::Computing);
             let blob = run.store.put(&bytes)?;
-            Ok((Engine { blob, built }, vec![blob]))
+            let engine = Engine { blob, built, refit };
+            if let Some(parts) = parts {
+                run.require_unchanged_source()?;
+                let donor = Donor { engine: engine.clone(), weights: parts.digests(&run.store) };
+                run.store.publish(donor_key(&self.key_for(parts.structure, options)), &donor, vec![blob])?;
+            }
+            Ok((engine, vec![blob]))
         };
         let step = run.cached(Stage::Emit, &self.key(options), |engine| self.is_whole(engine), build)?;
         timing_cache.filter(|_| step.cached).inspect(|cache| cache.create_file(notices));

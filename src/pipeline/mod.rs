@@ -27,6 +27,7 @@ mod keys;
 mod manifest;
 mod preview;
 mod reduce;
+mod refit;
 mod report;
 mod run;
 mod samples;
@@ -46,7 +47,8 @@ pub use inspect::{Inspection, ModelSummary};
 pub use job::{Job, QuantizationOptions, Stage, Target, Timeouts, Tolerances, TritonModel};
 pub use preview::Preview;
 pub use reduce::{Reduced, Reduction};
-pub use report::{Artifact, Comparison, Offload, Port, Progress, Report, StageReport, Verification};
+
+pub use report::{Artifact, Comparison, Offload, Port, Progress, Refit, Report, StageReport, Verification};
 #[cfg(any(test, feature = "fuzzing"))]
 pub(crate) use source::Source;
 pub use supervise::{Kiln, serve_as_worker};

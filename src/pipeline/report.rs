@@ -6,6 +6,7 @@ use std::path::PathBuf;
 use serde::{Deserialize, Serialize};
 
 use super::job::Stage;
+
 use crate::diagnostic::{Code, Error, Warning};
 use crate::eval::Distance;
 use crate::graph::{Extent, Model, Type};
@@ -38,10 +39,22 @@ pub struct Report {
     pub kept_fp32: Vec<KeptNode>,
     /// What the `quantize` stage has done, if it has calibrated.
     pub quantization: Option<Quantization>,
+    /// For an engine built with `--refit`.
+    pub refit: Option<Refit>,
     /// For TIDL.
     pub offload: Option<Offload>,
     /// What the check of the engine, or `--verify`, compared.
     pub verification: Option<Verification>,
+}
+
+/// What `--refit` came to.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Refit {
+    /// Whether the engine is an earlier one with new weights.
+    pub refitted: bool,
+    /// Why it was built in full.
+    pub reason: Option<String>,
 }
 
 /// How much of a model runs on TI's accelerator.
@@ -166,6 +179,7 @@ pub enum Event {
     Changes(Vec<String>),
     Kept(Vec<KeptNode>),
     Quantized(Quantization),
+    Refit(Refit),
     Offload(Offload),
     Verified(Verification),
     Log(String),
@@ -198,6 +212,7 @@ impl Report {
             changes: None,
             kept_fp32: vec![],
             quantization: None,
+            refit: None,
             offload: None,
             verification: None,
         }
@@ -213,6 +228,7 @@ impl Report {
             Event::Changes(changes) => self.changes = Some(changes),
             Event::Kept(nodes) => self.kept_fp32 = nodes,
             Event::Quantized(quantization) => self.quantization = Some(quantization),
+            Event::Refit(refit) => self.refit = Some(refit),
             Event::Offload(offload) => self.offload = Some(offload),
             Event::Verified(verification) => self.verification = Some(verification),
             Event::Log(text) => text.lines().for_each(|line| observe(Progress::Log(line))),

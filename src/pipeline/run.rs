@@ -1,6 +1,6 @@
 //! The state of one conversion inside its worker, and the way every step goes through the cache.
 
-use std::cell::Cell;
+use std::cell::{Cell, RefCell};
 use std::collections::BTreeMap;
 use std::path::Path;
 use std::time::Instant;
@@ -17,6 +17,7 @@ use super::source::Source;
 use crate::data::Dataset;
 use crate::diagnostic::{Code, Error, Result, Warning};
 use crate::graph::Model;
+use crate::mapped::MappedFile;
 use crate::passes::{Kept, Mixture};
 use crate::rewrite::RewriteLog;
 use crate::store::{Digest, Store};
@@ -32,6 +33,8 @@ pub struct Run<'a> {
     pub plain_folder: Option<&'a Path>,
     pub source: Source,
     pub dataset: Dataset,
+    /// The plugins, and the libraries that they link to, once those are in a key.
+    pub plugin_files: RefCell<Vec<MappedFile>>,
     pub store: Store,
     pub explainer: Explainer,
     /// Set when a stored graph turns out to be damaged. Until then, a hit does not read its graph.
@@ -155,7 +158,15 @@ impl Run<'_> {
 
     /// Weights are views of the source, so a write to it would put new bytes under old digests.
     pub fn require_unchanged_source(&self) -> Result<()> {
-        match self.source.files().iter().chain(&self.dataset.files).find(|file| !file.is_unchanged()) {
+        let plugins = self.plugin_files.borrow();
+        match self
+            .source
+            .files()
+            .iter()
+            .chain(&self.dataset.files)
+            .chain(plugins.iter())
+            .find(|file| !file.is_unchanged())
+        {
             Some(file) => Err(Error::refused(
                 Code::FileChanged,
                 format!("`{}` changed during the conversion", file.path.display()),

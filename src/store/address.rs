@@ -52,6 +52,10 @@ impl Address {
         }
     }
 
+    pub fn is_s3(&self) -> bool {
+        self.url.scheme() == "s3"
+    }
+
     pub fn connect(&self, read_only: bool) -> Result<Box<dyn ObjectStore>, Box<dyn std::error::Error>> {
         let retry =
             RetryConfig { max_retries: 2, retry_timeout: Duration::from_secs(5), ..RetryConfig::default() };

@@ -48,6 +48,9 @@ pub struct Remote {
     time_left: Cell<Duration>,
     can_read: Cell<bool>,
     can_write: Cell<bool>,
+    /// Whether a refusal was taken for a miss, and whether any transfer has shown the credentials to work.
+    was_denied: Cell<bool>,
+    has_access: Cell<bool>,
     warnings: RefCell<Vec<Warning>>,
 }
 
@@ -71,6 +74,8 @@ impl Remote {
     /// Only a malformed URL is an error.
     pub fn open(cache: &RemoteCache) -> Result<std::result::Result<Self, Warning>> {
         let address = Address::parse(&cache.url)?;
+        let ignored_profile =
+            ignored_profile(&address, |name| std::env::var_os(name).is_some_and(|value| !value.is_empty()));
         let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
         let parts = runtime
             .map_err(Into::into)
@@ -84,7 +89,9 @@ impl Remote {
                 time_left: cache.timeout.into(),
                 can_read: true.into(),
                 can_write: (!cache.read_only).into(),
-                warnings: RefCell::default(),
+                was_denied: false.into(),
+                has_access: false.into(),
+                warnings: ignored_profile.into_iter().collect::<Vec<_>>().into(),
             }),
         })
     }
@@ -95,7 +102,8 @@ impl Remote {
 
     pub fn download(&self, shelf: Shelf, name: Digest) -> Option<Bytes> {
         let download = async {
-            let Some(found) = unless_absent(patiently(PATIENCE, self.store.get(&path(shelf, name))).await?)?
+            let Some(found) =
+                self.unless_absent(patiently(PATIENCE, self.store.get(&path(shelf, name))).await?)?
             else {
                 return Ok(None);
             };
@@ -109,15 +117,16 @@ impl Remote {
     }
 
     pub fn size(&self, shelf: Shelf, name: Digest) -> Option<u64> {
-        let size =
-            async { Ok(unless_absent(patiently(PATIENCE, self.store.head(&path(shelf, name))).await?)?) };
+        let size = async {
+            Ok(self.unless_absent(patiently(PATIENCE, self.store.head(&path(shelf, name))).await?)?)
+        };
         Some(self.attempt(&self.can_read, size)??.size)
     }
 
     pub fn upload(&self, shelf: Shelf, name: Digest, bytes: Bytes) -> Option<()> {
         let limit = PATIENCE + Duration::from_secs((bytes.len() as f64 / SLOWEST_UPLOAD) as u64);
         let upload = async { Ok(patiently(limit, self.store.put(&path(shelf, name), bytes.into())).await??) };
-        self.attempt(&self.can_write, upload).map(drop)
+        self.attempt(&self.can_write, upload).map(|_| self.has_access.set(true))
     }
 
     pub fn note_damage(&self, shelf: Shelf, name: Digest) {
@@ -133,7 +142,33 @@ impl Remote {
     }
 
     pub fn take_warnings(&self) -> Vec<Warning> {
-        self.warnings.take()
+        let mut warnings = self.warnings.take();
+        if self.was_denied.take() && !self.has_access.get() && warnings.is_empty() {
+            let message =
+                format!("the remote cache {} denied every read, which is taken for a miss", self.address);
+            warnings.push(
+                Warning::new(Code::RemoteCacheUnavailable, message)
+                    .hint("allow s3:GetObject; with s3:ListBucket too, a miss is no denial"),
+            );
+        }
+        warnings
+    }
+
+    fn unless_absent<T>(&self, result: object_store::Result<T>) -> object_store::Result<Option<T>> {
+        const OF_CREDENTIALS: [&str; 4] =
+            ["InvalidAccessKeyId", "SignatureDoesNotMatch", "ExpiredToken", "InvalidToken"];
+        match result {
+            Err(object_store::Error::NotFound { .. }) => Ok(None),
+            // S3 only tells those who may list a bucket that a file is missing.
+            Err(denied @ object_store::Error::PermissionDenied { .. })
+                if self.address.is_s3()
+                    && !OF_CREDENTIALS.iter().any(|code| denied.to_string().contains(code)) =>
+            {
+                self.was_denied.set(true);
+                Ok(None)
+            }
+            result => result.map(Some).inspect(|_| self.has_access.set(true)),
+        }
     }
 
     /// One failure ends that kind of transfer for the run, so that a dead server costs its time once.
@@ -169,11 +204,12 @@ async fn patiently<T>(limit: Duration, step: impl Future<Output = T>) -> Attempt
     timeout(limit, step).await.map_err(|_| format!("it gave no answer for {}", format_duration(limit)).into())
 }
 
-fn unless_absent<T>(result: object_store::Result<T>) -> object_store::Result<Option<T>> {
-    match result {
-        Err(object_store::Error::NotFound { .. }) => Ok(None),
-        result => result.map(Some),
-    }
+/// Beside a key in the environment, AWS's own tools ignore the profile too.
+fn ignored_profile(address: &Address, is_set: impl Fn(&str) -> bool) -> Option<Warning> {
+    (address.is_s3() && is_set("AWS_PROFILE") && !is_set("AWS_ACCESS_KEY_ID")).then(|| {
+        Warning::new(Code::OptionIgnored, "AWS_PROFILE is ignored, since kiln reads none of AWS's files")
+            .hint("run eval \"$(aws configure export-credentials --format env)\" first, and set AWS_REGION")
+    })
 }
 
 /// The innermost cause is the one that says what happened.
@@ -190,4 +226,19 @@ fn complaint(address: &Address, state: &str, error: &(dyn std::error::Error + 's
         .take(200)
         .collect();
     Warning::new(Code::RemoteCacheUnavailable, format!("the remote cache {address} {state}: {text}"))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_profile_is_a_warning_only_where_aws_s_own_tools_would_use_it() {
+        let warns = |url, set: &[&str]| {
+            ignored_profile(&Address::parse(url).unwrap(), |name| set.contains(&name)).is_some()
+        };
+        assert!(warns("s3://bucket", &["AWS_PROFILE"]));
+        assert!(!warns("s3://bucket", &["AWS_PROFILE", "AWS_ACCESS_KEY_ID"]));
+        assert!(!warns("file:///folder", &["AWS_PROFILE"]));
+    }
 }

@@ -154,9 +154,18 @@ fn archives_past_the_limits_are_refused() {
 }
 
 #[test]
+fn what_doubles_without_end_meets_a_limit() {
+    for (start, cause) in [("\"ab\"", "more than a million bytes"), ("[1]", "more than a million items")] {
+        let doubling =
+            format!("    s = {start}\n    for i in range(50):\n      s = torch.add(s, s)\n    return x");
+        refuses(module(&doubling), "--shapes x:1").says(cause);
+    }
+}
+
+#[test]
 fn a_lack_of_memory_is_no_crash() {
-    let doubling = "    s = \"ab\"\n    for i in range(50):\n      s = torch.add(s, s)\n    return x";
-    refuses(module(doubling), "--shapes x:1").says("`import` ran out of memory");
+    let hoarding = "    all = []\n    for i in range(100000):\n      _0 = torch.append(all, torch.mul([1], 1000000))\n    return x";
+    refuses(module(hoarding), "--shapes x:1").says("`import` ran out of memory");
 }
 
 #[test]

@@ -16,6 +16,7 @@ mod make;
 mod messages;
 mod pipelines;
 mod reduce;
+mod refit;
 mod releases;
 mod remote;
 mod stand_in;

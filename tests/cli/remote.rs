@@ -1,6 +1,6 @@
 //! A remote cache on a real server: rclone, on loopback.
 
-use std::io::{Read, Write};
+use std::io::{BufRead, BufReader, Read, Write};
 use std::net::{Shutdown, TcpListener, TcpStream};
 use std::process::{Child, Command, Stdio};
 use std::sync::{Arc, Mutex};
@@ -207,4 +207,35 @@ fn a_read_only_run_uploads_nothing() {
     std::fs::create_dir(project.path("shared")).unwrap();
     project.kiln(&format!("{BUILD} --remote-cache shared --remote-read-only")).exits(0);
     assert_eq!(project.files_in("shared"), [""; 0]);
+}
+
+/// Answers as S3 does to one who may read and write a bucket, but not list it. Gives its port, and counts the uploads.
+fn bucket_without_listing() -> (u16, Arc<Mutex<usize>>) {
+    let (listener, uploads) = (listen(), Arc::new(Mutex::new(0)));
+    let (port, count) = (listener.local_addr().unwrap().port(), uploads.clone());
+    std::thread::spawn(move || {
+        for mut client in listener.incoming().flatten() {
+            let mut request = BufReader::new(&client);
+            let head: Vec<_> =
+                (&mut request).lines().map(Result::unwrap).take_while(|line| !line.is_empty()).collect();
+            let length = head.iter().find_map(|line| line.strip_prefix("content-length: ")?.parse().ok());
+            request.read_exact(&mut vec![0; length.unwrap_or(0)]).unwrap();
+            let is_upload = head[0].starts_with("PUT");
+            *count.lock().unwrap() += usize::from(is_upload);
+            let status = if is_upload { "200 OK" } else { "403 Forbidden" };
+            write!(client, "HTTP/1.1 {status}\r\netag: 1\r\ncontent-length: 0\r\nconnection: close\r\n\r\n")
+                .unwrap();
+        }
+    });
+    (port, uploads)
+}
+
+#[test]
+fn a_bucket_that_cannot_be_listed_still_fills() {
+    let (mut project, (port, uploads)) = (Project::of(WIDE), bucket_without_listing());
+    use_s3(&mut project, port);
+    let reader = project.convert("-o out.onnx --cache-dir reader --remote-read-only");
+    assert!(warnings(&reader).contains("denied every read") && *uploads.lock().unwrap() == 0);
+    assert_eq!(warnings(&project.convert("-o out.onnx --cache-dir writer")), "[]");
+    assert!(*uploads.lock().unwrap() > 0);
 }

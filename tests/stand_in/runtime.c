@@ -46,7 +46,10 @@ static const char *describe(void) {
 }
 static void *inspector_methods[] = {[6] = describe};
 static Object *create_inspector(void) { return object(inspector_methods, "", 0); }
+static char refitted[256];
+static Object *serialize_engine(void) { return object(memory_methods, refitted, strlen(refitted)); }
 static void *engine_methods[] = {
+    [4] = serialize_engine,
     [5] = create_context, [18] = create_inspector, [20] = zero, [21] = zero, [23] = mode, [30] = two, [31] = tensor_name,
 };
 
@@ -68,3 +71,19 @@ Object *createInferRuntime_INTERNAL(void *given, int version) {
     has_plugins = allows_host_code = false;
     return wants("runtime") ? object(runtime_methods, "", 0) : NULL;
 }
+
+// A refitter lists one weight, w, and writes its first element into the engine. The engine's results stay as they are.
+typedef struct {
+    int type;
+    const float *values;
+    long count;
+} Weights;
+
+static int list_weights(Object *self, int size, const char **names) { return size ? (names[0] = "w", 1) : 1; }
+static bool set_weights(Object *self, const char *name, Weights weights) {
+    sprintf(refitted, "ftrt %s=%g of %ld", name, weights.values[0], weights.count);
+    return weights.type == 0;
+}
+static bool refit(void) { return journal("refit"), true; }
+static void *refitter_methods[] = {[4] = refit, [13] = set_weights, [14] = zero, [15] = list_weights};
+Object *createInferRefitter_INTERNAL(void) { return object(refitter_methods, "", 0); }

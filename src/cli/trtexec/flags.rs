@@ -67,8 +67,8 @@ pub const UNSUPPORTED: &[(&str, &str)] = &[
     ("errorOnTimingCacheMiss", "--cache-only fails unless the engine itself is in the cache"),
     ("uff uffInput uffNHWC deploy model", "convert the model to ONNX first"),
     (
-        "refit refitFromOnnx dumpRefit timeRefit stripWeights stripAllWeights weightless allowWeightStreaming",
-        "kiln's engines hold all their weights, and new weights need a new build; leave it out",
+        "refitFromOnnx dumpRefit timeRefit stripWeights stripAllWeights weightless allowWeightStreaming",
+        "kiln's engines hold all their weights, and --refit sets new ones; leave it out",
     ),
     (
         "safe restricted consistency std safetyPlugins dumpKernelText cpuOnly remoteAutoTuningConfig",

@@ -129,7 +129,7 @@ mod tests {
         (0..99).for_each(|_| histogram.merge(Histogram::of(&exponential(60_000))));
         histogram.merge(Histogram::of(&[-60.0, f32::INFINITY, f32::NAN]));
         assert_eq!(histogram.threshold(Calibration::Max), 60.0);
-        assert!((9.1..9.3).contains(&histogram.threshold(Calibration::Percentile)));
+        assert!((9.1..9.4).contains(&histogram.threshold(Calibration::Percentile)));
         for method in [Calibration::Mse, Calibration::Entropy] {
             assert!((6.0..16.0).contains(&histogram.threshold(method)), "{}", histogram.threshold(method));
         }

@@ -201,3 +201,23 @@ fn the_keys_of_artifacts_and_timings_are_stable() {
         spelled(format!(r#"[1,{{"Timings":{{"toolchain":{toolchain},"hardware":null}}}}]"#))
     );
 }
+
+/// Engines outlive an upgrade, so someone has to decide whether a change to these files may serve old ones.
+#[test]
+fn a_change_to_how_engines_are_built_is_decided_on() {
+    const FILES: &str =
+        "build.rs nodes.rs options.rs plugins.rs precision.rs refit.rs ffi/builder.rs ffi/parser.rs";
+    let folder = std::path::Path::new(env!("CARGO_MANIFEST_DIR")).join("src/targets/tensorrt");
+    let code = |file| {
+        let text = std::fs::read_to_string(folder.join(file)).unwrap();
+        text.lines()
+            .filter(|line| !line.trim().starts_with("//"))
+            .flat_map(str::split_whitespace)
+            .collect::<String>()
+    };
+    assert_eq!(
+        Digest::of(FILES.split(' ').map(code).collect::<String>().as_bytes()).to_string()[..16],
+        *"05dffc4652e26ee9",
+        "if the same key would now give another engine, raise ENGINE_VERSION or add to `corrections`; then put the new digest here"
+    );
+}

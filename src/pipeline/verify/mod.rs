@@ -19,7 +19,7 @@ pub use emitted::{Emitted, Engine};
 pub use strict::Verify;
 #[cfg(test)]
 pub use unasked::Unasked;
-pub use unasked::WAITING_FOR_CHECK;
+pub use unasked::{WAITING_FOR_CHECK, clears};
 
 use super::graphs::Prepared;
 use super::job::Stage;

@@ -54,9 +54,8 @@ impl Unasked<'_> {
     }
 }
 
-pub fn check(run: &Run, prepared: &Prepared, profiles: &Profiles, engine: Engine) -> Result<Verification> {
-    let unchecked = |why| Verification { not_run: vec![why], ..Verification::default() };
-    let key = Unasked {
+fn key_of(run: &Run, prepared: &Prepared, profiles: &Profiles, engine: Engine) -> Key {
+    Unasked {
         graph: prepared.graph,
         engine: engine.blob,
         plugins: &engine.platform.plugins,
@@ -65,7 +64,19 @@ pub fn check(run: &Run, prepared: &Prepared, profiles: &Profiles, engine: Engine
         profiles,
         dataset: &run.dataset,
     }
-    .key();
+    .key()
+}
+
+/// Whether the engine in the scratch folder agrees on every input, whatever the job skips. `check` then finds the verdict.
+pub fn clears(run: &Run, prepared: &Prepared, profiles: &Profiles, engine: Engine) -> bool {
+    let compute = |_: &mut Vec<Warning>| Ok((in_own_worker(run, prepared, profiles, engine)?, vec![]));
+    let verdict = run.cached(Stage::Verify, &key_of(run, prepared, profiles, engine), |_| true, compute);
+    verdict.is_ok_and(|step| step.output.difference.is_none() && step.output.found.clears_the_engine())
+}
+
+pub fn check(run: &Run, prepared: &Prepared, profiles: &Profiles, engine: Engine) -> Result<Verification> {
+    let unchecked = |why| Verification { not_run: vec![why], ..Verification::default() };
+    let key = key_of(run, prepared, profiles, engine);
     Channel::enter(STAGE, Activity::Computing);
     if let Some(hit) = run.lookup(&key, |_| true) {
         return conclude(run, prepared, hit);

@@ -62,6 +62,9 @@ pub struct BuilderOptions {
     /// Without strong typing, let the builder break an FP32 pin that it has no kernel for, with a warning.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub prefer_precision_constraints: bool,
+    /// Build a refittable engine, and refit a cached one when only weights have changed.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub refit: bool,
 }
 
 /// What an engine keeps about its layers. The aliases are trtexec's spellings.
@@ -183,6 +186,7 @@ impl BuilderOptions {
         let has_level =
             |level| level == HardwareCompatibility::AmperePlus || (release.major, release.minor) >= (10, 9);
         let demands = [
+            ("--refit", self.refit.then(|| config.set(Setting::Flag("kREFIT", true)))),
             ("--plain-fp16", self.plain_fp16.then(|| config.set(Setting::Flag("kFP16", true)))),
             ("--no-tf32", self.no_tf32.then(|| config.set(Setting::Flag("kTF32", false)))),
             (

@@ -41,15 +41,17 @@ enum Destination {
 }
 
 impl Toolchain {
-    pub fn load(&self, engine: &[u8]) -> Result<Loaded> {
+    pub(super) fn runtime(&self) -> Result<ffi::Runtime> {
         machine::select_gpu(self.release, self.device)?;
-        let cuda = Cuda::get()?;
+        self.library.runtime(&self.listing_plugins.borrow(), self.allows_host_code).ok_or_else(|| {
+            Error::toolchain(Code::ToolchainBroken, format!("{} cannot create a runtime", self.release))
+                .details(ffi::take_log(Severity::Error))
+        })
+    }
+
+    pub fn load(&self, engine: &[u8]) -> Result<Loaded> {
         Channel::phase("loading the engine");
-        let runtime =
-            self.library.runtime(&self.listing_plugins.borrow(), self.allows_host_code).ok_or_else(|| {
-                Error::toolchain(Code::ToolchainBroken, format!("{} cannot create a runtime", self.release))
-                    .details(ffi::take_log(Severity::Error))
-            })?;
+        let (runtime, cuda) = (self.runtime()?, Cuda::get()?);
         let context = runtime
             .load(engine)
             .ok_or_else(|| failure::of_loading(self.release, &ffi::take_log(Severity::Error)))?;

@@ -18,7 +18,7 @@ operators! {
     "list copy" "self:list" => |m, a| Ok(m.list(a.items("self")?)),
     "copy" "self:dict" => |m, a| Ok(dict(m, m.entries(a.value("self"))?)),
     "dict" "entries=None" => from_entries,
-    "add" "self:list other:list" => |m, a| Ok(m.list([a.items("self")?, a.items("other")?].concat())),
+    "add" "self:list other:list" => |m, a| Ok(m.list(joined(&a.items("self")?, &a.items("other")?)?)),
     "mul" "self:list count:number" => repeated,
     "append add_ extend" "self:list other" => append,
     "insert _set_item" "self:list index other" => edit_list,
@@ -36,7 +36,7 @@ operators! {
     "eq ne" "self:str other" => equality,
     "eq ne" "self:device other" => equality,
     "__is__ __isnot__" "value other" => identity,
-    "add" "self:str other:str" => |_, a| Ok(Value::Str([a.text("self"), a.text("other")].concat().into())),
+    "add" "self:str other:str" => |_, a| text([a.text("self"), a.text("other")].concat()),
     "format" "self:str ..." => format,
     "str" "value" => |m, a| Ok(Value::Str(show(m, a.value("value")).into())),
     "find" "self:str other:str" => |_, a| Ok(Value::Int(a.text("self").find(a.text("other")).map_or(-1, |at| at as i64))),
@@ -54,6 +54,16 @@ operators! {
 
 fn dict(m: &Machine, entries: Vec<(Value, Value)>) -> Value {
     Value::Dict(m.allocate(Cell::Dict(entries)))
+}
+
+fn joined(first: &[Value], second: &[Value]) -> Outcome<Vec<Value>> {
+    require(first.len() + second.len() <= MAX_REPEATED_ITEMS, "more than a million items")?;
+    Ok([first, second].concat())
+}
+
+fn text(text: String) -> Outcome<Value> {
+    require(text.len() <= MAX_REPEATED_ITEMS, "a string of more than a million bytes")?;
+    Ok(Value::Str(text.into()))
 }
 
 fn length(m: &Machine, a: &Arguments) -> Outcome<Value> {
@@ -265,14 +275,7 @@ fn identity(_: &Machine, a: &Arguments) -> Outcome<Value> {
 
 fn format(m: &Machine, a: &Arguments) -> Outcome<Value> {
     let fillers = a.rest.iter().map(|value| show(m, value)).chain(std::iter::repeat(String::new()));
-    Ok(Value::Str(
-        a.text("self")
-            .split("{}")
-            .zip(fillers)
-            .flat_map(|(text, filler)| [text.into(), filler])
-            .collect::<String>()
-            .into(),
-    ))
+    text(a.text("self").split("{}").zip(fillers).flat_map(|(text, filler)| [text.into(), filler]).collect())
 }
 
 /// Good enough for messages and keys.

@@ -103,10 +103,7 @@ fn spaced(m: &Machine, a: &Arguments) -> Outcome<ValueId> {
     let count = if a.has("steps") { a.size("steps")? } else { m.int(OLD_DEFAULT_STEPS) };
     let computed = if dtype == DType::F64 || dtype.is_integer() { DType::F64 } else { DType::F32 };
     // For integers, PyTorch cuts the ends to whole numbers first.
-    let ends = a.all_as(
-        ["start", "end"],
-        if dtype.is_integer() && a.name == "linspace" { dtype } else { computed },
-    )?;
+    let ends = a.all_as(["start", "end"], if dtype.is_integer() { dtype } else { computed })?;
     let ([start, end], positions, last) = (
         ends.map(|end| m.cast(end, computed)),
         m.iota(count),

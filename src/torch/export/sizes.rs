@@ -179,9 +179,10 @@ impl Inputs<'_> {
     /// Returns the guard as a doubt if it fails at sizes that no profile could leave out.
     fn check_guard(&self, text: &str, guard: &Formula, points: &[Bindings; 3]) -> Result<Option<String>> {
         let symbols: Vec<_> = guard.symbols().into_iter().collect();
-        // It is about the data, which an engine cannot be held to.
+        // An engine cannot hold its data to a guard. An equation still matters, since the export has put
+        // one side in place of the other.
         if !symbols.iter().all(|name| self.symbols.contains_key(*name)) {
-            return Ok(None);
+            return Ok(guard.sides().map(|_| format!("`{text}`, which depends on the data")));
         }
         if guard.value(&|_| Some(LEAST_EXPORTED)).is_none() {
             return Ok(Some(format!("`{text}`, which kiln cannot read")));

@@ -6,7 +6,7 @@ use super::memory::{Memory, View};
 use super::{Machine, Outcome, Value, unsupported};
 use crate::torch::machine::Name;
 
-#[derive(Clone, Copy, Debug, PartialEq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Handle(usize);
 
 #[derive(Clone)]

@@ -4,6 +4,7 @@
 //! when it is read after that. Where PyTorch may or may not have made a copy, depending on strides or
 //! on a branch, a write to either tensor makes the other unreadable, so that nothing is guessed.
 
+use std::collections::HashSet;
 use std::rc::Rc;
 
 use super::{Cell, Handle, Heap, Machine, Outcome, Value, require, unsupported};
@@ -115,11 +116,10 @@ impl Heap {
     /// A memory's suspects and theirs in turn, each with the value that it is expected to have.
     fn suspects(&self, memory: &Memory) -> Vec<(Handle, ValueId)> {
         let (mut found, mut next) = (memory.suspects.clone(), 0);
+        let mut seen: HashSet<_> = found.iter().copied().collect();
         while let Some(&(handle, _)) = found.get(next) {
             if let Cell::Memory(memory) = self.get(handle) {
-                let new: Vec<_> =
-                    memory.suspects.iter().filter(|suspect| !found.contains(suspect)).copied().collect();
-                found.extend(new);
+                found.extend(memory.suspects.iter().filter(|&&suspect| seen.insert(suspect)));
             }
             next += 1;
         }

@@ -7,6 +7,8 @@ use crate::rewrite::{Context, Rewrite};
 
 /// The most elements of a plane that the accelerator averages at once.
 const MAX_POOLED: i64 = 1024;
+/// A longer vector would make the model grow with the size of its input.
+const MAX_SUMMED: i64 = 1 << 16;
 
 /// Each 3x3 pool widens the window by 2. Those that pad come first, and the last one strides.
 pub fn large_max_pool(b: &Context, node: &Node) -> Option<Rewrite> {
@@ -49,7 +51,7 @@ pub fn mean_or_sum(b: &Context, node: &Node) -> Option<Rewrite> {
         [0..first, first..end, end..sizes.len()].map(|part| sizes[part].iter().product::<i64>());
     let is_small_plane = sizes.len() == 4 && axes == [2, 3] && count <= MAX_POOLED;
     let weight = match node.op {
-        _ if axes.len() != end - first => return None,
+        _ if axes.len() != end - first || count > MAX_SUMMED => return None,
         Op::GlobalAveragePool if is_small_plane => return None,
         Op::ReduceMean if is_small_plane => return as_result(b, node, b.op(Op::GlobalAveragePool, [x])),
         Op::ReduceSum => 1.0,

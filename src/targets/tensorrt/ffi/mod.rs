@@ -10,6 +10,7 @@ mod companions;
 mod cuda;
 mod parser;
 mod plugins;
+mod refitter;
 mod runtime;
 
 use std::ffi::{CStr, CString, c_char, c_void};
@@ -22,7 +23,7 @@ pub use callbacks::{Severity, observe_log, take_layer_times, take_log};
 pub use cuda::{Cuda, DeviceMemory, Stream};
 pub use parser::{Parser, ParserFault};
 pub use plugins::open_plugin;
-pub use runtime::{Context, LateOutput, Slot};
+pub use runtime::{Context, LateOutput, Runtime, Slot};
 
 use super::abi::{Abi, Release};
 use super::discover::Libraries;

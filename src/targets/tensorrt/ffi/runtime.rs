@@ -41,15 +41,19 @@ impl Library {
 }
 
 impl Runtime {
-    pub fn load(&self, bytes: &[u8]) -> Option<Context> {
-        const STATIC_ALLOCATION: i32 = 0;
+    pub(super) fn engine(&self, bytes: &[u8]) -> Option<Object> {
         let Self(runtime) = self;
-        // Each call ends in an argument that only some releases take. The others never look at it.
-        let engine = runtime.wrap(call!(
+        // This call and the next end in an argument that only some releases take. The others never look at it.
+        runtime.wrap(call!(
             runtime,
             "VRuntime::deserializeCudaEngine",
             (bytes.as_ptr() => *const u8, bytes.len() => usize, std::ptr::null_mut() => Pointer) -> Pointer
-        ))?;
+        ))
+    }
+
+    pub fn load(&self, bytes: &[u8]) -> Option<Context> {
+        const STATIC_ALLOCATION: i32 = 0;
+        let engine = self.engine(bytes)?;
         let context =
             call!(engine, "VCudaEngine::createExecutionContext", (STATIC_ALLOCATION => i32) -> Pointer);
         Some(Context { engine, context: engine.wrap(context)? })

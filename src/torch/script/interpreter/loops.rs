@@ -80,7 +80,20 @@ impl Interpreter<'_, '_> {
     }
 
     fn emit_loop(&mut self, head: Head, body: &[Statement], locals: &mut Locals) -> Outcome<()> {
-        let (m, before, mut changes) = (self.m, self.m.heap.borrow().clone(), Changes::default());
+        self.open_loops += 1;
+        let outcome = self.settle_loop(head, body, locals);
+        self.open_loops -= 1;
+        if self.open_loops == 0 {
+            self.carried_before.clear();
+        }
+        outcome
+    }
+
+    fn settle_loop(&mut self, head: Head, body: &[Statement], locals: &mut Locals) -> Outcome<()> {
+        let (m, before) = (self.m, self.m.heap.borrow().clone());
+        // Each trial of an outer loop comes here again, which from scratch would double the time with each level.
+        let variables = self.carried_before.get(&body.as_ptr()).cloned().unwrap_or_default();
+        let mut changes = Changes { variables, ..Changes::default() };
         let (trial, turn) = loop {
             let (trial, turn) =
                 self.try_out(locals, |this, locals| this.turn(head, body, &changes, locals))?;
@@ -94,6 +107,7 @@ impl Interpreter<'_, '_> {
                 break (trial, turn);
             }
         };
+        self.carried_before.insert(body.as_ptr(), changes.variables.clone());
         let (initial, last) = (changes.carried(&before, locals), changes.carried(&trial.heap, &trial.locals));
         let appended = changes.appended(&trial.heap)?;
         let tensors = initial.iter().chain(&last).chain(&appended).filter_map(Value::handle);

@@ -9,6 +9,8 @@ mod loops;
 
 mod trial;
 
+use rustc_hash::FxHashMap;
+
 use super::code::Code;
 use super::syntax::{Expression, Function, Name, Statement};
 use crate::diagnostic::Result;
@@ -31,6 +33,9 @@ pub struct Interpreter<'a, 'm> {
     refusals: Refusals,
     depth: usize,
     statements: usize,
+    /// How many loops of varying length are being tried, and the variables that those inside have carried.
+    open_loops: usize,
+    carried_before: FxHashMap<*const Statement, Vec<Name>>,
 }
 
 impl<'a, 'm> Interpreter<'a, 'm> {
@@ -42,8 +47,18 @@ impl<'a, 'm> Interpreter<'a, 'm> {
         forward: &Function,
         arguments: Vec<Option<Value>>,
     ) -> Result<Value> {
-        let (constants, module, refusals) = Default::default();
-        let mut this = Self { m, code, constants, module, refusals, depth: 0, statements: 0 };
+        let (constants, module, refusals, carried_before) = Default::default();
+        let mut this = Self {
+            m,
+            code,
+            constants,
+            module,
+            refusals,
+            depth: 0,
+            statements: 0,
+            open_loops: 0,
+            carried_before,
+        };
         let result = this
             .load(program)
             .and_then(|root| this.call_with(forward, [Some(root)].into_iter().chain(arguments).collect()));

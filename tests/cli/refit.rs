@@ -1,0 +1,91 @@
+//! `--refit`. The stand-in lists the one weight `w`, and its engine gives its positive inputs back whatever that is.
+
+use serde_json::{Value, json};
+
+use crate::check::project;
+use crate::support::Project;
+
+const ONES: &str = "const w = float32[4] {1, 1, 1, 1.001}; const b = float32[4] {0, 0, 0, 0.001}";
+const NODES: &str = "a = Abs(x); m = Mul(a, w); y = Add(m, b)";
+
+fn convert(project: &Project, graph: &str, options: &str) -> Value {
+    project.write(
+        "model.onnx",
+        modelkiln::text_to_onnx(&format!("input x: float32[4]; {graph}; output y")).unwrap(),
+    );
+    project.convert(&format!("-o model.engine --refit {options}"))["refit"].clone()
+}
+
+fn built_once(options: &str) -> Project {
+    let project = project("", "y = Abs(x)");
+    assert_eq!(convert(&project, &format!("{ONES}; {NODES}"), options)["refitted"], false);
+    project
+}
+
+#[test]
+fn a_fresh_runner_sets_new_weights_in_another_s_engine_and_checks_it() {
+    let project = built_once("--remote-cache shared");
+    let retrained = format!("{}; {NODES}", ONES.replace("{1, 1,", "{1.002, 1,"));
+    let refit = convert(&project, &retrained, "--remote-cache shared --cache-dir other");
+    assert_eq!(refit, json!({"refitted": true, "reason": null}));
+    assert_eq!(project.read("model.engine"), b"ftrt w=1.002 of 4");
+    let manifest = project.json("model.engine.json");
+    assert_eq!((&manifest["refit"], &manifest["check"]["verdict"]), (&refit, &json!("agrees")));
+    assert_eq!(convert(&project, &retrained, "--cache-dir other"), refit);
+    assert_eq!([project.events("build").len(), project.events("refit").len()], [1, 1]);
+}
+
+#[test]
+fn a_weight_that_is_not_listed_or_a_doubtful_check_means_a_full_build() {
+    for (old, new, reason) in
+        [("{0, 0,", "{0.001, 0,", "does not list `b`"), ("{1, 1,", "{2, 1,", "did not pass its check")]
+    {
+        let project = built_once("");
+        let refit = convert(&project, &format!("{}; {NODES}", ONES.replace(old, new)), "--skip verify");
+        assert!(refit["reason"].as_str().unwrap().contains(reason), "{refit}");
+        assert_eq!(project.events("build").len(), 2);
+    }
+}
+
+#[test]
+fn weights_that_change_the_structure_mean_a_full_build() {
+    let branch = "const w = float32[4] {1, 1, 1, 2}; const c = float32[] {FIRST}; const z = float32[] {0}; g = Greater(c, z)
+        a = Mul(x, w); n = Neg(a); y = Where(g, a, n)";
+    let equal = "const w = float32[4] {1, 2, 3, 4}; const v = float32[4] {FIRST, 2, 3, 4}; a = Mul(x, w); s = Sin(a); y = Add(s, v)";
+    let kept = "const w = float32[4] {FIRST, 2, 3, 4}; a = Mul(x, w); t = Tanh(a); y = Relu(t)";
+    for (graph, second, options) in [(branch, "-1", ""), (equal, "5", ""), (kept, "1e6", "--fp16")] {
+        let project = project("", "y = Abs(x)");
+        for first in ["1", second] {
+            let refit =
+                convert(&project, &graph.replace("FIRST", first), &format!("--skip verify {options}"));
+            assert!(
+                refit["reason"].as_str().unwrap().contains("differs in its weights alone"),
+                "{graph}: {refit}"
+            );
+        }
+    }
+}
+
+#[test]
+fn a_library_that_a_plugin_links_to_is_in_the_key() {
+    let project = project("", "y = Abs(x)");
+    let compile = |source: &str, arguments: &str| {
+        project.write("source.c", source);
+        let mut compiler = std::process::Command::new("cc");
+        compiler
+            .current_dir(project.path(""))
+            .args(["-shared", "-fPIC", "source.c"])
+            .args(arguments.split(' '));
+        assert!(compiler.status().unwrap().success());
+    };
+    compile("int kernel(void) { return 1; }", "-o libkernel.so");
+    compile(
+        "int kernel(void); int run(void) { return kernel(); }",
+        "-o plugin.so -L. -lkernel -Wl,-rpath,$ORIGIN",
+    );
+    for (result, builds) in [(1, 1), (1, 1), (2, 2)] {
+        compile(&format!("int kernel(void) {{ return {result}; }}"), "-o libkernel.so");
+        project.convert("-o model.engine --plugin plugin.so");
+        assert_eq!(project.events("build").len(), builds);
+    }
+}
