@@ -48,8 +48,8 @@ def verdicts(kiln: str, info: Any, most: int) -> Iterator[tuple[str, Verdict]]:
     for dtype in (dtype for dtype in TOLERANCES if dtype in info.supported_dtypes("cpu")):
         if info.name == "argsort" and dtype != torch.float32:
             continue
-        # PyTorch's own kernel rounds the coordinates to 16 bits, and so is off by more than the tolerance.
-        if info.name == "grid_sampler_3d" and dtype == torch.float16:
+        # PyTorch's own kernels round the coordinates to 16 bits, and so are off by more than the tolerance.
+        if "grid_sample" in info.name and dtype == torch.float16:
             continue
         torch.manual_seed(0)
         samples = list(info.sample_inputs("cpu", dtype))

@@ -5,7 +5,7 @@ use std::f64::consts::{LN_2, LN_10, PI};
 use super::Arguments;
 use super::arithmetic::namesake;
 use crate::graph::{DType, Op, ValueId};
-use crate::torch::machine::{Machine, Outcome};
+use crate::torch::machine::{Machine, Outcome, require};
 
 operators! {
     "sqrt exp log reciprocal erf sin cos tan asin acos atan sinh cosh asinh acosh atanh" "self" =>
@@ -112,6 +112,7 @@ fn hypot(m: &Machine, x: ValueId, y: ValueId) -> ValueId {
 fn logit(m: &Machine, a: &Arguments) -> Outcome<ValueId> {
     let mut x = a.this_as_float()?;
     if a.has("eps") {
+        require(a.float("eps")? <= 0.5, "an eps above 0.5")?;
         x = m.op(Op::Clip, [x, m.like(x, a.float("eps")?), m.like(x, 1.0 - a.float("eps")?)]);
     }
     Ok(m.op(Op::Log, [m.div(x, m.sub(m.like(x, 1.0), x))]))

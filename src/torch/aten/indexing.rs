@@ -156,6 +156,7 @@ fn gather_elements(m: &Machine, a: &Arguments, x: ValueId, indices: ValueId) -> 
     if m.rank_of(x)? == 0 || m.rank_of(indices)? == 0 {
         return Ok(m.gather(m.reshape(x, &[-1]), 0, indices));
     }
+    require(m.rank(x) == m.rank(indices), "indices of another rank")?;
     Ok(m.op_with(Op::GatherElements, [x, indices], [("axis", a.axis("dim", x)?.into())]))
 }
 

@@ -63,7 +63,15 @@ fn einsum(m: &Machine, a: &Arguments) -> Outcome<ValueId> {
     };
     require(terms.len() == operands.len(), "an equation for other operands")?;
     let prepared: Vec<_> = terms.iter().zip(&operands).map(prepared).collect();
-    Ok(m.cast(m.op_with(Op::Einsum, prepared, [("equation", equation.as_str().into())]), dtype))
+    // PyTorch sums over an ellipsis that the result leaves out. ONNX wants it there.
+    let is_summed =
+        equation.split_once("->").is_some_and(|(left, right)| left.contains("...") && !right.contains("..."));
+    let equation = if is_summed { equation.replace("->", "->...") } else { equation.clone() };
+    let mut result = m.op_with(Op::Einsum, prepared, [("equation", equation.as_str().into())]);
+    if is_summed && most > 0 {
+        result = m.reduce(Op::ReduceSum, result, &Vec::from_iter(0..most), false);
+    }
+    Ok(m.cast(result, dtype))
 }
 
 fn tensor_dot(m: &Machine, a: &Arguments) -> Outcome<ValueId> {

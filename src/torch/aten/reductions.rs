@@ -144,7 +144,8 @@ fn norm(m: &Machine, a: &Arguments) -> Outcome<ValueId> {
 pub fn vector_norm(m: &Machine, x: ValueId, order: f64, axes: &[i64], keeps_axes: bool) -> ValueId {
     let (over, magnitudes) = (|op, x| m.reduce(op, x, axes, keeps_axes), m.op(Op::Abs, [x]));
     match order {
-        0.0 => over(Op::ReduceSum, m.op(Op::Sign, [magnitudes])),
+        // A NaN counts too.
+        0.0 => over(Op::ReduceSum, m.op(Op::CastLike, [m.op(Op::Not, [m.with(Op::Equal, x, 0.0)]), x])),
         1.0 => over(Op::ReduceL1, x),
         2.0 => over(Op::ReduceL2, x),
         f64::INFINITY => over(Op::ReduceMax, magnitudes),

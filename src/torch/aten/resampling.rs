@@ -189,6 +189,7 @@ fn grid_sample(m: &Machine, a: &Arguments) -> Outcome<ValueId> {
         ("padding_mode", word("padding_mode", ["zeros", "border", "reflection"])?.into()),
         ("align_corners", a.int("align_corners")?.into()),
     ];
+    require(a.int("interpolation_mode")? != 2 || m.rank(a.this()?) == Some(4), "a cubic mode on volumes")?;
     Ok(m.op_with(Op::GridSample, [a.this()?, a.tensor("grid")?], attributes))
 }
 

@@ -190,7 +190,7 @@ impl Machine<'_> {
                     );
                 }
             }
-            Cell::Memory(memory) => {
+            Cell::Memory(memory) if self.has_written.get() => {
                 let heap = self.heap.borrow();
                 let is_intact = |(handle, value)| matches!(heap.get(handle), Cell::Memory(m) if m.value == value && !m.is_in_doubt);
                 if memory.is_in_doubt || !heap.suspects(memory).into_iter().all(is_intact) {
@@ -206,6 +206,7 @@ impl Machine<'_> {
 
     /// `value` has the tensor's type and shape.
     pub fn write(&self, handle: Handle, value: ValueId) -> Outcome<()> {
+        self.has_written.set(true);
         match &*self.cell(handle) {
             Cell::View(view) => {
                 let whole = view.lens.1(self, self.read(view.parent)?, value)?;

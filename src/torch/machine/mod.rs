@@ -42,11 +42,19 @@ pub struct Machine<'a> {
     /// That of the archive, which decides what some operators mean.
     pub version: u32,
     warnings: RefCell<Vec<Warning>>,
+    /// Until the first write, it does not matter which tensors share memory.
+    has_written: std::cell::Cell<bool>,
 }
 
 impl<'a> Machine<'a> {
     pub fn new(builder: Builder<'a>, version: u32) -> Self {
-        Self { builder, heap: RefCell::default(), version, warnings: RefCell::default() }
+        Self {
+            builder,
+            heap: RefCell::default(),
+            version,
+            warnings: RefCell::default(),
+            has_written: false.into(),
+        }
     }
 
     /// Names the nodes that follow.
