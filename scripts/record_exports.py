@@ -70,6 +70,11 @@ class Data(torch.nn.Module):
         return x[x > 0], torch.arange(count), x * x.size(1) ** 2 / x.size(0) ** 0.5, x.size(1) % 3
 
 
+class Assumed(torch.nn.Module):
+    def forward(self, x: torch.Tensor) -> torch.Tensor:
+        return x[x > 0] + x
+
+
 class Rotary(torch.nn.Module):
     def __init__(self) -> None:
         super().__init__()
@@ -135,6 +140,7 @@ def write_others() -> None:
             torch.nn.Bilinear(1, 1, 1), (x[:, None], x[:, None] + 1), dynamic_shapes=[{0: 2 * BATCH}] * 2
         ),
     )
+    save("assumed", torch.export.export(Assumed(), (x,)))
     save("counter", torch.export.export(Counter(), (x,)))
     save("counter_decomposed", torch.export.export(Counter(), (x,)).run_decompositions())
     save("training", torch.export.export(torch.nn.Sequential(torch.nn.Dropout()), (x,)))

@@ -51,6 +51,7 @@ mod store;
 mod targets;
 #[doc(hidden)]
 pub mod testing;
+mod text_format;
 mod torch;
 mod worker;
 
@@ -59,7 +60,7 @@ pub use diagnostic::{Code, Error, ErrorKind, Warning};
 pub use eval::Distance;
 pub use graph::Extent;
 pub use passes::{
-    Calibration, Int64, Int64Survey, Int64Tensor, KeptNode, Precision, Quantization, QuantizedLayer,
+    Calibration, Edits, Int64, Int64Survey, Int64Tensor, KeptNode, Precision, Quantization, QuantizedLayer,
 };
 pub use pipeline::{
     Artifact, Comparison, Inference, InferenceReport, Inspection, Job, Kiln, ModelSummary, Offload, Port,

@@ -10,6 +10,7 @@ use modelkiln::{
 };
 
 use super::caching::Caching;
+use super::edits::EditOptions;
 use super::machine::Machine;
 use super::samples::Samples;
 use super::shapes::ShapeOptions;
@@ -103,6 +104,8 @@ pub struct Convert {
     log: Option<PathBuf>,
     #[command(flatten)]
     shapes: ShapeOptions,
+    #[command(flatten)]
+    edits: EditOptions,
     #[command(flatten)]
     samples: Samples,
     #[command(flatten)]
@@ -219,6 +222,7 @@ impl Convert {
         job.target = self.target.unwrap_or(job.target);
         job.prepare_for.clone_from(&self.prepare_for);
         job.shapes = self.shapes.resolve(matches)?;
+        job.edits = self.edits.resolve();
         job.int64 = self.int64;
         job.io_types.extend(self.io_type.iter().cloned());
         job.precision = match () {

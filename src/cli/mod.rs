@@ -5,6 +5,7 @@ mod cache;
 mod caching;
 mod convert;
 mod doctor;
+mod edits;
 mod findings;
 mod formats;
 mod inspect;

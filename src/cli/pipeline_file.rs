@@ -34,10 +34,15 @@ type Setting = (String, usize, Vec<OsString>);
 pub fn read(path: &Path, overrides: &[OsString]) -> Result<Vec<Entry>, Error> {
     let bytes = std::fs::read(path)
         .map_err(|cause| usage(format!("cannot read `{}`: {cause}", path.display()), None))?;
-    let text = decode(&bytes).ok_or_else(|| {
-        usage(format!("`{}` is not text in UTF-8", path.display()), Some("save it as UTF-8".into()))
-    })?;
-    let reader = Reader { path, text: text.trim_start_matches('\u{feff}'), command: Convert::command() };
+    // It follows a byte-order mark, as in the UTF-16 that PowerShell's `>` writes.
+    let (text, _, is_malformed) = encoding_rs::UTF_8.decode(&bytes);
+    if is_malformed {
+        return Err(usage(
+            format!("`{}` is not text in UTF-8", path.display()),
+            Some("save it as UTF-8".into()),
+        ));
+    }
+    let reader = Reader { path, text: &text, command: Convert::command() };
     let document = DeTable::parse(reader.text).map_err(|cause| {
         let hint =
             cause.message().contains("escape").then(|| "write paths with / between their parts".into());
@@ -69,16 +74,6 @@ pub fn read(path: &Path, overrides: &[OsString]) -> Result<Vec<Entry>, Error> {
     };
     let entries: Vec<_> = models.into_iter().flatten().map(entry).collect::<Result<_, _>>()?;
     reader.require_distinct(&entries).map(|()| entries)
-}
-
-/// PowerShell's `>` writes UTF-16.
-fn decode(bytes: &[u8]) -> Option<String> {
-    let unit = match bytes {
-        [0xff, 0xfe, ..] => u16::from_le_bytes,
-        [0xfe, 0xff, ..] => u16::from_be_bytes,
-        _ => return String::from_utf8(bytes.into()).ok(),
-    };
-    String::from_utf16(&bytes.as_chunks().0.iter().map(|&pair| unit(pair)).collect::<Vec<_>>()).ok()
 }
 
 fn usage(message: String, hint: Option<String>) -> Error {

@@ -19,6 +19,9 @@ pub struct Samples {
     /// Then crop their centre [default: the input's size]
     #[arg(long, value_name = "N|HxW", value_parser = values::image_size)]
     crop: Option<Numbers<u32>>,
+    /// Fit each whole image into that size, with grey bars beside it, as YOLO does
+    #[arg(long)]
+    letterbox: bool,
     /// Subtract this from pixels of 0 to 255: one value, or one for each channel
     #[arg(long, value_name = "LIST", value_parser = values::floats, allow_hyphen_values = true)]
     mean: Option<Numbers<f32>>,
@@ -42,7 +45,8 @@ impl Samples {
             [&self.resize, &self.crop].map(|sizes| sizes.clone().unwrap_or_default().0);
         [images.mean, images.scale] =
             [&self.mean, &self.scale].map(|floats| floats.clone().unwrap_or_default().0);
-        (images.layout, images.channel_order) = (self.layout, self.channel_order);
+        (images.layout, images.channel_order, images.letterbox) =
+            (self.layout, self.channel_order, self.letterbox);
         data
     }
 }

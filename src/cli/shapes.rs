@@ -8,7 +8,7 @@ use modelkiln::{Code, Error, ErrorKind, Point, ProfileSpec, Shapes};
 #[derive(Args)]
 #[command(next_help_heading = "Shapes and ranges")]
 pub struct ShapeOptions {
-    /// Bound a named dimension in every input that has it
+    /// Bound a named dimension in every input that has it, or derive it as in total=past+sequence
     #[arg(long, value_name = "NAME=MIN:OPT:MAX|NAME=N")]
     dim: Vec<String>,
     /// The smallest shapes, as in ids:1x8,mask:1x8

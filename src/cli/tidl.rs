@@ -18,8 +18,8 @@ pub struct Chip {
     /// The release of the board's SDK, as in 11.0; tools that it cannot load are refused
     #[arg(long, value_name = "VERSION")]
     ti_sdk: Option<String>,
-    /// The width of quantized tensors [default: 8]
-    #[arg(long, value_name = "8|16")]
+    /// The width of quantized tensors; 32 is for debugging, and runs on no board [default: 8]
+    #[arg(long, value_name = "8|16|32")]
     tensor_bits: Option<u8>,
     /// Keep these operators on Arm
     #[arg(long, value_name = "OP,...", value_delimiter = ',')]
@@ -46,6 +46,9 @@ pub struct Tidl {
     /// The task for param.yaml
     #[arg(long, ignore_case = true)]
     task: Option<TidlTask>,
+    /// The name of each class on a line, for TI's applications [default: their numbers]
+    #[arg(long, value_name = "FILE")]
+    labels: Option<PathBuf>,
     /// The most frames of --data to calibrate on [default: 50]
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..))]
     calibration_frames: Option<u32>,
@@ -61,6 +64,9 @@ pub struct Tidl {
     /// Another option of TI's compiler
     #[arg(long, value_name = "KEY=VALUE", value_parser = values::assignment)]
     tidl_option: Vec<(String, String)>,
+    /// One that kiln does not know, under its full name
+    #[arg(long, value_name = "KEY=VALUE", value_parser = values::assignment)]
+    tidl_unchecked_option: Vec<(String, String)>,
     /// Fail unless this share of the nodes runs on the accelerator
     #[arg(long, value_name = "PERCENT", value_parser = values::percent)]
     min_offload: Option<f64>,
@@ -93,6 +99,8 @@ impl Tidl {
         options.calibration_iterations = self.calibration_iterations;
         options.meta_architecture = self.meta_arch.clone().zip(self.meta_layers.clone());
         options.provider_options.extend(self.tidl_option.iter().cloned());
+        options.unchecked_options.extend(self.tidl_unchecked_option.iter().cloned());
+        options.labels.clone_from(&self.labels);
         (options.min_offload, options.max_subgraphs) = (self.min_offload, self.max_subgraphs);
         options.min_similarity = self.min_similarity;
         options

@@ -1,5 +1,6 @@
 //! The user's sample files, cut into runs of a model.
 
+use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
@@ -30,6 +31,8 @@ pub struct Dataset {
     pub example: Option<Sample>,
     /// About the files of a folder that are no samples.
     pub skipped: Vec<Warning>,
+    /// The new names of inputs and outputs, whose arrays may have the old ones.
+    pub renames: BTreeMap<String, String>,
 }
 
 /// One run of a model.
@@ -57,6 +60,7 @@ impl Dataset {
             images: data.images.clone(),
             example: None,
             skipped: vec![],
+            renames: BTreeMap::new(),
         };
         for path in &data.paths {
             let unreadable = |cause: &dyn std::fmt::Display| {
@@ -101,13 +105,21 @@ impl Dataset {
 
     /// Most models want their pixels scaled, and are wrong without any error if they are not.
     pub fn doubt_of_scale(&self, sample: &Sample) -> Option<Warning> {
-        let has_images = self.files.iter().any(|file| kind(&file.path) == Some(Kind::Image));
         let (name, _) = sample.iter().find(|(_, tensor)| tensor.dtype().is_float())?;
         let warning = Warning::new(
             Code::DoubtfulData,
             format!("`{name}` gets pixels from 0 to 255, with no --scale or --mean"),
         );
-        (has_images && self.images.mean.is_empty() && self.images.scale.is_empty()).then(|| warning.hint("give what the model was trained with, such as --scale 1/255; --scale 1 says that it takes them so"))
+        (self.has_images() && self.images.mean.is_empty() && self.images.scale.is_empty()).then(|| warning.hint("give what the model was trained with, such as --scale 1/255; --scale 1 says that it takes them so"))
+    }
+
+    pub fn has_images(&self) -> bool {
+        self.files.iter().any(|file| kind(&file.path) == Some(Kind::Image))
+    }
+
+    fn renamed(&self, arrays: Sample) -> Sample {
+        let renamed = |(name, array)| (self.renames.get(&name).cloned().unwrap_or(name), array);
+        arrays.into_iter().map(renamed).collect()
     }
 
     pub fn is_empty(&self) -> bool {
@@ -116,7 +128,7 @@ impl Dataset {
 
     /// The example, if a profile takes it.
     pub fn example_case(&self, profiles: &[Vec<Slot>]) -> Option<Case> {
-        let example = self.example.as_ref()?;
+        let example = &self.renamed(self.example.clone()?);
         profiles.iter().enumerate().find_map(|(profile, slots)| {
             let inputs = runs(example, slots).ok()?.into_iter().next()?;
             Some(Case { label: "the export's example".into(), inputs, expected: vec![], profile })
@@ -131,11 +143,11 @@ impl Dataset {
     ) -> impl Iterator<Item = Result<Case>> + 'a {
         let (images, arrays): (Vec<_>, Vec<_>) =
             self.files.iter().partition(|file| kind(&file.path) == Some(Kind::Image));
-        let from_arrays =
-            arrays.into_iter().flat_map(move |file| match array_cases(file, profiles, outputs) {
-                Ok(cases) => cases.into_iter().map(Ok).collect(),
-                Err(error) => vec![Err(error.details([format!("in `{}`", file.path.display())]))],
-            });
+        let cases = move |file| array_cases(file, self.renamed(numpy::read(file)?), profiles, outputs);
+        let from_arrays = arrays.into_iter().flat_map(move |file| match cases(file) {
+            Ok(cases) => cases.into_iter().map(Ok).collect(),
+            Err(error) => vec![Err(error.details([format!("in `{}`", file.path.display())]))],
+        });
         let mut rest = images.into_iter().peekable();
         let from_images = std::iter::from_fn(move || {
             let first = rest.next()?;
@@ -197,8 +209,12 @@ fn only_input(slots: &[Slot]) -> Result<&Slot> {
     }
 }
 
-fn array_cases(file: &MappedFile, profiles: &[Vec<Slot>], outputs: &[&str]) -> Result<Vec<Case>> {
-    let mut arrays = numpy::read(file)?;
+fn array_cases(
+    file: &MappedFile,
+    mut arrays: Sample,
+    profiles: &[Vec<Slot>],
+    outputs: &[&str],
+) -> Result<Vec<Case>> {
     // An array that was saved without a name can only be meant for the one input.
     if let [(name, _)] = &mut arrays[..]
         && (name.is_empty() || name == "arr_0")

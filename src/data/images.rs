@@ -3,7 +3,7 @@
 use std::io::Cursor;
 
 use image::imageops::FilterType;
-use image::{DynamicImage, ImageDecoder, ImageReader, ImageResult};
+use image::{DynamicImage, ImageDecoder, ImageReader, ImageResult, Rgb, RgbImage};
 use serde::{Deserialize, Serialize};
 
 use super::Slot;
@@ -28,6 +28,9 @@ pub struct Preprocessing {
     pub layout: Option<Layout>,
     /// The order in which the model takes colours.
     pub channel_order: ChannelOrder,
+    /// Fit the whole image into the crop, with grey bars beside it, as YOLO does.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub letterbox: bool,
 }
 
 /// The axes of a batch of images.
@@ -59,9 +62,20 @@ pub struct ImageInput {
     pub scale: Vec<f32>,
     pub layout: Layout,
     pub is_bgr: bool,
+    letterbox: bool,
 }
 
 impl Preprocessing {
+    pub(crate) fn normalizes(&self) -> bool {
+        self.mean.iter().any(|&mean| mean != 0.0) || self.scale.iter().any(|&scale| scale != 1.0)
+    }
+
+    /// What is left to do for a model that takes pixels, and does the rest itself.
+    pub(crate) fn of_pixels(&self) -> Self {
+        let Self { resize, crop, letterbox, .. } = self.clone();
+        Self { resize, crop, letterbox, layout: Some(Layout::Nhwc), ..Self::default() }
+    }
+
     pub(crate) fn resolve(&self, slot: &Slot) -> Result<ImageInput> {
         let refuse = |why: &str| {
             Error::refused(Code::DataMismatch, format!("`{}` is {}, {why}", slot.name, slot.describe()))
@@ -94,6 +108,7 @@ impl Preprocessing {
             scale: per_channel("--scale", &self.scale, 1.0)?,
             layout,
             is_bgr: self.channel_order == ChannelOrder::Bgr,
+            letterbox: self.letterbox,
         };
         if !slot.takes(&input.shape()) {
             return Err(refuse(&format!("so --crop cannot be {}", join(crop, "x"))));
@@ -138,23 +153,7 @@ impl ImageInput {
         let image = image.map_err(|cause| {
             Error::refused(Code::UnreadableFile, format!("cannot read `{path}` as an image: {cause}"))
         })?;
-        let [height, width] = match self.resize[..] {
-            [height, width] => [height, width],
-            _ => {
-                let factor = f64::from(self.resize[0]) / f64::from(image.height().min(image.width()));
-                [image.height(), image.width()].map(|side| (f64::from(side) * factor).round() as u32)
-            }
-        };
-        let Some((top, left)) = height.checked_sub(self.crop[0]).zip(width.checked_sub(self.crop[1])) else {
-            let crop = join(self.crop, "x");
-            return Err(Error::refused(
-                Code::DataMismatch,
-                format!("`{path}` is resized to {height}x{width}, too small for a crop of {crop}"),
-            )
-            .hint("give a larger --resize"));
-        };
-        let image = image.resize_exact(width, height, FilterType::Triangle);
-        let image = image.crop_imm(left / 2, top / 2, self.crop[1], self.crop[0]);
+        let image = if self.letterbox { self.letterboxed(&image) } else { self.cropped(&image, file)? };
         let channels = self.mean.len();
         let bytes = if channels == 1 { image.into_luma8().into_raw() } else { image.into_rgb8().into_raw() };
         let pixels = bytes.len() / channels;
@@ -167,6 +166,39 @@ impl ImageInput {
             (f32::from(bytes[pixel * channels + stored]) - self.mean[channel]) * self.scale[channel]
         };
         Ok((0..bytes.len()).map(value).collect())
+    }
+
+    fn cropped(&self, image: &DynamicImage, file: &MappedFile) -> Result<DynamicImage> {
+        let [height, width] = match self.resize[..] {
+            [height, width] => [height, width],
+            _ => {
+                let factor = f64::from(self.resize[0]) / f64::from(image.height().min(image.width()));
+                [image.height(), image.width()].map(|side| (f64::from(side) * factor).round() as u32)
+            }
+        };
+        let Some((top, left)) = height.checked_sub(self.crop[0]).zip(width.checked_sub(self.crop[1])) else {
+            let crop = join(self.crop, "x");
+            return Err(Error::refused(
+                Code::DataMismatch,
+                format!(
+                    "`{}` is resized to {height}x{width}, too small for a crop of {crop}",
+                    file.path.display()
+                ),
+            )
+            .hint("give a larger --resize"));
+        };
+        let image = image.resize_exact(width, height, FilterType::Triangle);
+        Ok(image.crop_imm(left / 2, top / 2, self.crop[1], self.crop[0]))
+    }
+
+    fn letterboxed(&self, image: &DynamicImage) -> DynamicImage {
+        const GREY: u8 = 114;
+        let [height, width] = self.crop;
+        let fitted = image.resize(width, height, FilterType::Triangle).into_rgb8();
+        let (left, top) = ((width - fitted.width()) / 2, (height - fitted.height()) / 2);
+        let mut boxed = RgbImage::from_pixel(width, height, Rgb([GREY; 3]));
+        image::imageops::replace(&mut boxed, &fitted, left.into(), top.into());
+        boxed.into()
     }
 }
 

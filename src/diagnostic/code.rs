@@ -218,6 +218,10 @@ codes! {
         FewCalibrationFrames = "few-calibration-frames",
         /// The TIDL folder names no task, which TI's applications need.
         TaskMissing = "task-missing",
+        /// The outputs are not what TI's applications expect for the task, or were changed to be.
+        TaskMismatch = "task-mismatch",
+        /// The program on the board must set up ONNX Runtime as the compilation did.
+        BoardMustMatch = "board-must-match",
         /// Nothing says which chip TI's tools are for.
         ChipUnchecked = "chip-unchecked",
         /// The remote cache could not be read or written.

@@ -196,6 +196,15 @@ pub fn nearest<'a>(given: &str, known: impl IntoIterator<Item = &'a str>) -> Opt
     scored.filter(|(score, _)| *score > 0.7).max_by(|a, b| a.0.total_cmp(&b.0)).map(|(_, name)| name)
 }
 
+/// The few known names that are most like a given one, the best first.
+pub(crate) fn nearest_few<'a>(given: &str, known: impl IntoIterator<Item = &'a str>) -> Vec<&'a str> {
+    const COUNT: usize = 5;
+    let mut known: Vec<_> = known.into_iter().collect();
+    known.sort_by_cached_key(|name| (!name.contains(given), strsim::levenshtein(given, name)));
+    known.truncate(COUNT);
+    known
+}
+
 /// Quotes an argument in a hint, so that it can be pasted into a shell.
 pub(crate) fn shell_word(word: &str) -> String {
     match word.chars().all(|c| c.is_alphanumeric() || "_-=:.,/+@".contains(c)) {

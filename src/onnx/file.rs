@@ -1,5 +1,6 @@
 //! An ONNX file on disk, with its external data.
 
+use std::collections::BTreeMap;
 use std::path::{Component, Path, PathBuf};
 
 use bytes::Bytes;
@@ -59,6 +60,14 @@ impl OnnxFile {
     /// The producer, doc string and metadata properties, encoded for [`super::encode_files`].
     pub fn metadata(&self) -> Bytes {
         proto::Metadata::decode(self.files[0].bytes.clone()).unwrap_or_default().encode_to_vec().into()
+    }
+
+    /// Its `metadata_props`, such as the names of classes. One that is not text is left out.
+    pub fn properties(&self) -> BTreeMap<String, String> {
+        let metadata = proto::Metadata::decode(self.files[0].bytes.clone()).unwrap_or_default();
+        let entries =
+            metadata.metadata_props.into_iter().filter_map(|bytes| proto::Entry::decode(bytes).ok());
+        entries.map(|entry| (entry.key, entry.value)).collect()
     }
 
     pub fn to_model(&self) -> Result<Model> {

@@ -1,7 +1,8 @@
-//! Legalize, fold, quantize, lower and precision: pure functions from model to model.
+//! Edit, legalize, fold, quantize, lower and precision: pure functions from model to model.
 
 mod contract;
 mod contrib;
+mod edit;
 mod fold;
 mod formulas;
 mod legalize;
@@ -17,6 +18,7 @@ mod testing;
 
 pub use contract::{Contract, Fault, Form, Limit, Runtime, Support};
 pub use contrib::expand_contrib_operators;
+pub use edit::{Edits, edit};
 pub use fold::{fold, remove_dead};
 pub use legalize::{Int64, Narrowing, Widths, legalize, survey};
 pub use legalize::{Int64Survey, Int64Tensor};

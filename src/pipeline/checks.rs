@@ -21,7 +21,8 @@ impl Job {
             self.tidl.check()?;
         }
         let cache_only = self.cache_only || self.platform.is_some();
-        Ok(Self { builder: self.builder.clone().normalized()?, cache_only, ..self.clone() })
+        Ok(Self { builder: self.builder.clone().normalized()?, cache_only, ..self.clone() }
+            .with_names_settled())
     }
 
     /// Whether the artifact or one of its companions goes there.
@@ -72,6 +73,10 @@ impl Job {
                 "--precision and --target tidl need lower, which is skipped",
             ),
             (skips(Stage::Verify) && self.verify.is_some(), "--verify asks for a stage that is skipped"),
+            (
+                self.data.images.letterbox && !self.data.images.resize.is_empty(),
+                "--letterbox scales each image to fit, so --resize has nothing to choose",
+            ),
             (!is_halved && !self.keep_fp32.is_empty(), "--keep-fp32 goes with --precision fp16 or bf16"),
             (
                 is_tidl && is_halved && !is_quantized,

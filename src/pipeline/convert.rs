@@ -14,8 +14,8 @@ use super::run::Run;
 use super::source::Source;
 use super::stages::{self, Context, GraphStage, Measurements};
 use super::verify::{self, Emitted};
-use super::{engine, export, import, manifest, tidl};
-use crate::data::Dataset;
+use super::{edit, engine, export, import, manifest, tidl};
+
 use crate::diagnostic::{Code, Result, Warning};
 use crate::profile::Profiles;
 use crate::rewrite::RewriteLog;
@@ -29,8 +29,9 @@ pub fn convert(job: &Job, scratch: &Path, plain_folder: Option<&Path>, overruns:
     Channel::enter(Stage::Import.name(), Activity::Computing);
     let (lap, mut store, mut notices) = (Cell::new(Instant::now()), Store::new(job.cache.as_deref()), vec![]);
     job.remote.iter().try_for_each(|remote| store.connect(remote, &mut notices))?;
-    let (source, mut dataset) = (Source::open(&job.model)?, Dataset::open(&job.data)?);
+    let (source, mut dataset) = (Source::open(&job.model)?, job.open_dataset()?);
     let job = &Job { shapes: source.complete(&job.shapes)?, ..job.clone() };
+    notices.extend(job.unused_normalization(&dataset));
     dataset.example = source.example();
     dataset.skipped.drain(..).for_each(|warning| Channel::event(&Event::Warning(warning)));
     let read = deliver::files_read(job, &source, &dataset)?;
@@ -65,7 +66,10 @@ pub fn convert(job: &Job, scratch: &Path, plain_folder: Option<&Path>, overruns:
 }
 
 fn run_stages(run: &Run, pieces: &[Digest]) -> Result<Staged> {
-    let (imported, profiles) = import::run(run, pieces)?;
+    let (first_stage, (imported, profiles)) = match run.job.edits.is_empty() {
+        true => (Stage::Import, import::run(run, pieces)?),
+        false => (Stage::Edit, edit::run(run, &import::without_profiles(run, pieces)?)?),
+    };
     let (job, mut notices) = (&run.job.with_named_types(&imported.interface)?, vec![]);
     let backend = Backend::find(run, &mut notices)?;
     let target = backend.contract().with_loaded_plugins(!job.plugins.is_empty());
@@ -81,15 +85,15 @@ fn run_stages(run: &Run, pieces: &[Digest]) -> Result<Staged> {
     }
     let measurements = Measurements(Some(run));
     let context = Context { job, target: &target, profiles: &profiles, dataset: &run.dataset, measurements };
-    let graphs = prepare(run, imported, context)?;
+    let graphs = prepare(run, (first_stage, imported), context)?;
     let staged = emit_and_verify(run, &graphs, &profiles, &backend, notices)?;
     run.explainer.save(&run.store);
     Ok(staged)
 }
 
-fn prepare(run: &Run, imported: Prepared, context: Context) -> Result<Graphs> {
-    let mut graph = imported.graph;
-    let mut graphs = vec![(Stage::Import, imported)];
+fn prepare(run: &Run, first: (Stage, Prepared), context: Context) -> Result<Graphs> {
+    let mut graph = first.1.graph;
+    let mut graphs = vec![first];
     let mut rewrites_left = run.job.max_rewrites;
     for GraphStage { name, key, pass } in stages::planned(context)? {
         let key = key.on_graph(graph).with("--max-rewrites", rewrites_left);
@@ -134,7 +138,7 @@ fn emit_and_verify(
                 .map(|_| staged)
         }
         Backend::TensorRt(platform) => {
-            job.triton.iter().try_for_each(|model| model.check(&prepared.interface, profiles.max_batch()))?;
+            job.triton.iter().try_for_each(|model| model.check(&prepared.interface, profiles))?;
             let start = Instant::now();
             let (mut staged, engine, manifest) = engine::emit(run, prepared, profiles, platform, notices)?;
             let found = verify(Emitted::Engine(verify::Engine {

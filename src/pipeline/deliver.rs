@@ -102,6 +102,7 @@ pub fn files_read(job: &Job, source: &Source, dataset: &Dataset) -> Result<Vec<P
         .iter()
         .chain(&job.platform)
         .chain(&job.quantization.cache_file)
+        .chain(&job.tidl.labels)
         .chain(job.tidl.meta_architecture.as_ref().map(|(_, path)| path));
     let read: Vec<_> = mapped.chain(&dataset.folders).chain(named).cloned().collect();
     let companion = job.output.with_added_extension(if job.target.is_engine() { MANIFEST } else { DATA });

@@ -12,7 +12,7 @@ use super::deliver::{self, MAIN, MANIFEST, Staged};
 use super::graphs::{self, Prepared};
 use super::job::Stage;
 use super::keys::{self, Key};
-use super::manifest::{self, EngineFacts};
+use super::manifest::{self, EngineFacts, Origin};
 use super::refit::{Parts, donor_key};
 use super::report::{Event, Refit};
 use super::run::{Run, Step};
@@ -106,7 +106,10 @@ pub fn emit(
         options: efforts[index],
         cheaper: cheaper.as_deref(),
     };
-    let mut manifest = manifest::of_engine(run.job, &facts);
+    let mut manifest = manifest::of_engine(
+        Origin { job: run.job, source: &run.source, profiles: profiles_to_check },
+        &facts,
+    );
     if let Some(refit) = &step.output.refit {
         manifest["refit"] = json!(refit);
         Channel::event(&Event::Refit(refit.clone()));

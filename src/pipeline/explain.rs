@@ -23,6 +23,8 @@ struct Plan<'a> {
     prepare_for: Option<&'a str>,
     #[serde(rename = "--skip")]
     skip: &'a BTreeSet<Stage>,
+    #[serde(rename = "whether the model is edited")]
+    is_edited: bool,
 }
 
 /// One key of a conversion.
@@ -58,6 +60,7 @@ impl Explainer {
             target: job.target,
             prepare_for: job.prepare_for.as_deref(),
             skip: &job.skip,
+            is_edited: !job.edits.is_empty(),
         };
         let plan = NotedKey::of(Stage::Import, &Key::new("Plan", &plan));
         Self { subject, last: store.note(subject), keys: RefCell::new(vec![plan]) }
@@ -76,7 +79,7 @@ impl Explainer {
             }
         };
         // Before `emit`, it is too early to say that nothing has changed.
-        if !changes.is_empty() || stage >= Stage::Emit {
+        if !changes.is_empty() || matches!(stage, Stage::Emit | Stage::Verify) {
             Channel::event(&Event::Changes(changes));
         }
     }

@@ -7,7 +7,7 @@ use serde::{Serialize, Serializer};
 use super::graphs::Prepared;
 use super::job::Stage;
 use super::keys::Key;
-use super::run::Run;
+use super::run::{Run, Step};
 use crate::analysis::check_profiles;
 use crate::diagnostic::{Result, Warning};
 use crate::graph::Model;
@@ -40,20 +40,31 @@ pub struct BindProfiles<'a> {
 pub struct GivenShapes<'a>(pub &'a Shapes);
 
 pub fn run(run: &Run, pieces: &[Digest]) -> Result<(Prepared, Profiles)> {
-    let shapes = GivenShapes(&run.job.shapes);
-    let import =
-        Import { model: Digest::of_value(&pieces), shapes: run.source.reads_shapes().then_some(shapes) };
-    let mut step = run.cached_graph(Stage::Import, &import.key(), |_, warnings| {
-        Ok((run.source.to_model(shapes.0, warnings)?, Kept::default()))
-    })?;
-
+    let mut step = read(run, pieces)?;
     let graph = step.output.graph;
-    let bind = BindProfiles { shapes, must_be_complete: run.job.target.is_engine() };
+    let bind =
+        BindProfiles { shapes: GivenShapes(&run.job.shapes), must_be_complete: run.job.target.is_engine() };
     let compute = |warnings: &mut Vec<Warning>| Ok((bind.run(&run.load(graph)?, warnings)?, vec![]));
     let bound = run.cached(Stage::Import, &bind.key(graph), |_| true, compute)?;
     step.warnings.extend(bound.warnings);
     run.finish(Stage::Import, &step, &step.output.interface);
     Ok((step.output, bound.output))
+}
+
+/// For a model that is going to be edited. The profiles are for the result of that.
+pub fn without_profiles(run: &Run, pieces: &[Digest]) -> Result<Prepared> {
+    let step = read(run, pieces)?;
+    run.finish(Stage::Import, &step, &step.output.interface);
+    Ok(step.output)
+}
+
+fn read(run: &Run, pieces: &[Digest]) -> Result<Step<Prepared>> {
+    let shapes = GivenShapes(&run.job.shapes);
+    let import =
+        Import { model: Digest::of_value(&pieces), shapes: run.source.reads_shapes().then_some(shapes) };
+    run.cached_graph(Stage::Import, &import.key(), |_, warnings| {
+        Ok((run.source.to_model(shapes.0, warnings)?, Kept::default()))
+    })
 }
 
 impl Import<'_> {

@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 use crate::data::SampleData;
 use crate::diagnostic::{Code, Error, Result};
 use crate::graph::DType;
-use crate::passes::{Calibration, Int64, Precision};
+use crate::passes::{Calibration, Edits, Int64, Precision};
 use crate::profile::Shapes;
 use crate::store::{Cache, RemoteCache};
 use crate::targets::tensorrt::BuilderOptions;
@@ -29,6 +29,9 @@ pub struct Job {
     pub prepare_for: Option<String>,
     /// Profiles and value ranges.
     pub shapes: Shapes,
+    /// Other inputs and outputs than the model has.
+    #[serde(default)]
+    pub edits: Edits,
     /// What becomes of INT64 tensors.
     pub int64: Int64,
     /// New types for inputs and outputs, such as `int32`, by name or by a pattern with `*`.
@@ -131,6 +134,8 @@ pub enum Stage {
     Verify,
     /// Between `Fold` and `Lower`, if the precision asks for it: calibrates, and puts layers in 8 bits.
     Quantize,
+    /// After `Import`, if the job has [`Edits`].
+    Edit,
 }
 
 /// Limits on time. None of them is part of a key.
@@ -193,6 +198,7 @@ impl Job {
             output,
             prepare_for: None,
             shapes: Shapes::default(),
+            edits: Edits::default(),
             int64: Int64::Auto,
             io_types: BTreeMap::new(),
             input_types: vec![],
@@ -245,8 +251,16 @@ impl Target {
 }
 
 impl Stage {
-    pub(crate) const ALL: [Self; 7] =
-        [Self::Import, Self::Legalize, Self::Fold, Self::Quantize, Self::Lower, Self::Emit, Self::Verify];
+    pub(crate) const ALL: [Self; 8] = [
+        Self::Import,
+        Self::Edit,
+        Self::Legalize,
+        Self::Fold,
+        Self::Quantize,
+        Self::Lower,
+        Self::Emit,
+        Self::Verify,
+    ];
 
     /// Whether it can be skipped.
     pub fn is_optional(self) -> bool {
@@ -257,6 +271,7 @@ impl Stage {
     pub const fn name(self) -> &'static str {
         match self {
             Self::Import => "import",
+            Self::Edit => "edit",
             Self::Legalize => "legalize",
             Self::Fold => "fold",
             Self::Quantize => "quantize",

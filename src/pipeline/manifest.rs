@@ -8,8 +8,10 @@ use serde_json::{Value, json};
 
 use super::job::Job;
 use super::report::{Interface, Offload, Verification};
+use super::source::Source;
 use crate::diagnostic::{Code, Error, Result};
 use crate::mapped::MappedFile;
+use crate::profile::Profiles;
 use crate::store::Digest;
 use crate::targets::tensorrt::{BuilderOptions, Built, Identity};
 
@@ -17,6 +19,13 @@ use crate::targets::tensorrt::{BuilderOptions, Built, Identity};
 const FORMAT_VERSION: u64 = 1;
 
 pub const IN_FOLDER: &str = "manifest.json";
+
+/// What any artifact was made from.
+pub struct Origin<'a> {
+    pub job: &'a Job,
+    pub source: &'a Source,
+    pub profiles: &'a Profiles,
+}
 
 /// What a manifest says of an engine.
 pub struct EngineFacts<'a> {
@@ -31,7 +40,7 @@ pub struct EngineFacts<'a> {
 }
 
 /// It holds no path and no time, so the same key and verdict give the same manifest anywhere.
-pub fn of_engine(job: &Job, engine: &EngineFacts) -> Value {
+pub fn of_engine(Origin { job, source, profiles }: Origin, engine: &EngineFacts) -> Value {
     let EngineFacts { key, sha256, bytes, built, toolchain, options, cheaper } = engine;
     json!({
         "format_version": FORMAT_VERSION,
@@ -46,8 +55,9 @@ pub fn of_engine(job: &Job, engine: &EngineFacts) -> Value {
         "inputs": built.inputs,
         "outputs": built.outputs,
         "profiles": built.profiles,
-        "ranges": job.shapes.ranges,
-        "float_ranges": job.shapes.float_ranges,
+        "ranges": profiles.ranges,
+        "float_ranges": profiles.float_ranges,
+        "metadata": source.properties(),
     })
 }
 
@@ -65,7 +75,7 @@ pub fn with_verdict(mut manifest: Value, found: &Verification) -> Bytes {
 }
 
 pub fn of_folder(
-    job: &Job,
+    Origin { job, source, profiles }: Origin,
     key: Digest,
     files: &BTreeMap<String, Digest>,
     interface: &Interface,
@@ -79,8 +89,9 @@ pub fn of_folder(
         "files": files,
         "inputs": interface.inputs,
         "outputs": interface.outputs,
-        "ranges": job.shapes.ranges,
+        "ranges": profiles.ranges,
         "offload": offload,
+        "metadata": source.properties(),
     });
     format!("{manifest:#}\n").into()
 }

@@ -14,6 +14,7 @@ mod corrections;
 mod cut;
 mod deliver;
 mod depfile;
+mod edit;
 mod engine;
 mod explain;
 mod export;

@@ -1,5 +1,6 @@
 //! The model's file, in any format. Its content tells which, and not its name.
 
+use std::collections::BTreeMap;
 use std::path::Path;
 
 use bytes::Bytes;
@@ -65,6 +66,11 @@ impl Source {
             Self::Onnx(file) => file.metadata(),
             Self::TorchScript(_) | Self::Export(_) => Bytes::new(),
         }
+    }
+
+    /// What the model's author has noted in it, by key.
+    pub fn properties(&self) -> BTreeMap<String, String> {
+        if let Self::Onnx(file) = self { file.properties() } else { BTreeMap::new() }
     }
 
     /// Whether the graph depends on the shapes.

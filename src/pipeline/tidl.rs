@@ -10,13 +10,15 @@ use super::deliver::{self, MAIN, Staged};
 use super::graphs::Prepared;
 use super::job::Stage;
 use super::keys::Key;
-use super::manifest;
-use super::report::{Event, Offload};
+use super::manifest::{self, Origin};
+use super::report::{Event, Interface, Offload};
 use super::run::{Run, Step};
 use crate::diagnostic::{Code, Error, Result, Warning};
 use crate::profile::Profiles;
 use crate::store::Digest;
-use crate::targets::tidl::{Bundle, Compilation, Files, OffloadCounts, Partition, Tools};
+use crate::targets::tidl::{
+    Bundle, Compilation, DATASET, Files, OffloadCounts, Partition, Task, Tools, name_nodes,
+};
 use crate::worker::{Activity, Channel};
 
 type Digests = BTreeMap<String, Digest>;
@@ -79,13 +81,18 @@ pub fn emit(
     mut notices: Vec<Warning>,
 ) -> Result<Staged> {
     Channel::enter(Stage::Emit.name(), Activity::Computing);
-    let (model, options) = (run.load(prepared.graph)?, &run.job.tidl);
+    let (mut model, options) = (run.load(prepared.graph)?, &run.job.tidl);
+    let task = Task::fit(&mut model, options, &mut notices);
+    name_nodes(&mut model);
+    let interface = Interface::of(&model);
     let predicted = Partition::of(&model, options, compiler.map(|compiler| &compiler.tools))?;
     let mut offload = Offload { predicted, compiled: None };
     Channel::event(&Event::Offload(offload.clone()));
-    let bundle = Bundle::of(&model, profiles, options, &run.dataset, &mut notices)?;
-    let key =
-        EmitTidl { bundle: &digests(&bundle.files), tools: compiler.map(|compiler| compiler.digest) }.key();
+    let bundle = Bundle::of(&model, profiles, options, task, &run.dataset, &mut notices)?;
+    let mut compiled_files = digests(&bundle.files);
+    // The compiler does not read the names of the classes.
+    compiled_files.remove(DATASET);
+    let key = EmitTidl { bundle: &compiled_files, tools: compiler.map(|compiler| compiler.digest) }.key();
     let (mut step, mut files) = match compiler {
         None => {
             require_enough(run, "kiln predicts", &offload.predicted.counts, &offload.predicted)?;
@@ -104,12 +111,13 @@ pub fn emit(
             (Step { output: (), warnings, key, cached, rewrites }, files)
         }
     };
-    let manifest = manifest::of_folder(run.job, step.key, &digests(&files), &prepared.interface, &offload);
+    let origin = Origin { job: run.job, source: &run.source, profiles };
+    let manifest = manifest::of_folder(origin, step.key, &digests(&files), &interface, &offload);
     let sha256 = Digest::of(&manifest);
     files.insert(manifest::IN_FOLDER.into(), manifest);
     write_folder(&run.scratch.join(MAIN), &files)?;
     step.warnings.extend(notices);
-    run.finish(Stage::Emit, &step, &prepared.interface);
+    run.finish(Stage::Emit, &step, &interface);
     Ok(Staged::of(sha256))
 }
 
@@ -138,7 +146,7 @@ fn require_enough(run: &Run, source: &str, counts: &OffloadCounts, predicted: &P
     match counts.shortfall(&run.job.tidl) {
         Some(shortfall) => Err(Error::refused(Code::TooLittleOffload, format!("{source} {shortfall}"))
             .details(predicted.reasons().into_iter().take(12))
-            .hint("those nodes are predicted to stay on Arm; replace them, or cut the model before them")),
+            .hint("those nodes are predicted to stay on Arm; replace them, or cut the model before them with --outputs")),
         None => Ok(()),
     }
 }

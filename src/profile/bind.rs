@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use rustc_hash::FxHashSet;
 
 use super::spec::Entry;
+use super::sum::Sum;
 use super::{InputProfile, Point, ProfileSpec, Profiles, Shapes, Triple};
 use crate::diagnostic::{Code, Error, Result, Warning, join, name_list, shell_word};
 use crate::graph::{DType, Extent, Model, Type, Value};
@@ -163,7 +164,42 @@ fn bind_one(
         profile.push(input.bind(given(spec, input.name, warnings), shapes.ranges.get(input.name).copied())?);
     }
     share_named_dimensions(inputs, spec, &mut profile)?;
+    follow_relations(inputs, spec, &mut profile)?;
     Ok(profile)
+}
+
+/// Bounds each dimension that `--dim` relates to others, once those have their own bounds.
+fn follow_relations(inputs: &[Input], spec: &ProfileSpec, profile: &mut [InputProfile]) -> Result<()> {
+    let (mut spec, mut open) = (spec.clone(), Vec::from_iter(&spec.relations));
+    while let Some(&(first, sum)) = open.first() {
+        let axes = inputs.iter().zip(&*profile).flat_map(|(input, bound)| {
+            input.declared.shape().into_iter().flatten().zip(bound.axes.iter().flatten())
+        });
+        let known: BTreeMap<_, _> = axes
+            .filter_map(|(extent, &bounds)| match extent {
+                Extent::Named(name) => Some((name.as_str(), bounds?)),
+                _ => None,
+            })
+            .collect();
+        let solved = |(index, (_, sum)): (usize, &(_, &Sum))| {
+            Some((index, sum.bounds(|name| known.get(name).copied())?))
+        };
+        let Some((index, bounds)) = open.iter().enumerate().find_map(solved) else {
+            let missing = name_list(sum.names().filter(|name| !known.contains_key(name)));
+            return Err(Error::usage(
+                Code::InvalidOption,
+                format!("--dim derives `{first}` from {missing}, which is no dimension with bounds"),
+            )
+            .hint(format!(
+                "write it like {}; the dimensions with bounds are {}",
+                shell_word(&format!("{first}=1:4:8")),
+                name_list(known.keys())
+            )));
+        };
+        spec.dims.insert(open.remove(index).0.clone(), bounds);
+        share_named_dimensions(inputs, &spec, profile)?;
+    }
+    Ok(())
 }
 
 /// The numbers given for an input at each point. As in trtexec, a missing point copies another.

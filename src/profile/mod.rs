@@ -2,6 +2,7 @@
 
 mod bind;
 mod spec;
+mod sum;
 #[cfg(test)]
 pub mod testing;
 #[cfg(test)]
@@ -86,12 +87,9 @@ impl Profiles {
         all
     }
 
-    /// The greatest first dimension of the first input, in any profile.
-    pub fn max_batch(&self) -> Option<i64> {
-        self.each
-            .iter()
-            .filter_map(|profile| Some((*profile.first()?.axes.as_ref()?.first()?)?[Point::Max as usize]))
-            .max()
+    /// The greatest first dimension of the first input, in one profile.
+    pub fn max_batch(&self, index: usize) -> Option<i64> {
+        Some((*self.each[index].first()?.axes.as_ref()?.first()?)?[Point::Max as usize])
     }
 
     /// The envelope of a single run, at one point of one profile.

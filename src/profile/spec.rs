@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
+use super::sum::Sum;
 use super::{Point, Triple};
 use crate::diagnostic::{Code, Error, Result};
 
@@ -29,6 +30,9 @@ pub struct ProfileSpec {
     pub(super) bounds: [Vec<Entry>; 3],
     pub(super) fixed: Vec<Entry>,
     pub(super) dims: BTreeMap<String, Triple>,
+    /// The dimensions whose bounds follow from others.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub(super) relations: BTreeMap<String, Sum>,
 }
 
 /// Sizes for the inputs that a pattern matches, or values if they are used as shapes.
@@ -46,6 +50,38 @@ impl Shapes {
         entries
             .map(|entry| entry.pattern.as_str())
             .filter(move |name| !name.contains('*') && seen.insert(*name))
+    }
+
+    /// With other names for the tensors.
+    pub(crate) fn renamed(&self, new_name: impl Fn(&str) -> String) -> Self {
+        let mut profiles = self.profiles.clone();
+        for entry in
+            profiles.iter_mut().flat_map(|spec| spec.bounds.iter_mut().flatten().chain(&mut spec.fixed))
+        {
+            entry.pattern = new_name(&entry.pattern);
+        }
+        Self {
+            profiles,
+            ranges: self.ranges.iter().map(|(name, &range)| (new_name(name), range)).collect(),
+            float_ranges: self.float_ranges.iter().map(|(name, &range)| (new_name(name), range)).collect(),
+            dtypes: self.dtypes.iter().map(|(name, dtype)| (new_name(name), dtype.clone())).collect(),
+        }
+    }
+
+    /// Leaves out all that is said of some tensors and dimensions.
+    pub(crate) fn without(&self, tensors: impl Fn(&str) -> bool, dimensions: impl Fn(&str) -> bool) -> Self {
+        let mut shapes = self.clone();
+        for spec in &mut shapes.profiles {
+            for entries in spec.bounds.iter_mut().chain([&mut spec.fixed]) {
+                entries.retain(|entry| !tensors(&entry.pattern));
+            }
+            spec.dims.retain(|name, _| !dimensions(name));
+            spec.relations.retain(|name, _| !dimensions(name));
+        }
+        shapes.ranges.retain(|name, _| !tensors(name));
+        shapes.float_ranges.retain(|name, _| !tensors(name));
+        shapes.dtypes.retain(|name, _| !tensors(name));
+        shapes
     }
 
     /// Adds a range such as `input_ids=0..30521` or `image=-2.1..2.6`.
@@ -84,6 +120,19 @@ impl ProfileSpec {
         self.dims.insert(name, bounds);
     }
 
+    /// With its shapes at min, opt and max.
+    pub(crate) fn bound_input(&mut self, name: &str, shapes: [Vec<i64>; 3]) {
+        for (entries, numbers) in self.bounds.iter_mut().zip(shapes) {
+            entries.push(Entry { pattern: name.into(), numbers });
+        }
+    }
+
+    /// Whether it has a shape for an input of this very name, or bounds for one of some dimensions.
+    pub(crate) fn mentions(&self, input: &str, dimensions: impl Fn(&str) -> bool) -> bool {
+        self.bounds.iter().flatten().chain(&self.fixed).any(|entry| entry.pattern == input)
+            || self.dims.keys().chain(self.relations.keys()).any(|name| dimensions(name))
+    }
+
     /// Adds shapes such as `ids:1x8,mask:1x8` for one point, or fixes all three if `point` is `None`.
     pub fn add_shapes(&mut self, point: Option<Point>, text: &str) -> Result<()> {
         let entries =
@@ -101,8 +150,13 @@ impl ProfileSpec {
         Ok(())
     }
 
-    /// Adds bounds such as `batch=1:4:8` or `batch=1`.
+    /// Adds bounds such as `batch=1:4:8` or `batch=1`, or a relation such as `total=past+sequence`.
     pub fn add_dim(&mut self, text: &str) -> Result<()> {
+        if let Some((name, sum)) = assignment(text).and_then(|(name, sum)| Some((name, Sum::parse(&sum)?))) {
+            self.dims.remove(&name);
+            self.relations.insert(name, sum);
+            return Ok(());
+        }
         let parsed = assignment(text).and_then(|(name, sizes)| {
             match sizes.split(':').map(number).collect::<Option<Vec<_>>>()?[..] {
                 [size] => Some((name, [size; 3])),
@@ -114,6 +168,7 @@ impl ProfileSpec {
             Error::usage(Code::InvalidOption, format!("`{text}` is not a dimension with its sizes"))
                 .hint("write it like batch=1:4:8 for min, opt and max, or batch=1")
         })?;
+        self.relations.remove(&name);
         self.dims.insert(name, sizes);
         Ok(())
     }

@@ -70,6 +70,7 @@ fn a_profile_keeps_the_guards_at_every_size() {
     within(5, 8).exits(1).says("is 8").says("% 4) != 0");
     within(5, 9).exits(1).says("is 8");
     convert(recorded("2.16/baked"), "").exits(0).says("only holds where its guards do");
+    convert(recorded("2.16/assumed"), "").exits(0).says("which depends on the data");
 }
 
 #[test]

@@ -57,3 +57,43 @@ fn an_existing_config_is_checked_before_the_build_and_never_written() {
     project.kiln(&convert).exits(0);
     assert_eq!(project.text(CONFIG), mended);
 }
+
+#[test]
+fn every_profile_is_served_and_batches_stop_at_a_gap() {
+    let project = with_rtx(MODEL);
+    let profiles = "--profile 0 --dim n=1:2:4 --profile 1 --dim n=5:8:8 --profile 2 --dim n=16";
+    let convert = format!("convert model.onnx {RTX} {profiles} --triton-repo repo");
+    (0..2).for_each(|_| drop(project.kiln(&convert).exits(0)));
+    let config = project.text(CONFIG);
+    assert!(
+        config.contains("max_batch_size: 8\n")
+            && config.ends_with("instance_group { profile: [\"0\", \"1\", \"2\"] }\n")
+    );
+    project.write(CONFIG, "max_batch_size: 8");
+    project.kiln(&convert).exits(1).says("the profile allows 4");
+    project.write(CONFIG, "instance_group { profile: \"3\" }");
+    project.kiln(&convert).exits(1).says("it names profile 3");
+}
+
+#[test]
+fn a_config_that_triton_takes_is_taken() {
+    let project = with_rtx("input x: float32[1, 4]; y = Relu(x); output y: float32[1, 4]");
+    std::fs::create_dir_all(project.path("repo/model")).unwrap();
+    for config in [
+        r#"max_batch_size: 1 input { name: "x" dims: [4] }"#,
+        r#"input { name: "x" dims: [-1, -1] }"#,
+        r#"max_batch_size: 1 input { name: "x" dims: [-1, 2] allow_ragged_batch: true }"#,
+    ] {
+        project.write(CONFIG, config);
+        project.convert(&format!("{RTX} --triton-repo repo"));
+    }
+}
+
+#[test]
+fn a_scalar_is_refused_before_the_build() {
+    let project = with_rtx("input x: float32[4]; y = ReduceSum(x) keepdims=0; output y: float32[]");
+    project
+        .kiln(&format!("convert model.onnx {RTX} --triton-repo repo"))
+        .exits(1)
+        .says("`y`, which is a scalar");
+}

@@ -1,4 +1,5 @@
 import os
+import subprocess
 from pathlib import Path
 
 import pytest
@@ -9,6 +10,14 @@ import cases
 @pytest.fixture(scope="session")
 def kiln():
     return str(Path(os.environ.get("KILN", "target/debug/kiln")).resolve(strict=True))
+
+
+@pytest.fixture(scope="session")
+def for_rtx(kiln):
+    """The flags for building an engine with no GPU."""
+    folder = Path(__file__).parents[2] / "target/tmp/rtx-1.7"
+    subprocess.run([kiln, "setup", "tensorrt-rtx", f"--dir={folder}"], check=True, capture_output=True)
+    return ["--target=tensorrt-rtx", f"--tensorrt={folder}"]
 
 
 @pytest.fixture

@@ -44,7 +44,12 @@ FORMS = [
     (17, "1,5,4", "i = Constant <value = int64 {-1}> () y = Gather <axis = 1> (x, i)", "Slice Reshape"),
     (9, "1,5,4", "y = Gather <axis = 1> (x, [1, 2, 3])", "Slice"),
     (17, "1,5,4", "y = Gather <axis = 1> (x, [1, 3])", "Gather"),
-    (17, "1,2,9,8", "y = Slice (x, [1, -1], [9223372036854775807, 0], [2, 3], [2, -1])", "Slice Slice"),
+    (
+        17,
+        "1,2,9,8",
+        "y = Slice (x, [1, -1], [9223372036854775807, 0], [2, 3], [2, -1])",
+        "Slice Reshape Slice Reshape Slice",
+    ),
     (9, "4,5", "y = Slice <starts = [1, 2], ends = [3, 100]> (x)", "Slice Slice"),
     (17, "1,2,3,5", RESIZE.format("linear", "half_pixel", "6, 10"), "Resize(scales)"),
     (17, "1,2,3,5", RESIZE.format("linear", "align_corners", "9, 5"), "Resize(scales)"),
@@ -65,7 +70,13 @@ FORMS = [
     (17, "3,2,2,4,5", "y = Slice (x, [1], [3], [-2])", "Reshape Slice Reshape"),
     (17, "2,6,2,3", "a, b = Split <axis = 1> (x) y = Mul (a, b)", "Reshape Split Reshape Reshape Mul"),
     (17, "2,2,8,12", PATCHES.format(""), "Reshape Transpose Reshape MatMul Add Transpose Reshape"),
-    (17, "2,2,8,12", PATCHES.format(", pads = [1, 1, 0, 0]"), "Conv"),
+    (17, "2,2,8,12", PATCHES.format(", pads = [1, 1, 0, 0]"), "Conv MaxPool"),
+    (17, "1,2,15,13", PATCHES.format(", dilations = [2, 2]"), "Conv"),
+    (17, "1,2,9,12", PATCHES.replace("[4, 4]", "[2, 2]").format(", pads = [2, 1, 0, 2]"), "Conv"),
+    (17, "1,2,8,3", "y = Slice (x, [1], [8], [2], [2])", "Reshape Slice Reshape"),
+    (17, "1,2,7", "y = Slice (x, [0], [99], [-1], [2])", "Slice Concat Reshape Slice Reshape"),
+    (17, "11,2", "y = Slice (x, [-9], [7], [0], [3])", "Slice Reshape Slice Reshape"),
+    (17, "3,4", "y = Slice (x, [2], [4], [1], [9])", "Reshape Slice Reshape"),
 ]
 
 

@@ -1,8 +1,6 @@
 """The quantize stage, judged by ONNX Runtime on inputs that kiln has not seen."""
 
 import struct
-import subprocess
-from pathlib import Path
 
 import numpy as np
 import onnx
@@ -11,7 +9,6 @@ from onnx import numpy_helper
 
 from cases import convert, run_model, worst_error
 
-RTX = Path(__file__).parents[2] / "target/tmp/rtx-1.7"
 RANDOM = np.random.default_rng(0)
 CNN = """(float[n, 3, 16, 16] x) => (float[n, 16] y) {
     stem = Conv <pads = [1, 1, 1, 1]> (x, w0, b0)  a = Relu(stem)
@@ -216,9 +213,8 @@ def test_bad_data_is_named(kiln, tmp_path):
 
 @pytest.mark.parametrize("precision", ["int8", "fp8"])
 @pytest.mark.parametrize("graph", [CNN, TRANSFORMER], ids=["cnn", "transformer"])
-def test_engines_build(graph, precision, kiln, tmp_path):
-    subprocess.run([kiln, "setup", "tensorrt-rtx", f"--dir={RTX}"], check=True, capture_output=True)
-    trial, flags = Trial(kiln, tmp_path, graph), ["--target=tensorrt-rtx", f"--tensorrt={RTX}", "--tolerance=0.5"]
+def test_engines_build(graph, precision, kiln, for_rtx, tmp_path):
+    trial, flags = Trial(kiln, tmp_path, graph), [*for_rtx, "--tolerance=0.5"]
     report = trial.convert(*flags, "--compute-capability=8.9", precision=precision, output=tmp_path / "out.engine")
     assert not report["error"], report["error"]["message"]
     assert report["quantization"]["quantized_share"] > 0.9

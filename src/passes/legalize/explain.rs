@@ -130,7 +130,10 @@ pub fn overflow(
         Int64::Strict => ("as --int64 strict demands".into(), "--int64 auto on a target that has INT64"),
         _ => (
             format!("which is all that {} has", options.target.name),
-            "TensorRT 10 or later, which has INT64",
+            match options.target.is_accelerator {
+                true => "--inputs or --outputs to cut that part off, and compute it in your own program",
+                false => "TensorRT 10 or later, which has INT64",
+            },
         ),
     };
     let smaller = origins.iter().find_map(|&id| smaller_range(model, envelope, id, culprit));

@@ -54,6 +54,8 @@ pub struct Widths {
     /// For refusals only.
     #[serde(skip)]
     name: String,
+    #[serde(skip)]
+    is_accelerator: bool,
     has_int64: bool,
     has_float64: bool,
     has_open_slices: bool,
@@ -65,6 +67,7 @@ impl Widths {
     pub fn of(target: &Contract) -> Self {
         Self {
             name: target.name.clone(),
+            is_accelerator: target.runtime == super::Runtime::CpuFallback,
             has_int64: target.has_int64(),
             has_float64: target.dtypes.contains(DType::F64),
             has_open_slices: !target.has_fault(Fault::OpenSlice),

@@ -81,6 +81,10 @@ impl Kiln {
             return Err(Error::usage(Code::OutputReplacesInput, "the output would replace the model")
                 .hint("give -o another name"));
         }
+        if !job.edits.is_empty() {
+            return Err(Error::usage(Code::ConflictingOptions, "reduce takes a model as it is, without edits")
+                .hint("write the edited model with convert -o edited.onnx --skip legalize,fold,lower, and reduce that"));
+        }
         let scratch = deliver::scratch_folder(&job.output, false)?;
         let end = Instant::now() + (*budget).min(Duration::from_hours(24 * 365));
         let mut reducer = Reducer {

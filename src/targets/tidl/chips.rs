@@ -117,16 +117,24 @@ impl ToolsVersion {
         Sdk(self.0[0], self.0[1])
     }
 
-    /// Artifacts only load on the firmware line of their tools. Tools with an odd third number are a
-    /// patch for the SDK before their own, whose firmware must then be updated.
+    /// Artifacts only load on the firmware line of their tools. From 10.0 on, tools with an odd third number
+    /// are a patch for the SDKs before their own, whose firmware must then be updated.
+    fn sdks(self) -> Vec<Sdk> {
+        match self.line() {
+            own if self.0[2].is_multiple_of(2) => vec![own],
+            Sdk(10, 0) => vec![Sdk(9, 2)],
+            Sdk(11, 0) => vec![Sdk(10, 1)],
+            Sdk(11, 2) => vec![Sdk(11, 1), Sdk(11, 0)],
+            Sdk(major @ 10.., minor @ 1..) => vec![Sdk(major, minor - 1)],
+            own => vec![own],
+        }
+    }
+
     pub fn require_suits(self, sdk: Sdk) -> Result<()> {
-        const LINES: [Sdk; 8] =
-            [Sdk(9, 0), Sdk(9, 1), Sdk(9, 2), Sdk(10, 0), Sdk(10, 1), Sdk(11, 0), Sdk(11, 1), Sdk(11, 2)];
-        let earlier = LINES.into_iter().rfind(|&line| line < self.line());
-        let made_for = earlier.filter(|_| self.0[2] % 2 == 1).unwrap_or(self.line());
-        if made_for == sdk {
+        if self.sdks().contains(&sdk) {
             return Ok(());
         }
+        let made_for = join(self.sdks(), " and ");
         Err(Error::toolchain(
             Code::ToolchainMismatch,
             format!("the tools {self} are for SDK {made_for}, so SDK {sdk} cannot load their artifacts"),

@@ -4,7 +4,8 @@
     TIDL_TOOLS_PATH=/path/to/tidl_tools python3 compile.py
 
 It needs the tools for the chip in settings.json, and TI's ONNX Runtime. Afterwards, the board needs
-param.yaml, model/ and artifacts/. result.json says how it went.
+param.yaml, dataset.yaml, model/ and artifacts/. result.json says how it went, and tempDir/ has the
+compiler's own logs and pictures.
 """
 
 import argparse
@@ -30,8 +31,12 @@ VERSION = re.compile(r"TIDL Tools Version\W*(\d+_\d+_\d+_\d+)")
 FATAL = re.compile(
     r"EP Error|Falling back to|Unknown input dimension|artifacts_folder is not empty"
     r"|Version compatibility check failed|Could not open tidl_model_import_onnx\.so|Unable to create TIDL subgraph"
-    r"|TIDL_RT_OVX: ERROR|TIDLRT_invoke failed|VX_ZONE_ERROR:\[|Warnings and\s+0*[1-9]\d*\s+Errors"
+    r"|TIDL_RT_OVX: ERROR|TIDLRT_invoke failed|VX_ZONE_ERROR:\s*\[|Warnings and\s+0*[1-9]\d*\s+Errors"
+    r"|WARNINGS\s+0*[1-9]\d*\s+ERRORS|Unable to open network file|TIDL Compute Import Failed"
+    r"|\[TIDL Import\]\s+ERROR: Could not open|System command failed with return code"
 )
+# The tools only warn of these, and then report success. The artifacts still run in emulation.
+FATAL_ON_THE_BOARD = re.compile(r"Network compiler returned with error|not expected to work on target")
 DENY = "keep the node at fault on Arm with --deny-op or --deny-node, and check that the tools are of one release"
 
 
@@ -46,20 +51,25 @@ def frame(path: Path) -> dict[str, Any]:
     return dict(numpy.load(path))
 
 
-def session(work: Path, provider: str, options: dict[str, str]) -> Any:
+def session_options() -> Any:
+    """The same for compiling and emulating, since the artifacts number the nodes as ONNX Runtime's passes left them."""
     import onnxruntime
 
     settings = onnxruntime.SessionOptions()
     settings.log_severity_level, settings.intra_op_num_threads = 3, 1
-    # Emulation keeps the default level, as the board's library does.
-    if provider == "TIDLCompilationProvider":
-        settings.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
+    settings.graph_optimization_level = onnxruntime.GraphOptimizationLevel(SETTINGS["optimization_level"])
+    return settings
+
+
+def session(work: Path, provider: str, options: dict[str, str]) -> Any:
+    import onnxruntime
+
     paths = {"tidl_tools_path": str(work / "tools"), "artifacts_folder": str(work / "artifacts")}
     made = onnxruntime.InferenceSession(
         str(work / "model/model.onnx"),
         providers=[provider, "CPUExecutionProvider"],
         provider_options=[options | paths, {}],
-        sess_options=settings,
+        sess_options=session_options(),
     )
     # That is the provider's name while it compiles, too.
     if "TIDLExecutionProvider" not in made.get_providers():
@@ -128,6 +138,9 @@ def run(step: str, work: Path) -> list[str]:
         raise Failure(f"TI's tools failed in `{step}`", tail)
     if errors := [f"| {line[:240]}" for line in log if FATAL.search(line)]:
         raise Failure(f"TI's tools reported errors in `{step}`", errors[:8])
+    is_for_a_board = SETTINGS["options"]["tensor_bits"] != "32"
+    if errors := [f"| {line[:240]}" for line in log if is_for_a_board and FATAL_ON_THE_BOARD.search(line)]:
+        raise Failure("TI's compiler made artifacts that would not run on the board", errors[:8])
     return log
 
 
@@ -172,6 +185,14 @@ def build(tools: Path, work: Path) -> dict[str, Any]:
     return counts | {"tools_version": version and version[1], "similarity": score}
 
 
+def keep_for_debugging(folder: Path) -> None:
+    """The binaries among them are copies of the artifacts and of the calibration data."""
+    for path in folder.glob("*"):
+        if path.is_file() and path.suffix != ".bin":
+            (BUNDLE / "tempDir").mkdir(exist_ok=True)
+            shutil.copy(path, BUNDLE / "tempDir")
+
+
 def main() -> int:
     steps = {"calibrate": calibrate, "emulate": emulate}
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
@@ -183,12 +204,14 @@ def main() -> int:
         return 0
     if not os.environ.get("TIDL_TOOLS_PATH"):
         parser.error(f"set TIDL_TOOLS_PATH to TI's tidl_tools folder for {SETTINGS['soc']}")
-    shutil.rmtree(BUNDLE / "artifacts", ignore_errors=True)
+    for folder in ("artifacts", "tempDir"):
+        shutil.rmtree(BUNDLE / folder, ignore_errors=True)
     with tempfile.TemporaryDirectory(dir=arguments.work or "/tmp") as work:
         try:
             result = build(Path(os.environ["TIDL_TOOLS_PATH"]).resolve(), Path(work))
         except Failure as failure:
             result = failure.result
+        keep_for_debugging(Path(work, "artifacts/tempDir"))
     (BUNDLE / "result.json").write_text(json.dumps({"format_version": 1} | result, indent=2) + "\n")
     print(json.dumps(result, indent=2))
     return int("error" in result)

@@ -98,11 +98,17 @@ impl Tools {
 }
 
 fn artifacts(bundle: &Path) -> std::io::Result<Files> {
-    let file = |entry: std::io::Result<fs::DirEntry>| {
-        let entry = entry?;
-        Ok((format!("artifacts/{}", entry.file_name().to_string_lossy()), fs::read(entry.path())?.into()))
-    };
-    fs::read_dir(bundle.join("artifacts"))?.map(file).collect()
+    let mut files = Files::new();
+    for folder in ["artifacts", "tempDir"].into_iter().filter(|folder| bundle.join(folder).exists()) {
+        for entry in fs::read_dir(bundle.join(folder))? {
+            let entry = entry?;
+            files.insert(
+                format!("{folder}/{}", entry.file_name().to_string_lossy()),
+                fs::read(entry.path())?.into(),
+            );
+        }
+    }
+    Ok(files)
 }
 
 impl OffloadCounts {

@@ -1,4 +1,5 @@
-//! Which nodes the accelerator takes, after TI's tables for the 11.0 and 11.2 tools.
+//! Which nodes the accelerator takes, after TI's tables for the 11.0 and 11.2 tools, and its compiler's
+//! list of convolutions.
 
 use super::chips::Chip;
 use crate::analysis::Analysis;
@@ -168,19 +169,28 @@ impl Site<'_> {
             return Err("it is not two-dimensional");
         };
         need(stride == across, "its strides differ")?;
-        let has_stride = match stride {
-            1 => true,
-            2 => height.max(width) <= 7,
-            3 => !(self.chip.is_small && (height, width) == (3, 3)),
-            _ => (stride, height, width) == (4, 11, 11),
-        };
-        need(has_stride, "its kernel does not go with its stride")?;
         let is_depthwise = per_group == 1 && self.node.int("group") > Some(1);
         let is_square = height == width && matches!(height, 3 | 5 | 7) && stride <= 2;
         need(
-            !is_depthwise || is_square || self.is_recent && (height, width, stride) == (1, 3, 1),
-            "a depthwise kernel must be 3, 5 or 7 square",
+            !is_depthwise || is_square || matches!((height, width, stride), (1, 1 | 3, 1)),
+            "a depthwise kernel must be 1, 3, 5 or 7 square",
         )?;
+        let is_all =
+            |name, value| self.node.ints(name).is_none_or(|values| values.iter().all(|&each| each == value));
+        let is_listed = match (height, width, stride) {
+            (1, 1, 1 | 2) | (2, 2, 1 | 2) | (1, 3 | 5 | 7, 1) | (3 | 5 | 7, 1, 1) => true,
+            (3, 3, 3) => !self.chip.is_small,
+            (11, 11, 4) => true,
+            _ => is_square,
+        };
+        let tiles = height == width
+            && height as i64 == stride
+            && stride > 3
+            && is_all("pads", 0)
+            && self.node.int("group") <= Some(1)
+            && self.shape(0).iter().skip(2).all(|size| size.is_multiple_of(height));
+        need(is_listed || tiles, "the compiler does not list its kernel with its stride")?;
+        need(stride == 1 || is_all("dilations", 1), "it is both strided and dilated")?;
         let padding = self.node.ints("pads").and_then(|pads| pads.get(1)).copied().unwrap_or(0);
         let is_exempt = self.is_recent && !self.chip.is_small;
         need(

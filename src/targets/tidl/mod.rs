@@ -6,18 +6,21 @@
 mod bundle;
 mod chips;
 mod compile;
+mod labels;
 mod limits;
 mod options;
 mod params;
 mod partition;
+mod task;
 #[cfg(test)]
 mod tests;
 mod tools;
 
-pub use bundle::{Bundle, Files};
+pub use bundle::{Bundle, DATASET, Files, name_nodes};
 pub use compile::{Compilation, OffloadCounts};
 pub use options::{TidlOptions, TidlTask};
 pub use partition::{Fallback, Partition};
+pub use task::Task;
 pub use tools::Tools;
 
 use crate::graph::DType;

@@ -21,13 +21,14 @@ const KNOWN: [(&str, &str); 3] = [
           high_resolution_optimization inference_mode m_channel_split_layers_names_list
           m_spatial_split_layers_names_list max_num_subgraph_nodes mixed_precision_factor nc_temp_info_dir
           net_inelement_type network_name num_cores optimize_batchnorm_higherdims
-          output_feature_16bit_names_list packetize_mode params_16bit_names_list partial_init_during_compile
+          output_feature_16bit_names_list packetize_mode params_16bit_names_list
           pre_batchnorm_fold quantization_scale_type single_core_layers_names_list temp_buffer_dir weight_clipping"),
     (DETECTION, "confidence_threshold keep_top_k nms_threshold nms_type top_k"),
 ];
 
 /// Those that must agree with the rest of the bundle, or that name a file which is in no key.
-const RESERVED: [(&str, &str); 9] = [
+const RESERVED: [(&str, &str); 10] = [
+    ("partial_init_during_compile", "it breaks the emulation by which kiln checks the artifacts"),
     ("tidl_tools_path", "use --tidl-tools"),
     ("artifacts_folder", "use -o"),
     ("tensor_bits", "use --tensor-bits"),
@@ -61,8 +62,11 @@ pub struct TidlOptions {
     pub prepare_only: bool,
     /// What the board's applications should do with the outputs.
     pub task: Option<TidlTask>,
-    /// 8 or 16. Default: 8.
+    /// 8 or 16, or 32 to debug in emulation. Default: 8.
     pub tensor_bits: Option<u8>,
+    /// A file with the name of each class on a line. Default: their numbers.
+    #[serde(default)]
+    pub labels: Option<PathBuf>,
     /// Operators to keep on Arm.
     pub deny_operators: Vec<String>,
     /// Nodes to keep on Arm.
@@ -75,6 +79,9 @@ pub struct TidlOptions {
     pub calibration_iterations: Option<u32>,
     /// Further options of TI's compiler.
     pub provider_options: BTreeMap<String, String>,
+    /// Options that kiln does not know, under their full names.
+    #[serde(default)]
+    pub unchecked_options: BTreeMap<String, String>,
     /// The least share of nodes on the accelerator, in percent.
     pub min_offload: Option<f64>,
     /// The most pieces that the accelerator's share may fall into.
@@ -118,9 +125,9 @@ impl TidlOptions {
     /// All but the paths, which the script adds. TI parses every value as text.
     pub(super) fn for_provider(&self, frames: usize, is_quantized: bool) -> Result<BTreeMap<String, String>> {
         let (chip, bits) = (self.chip()?, self.tensor_bits.unwrap_or(8));
-        if !matches!((bits, is_quantized), (8, _) | (16, false)) {
+        if !matches!((bits, is_quantized), (8, _) | (16 | 32, false)) {
             return Err(Error::usage(Code::InvalidOption, format!("--tensor-bits cannot be {bits}"))
-                .hint("use 8, or 16 for a float model"));
+                .hint("use 8; a float model also takes 16, and 32 to debug in emulation"));
         }
         let numbers = [
             ("", "tensor_bits", bits.into()),
@@ -150,6 +157,10 @@ impl TidlOptions {
         for (name, value) in &self.provider_options {
             options.insert(full_name(name)?, as_text(name, value)?);
         }
+        for (name, value) in &self.unchecked_options {
+            require_not_reserved(name)?;
+            options.insert(name.clone(), as_text(name, value)?);
+        }
         require_consistent(&options, chip)?;
         Ok(options)
     }
@@ -165,24 +176,34 @@ fn meta_architecture(name: &str) -> Result<u8> {
     })
 }
 
+/// Gives the name without its prefix.
+fn require_not_reserved(given: &str) -> Result<&str> {
+    let bare = [ADVANCED, DETECTION].iter().find_map(|prefix| given.strip_prefix(prefix)).unwrap_or(given);
+    match RESERVED.iter().find(|(name, _)| *name == bare) {
+        Some((_, hint)) => {
+            Err(Error::usage(Code::InvalidOption, format!("--tidl-option cannot set `{given}`")).hint(*hint))
+        }
+        None => Ok(bare),
+    }
+}
+
 /// The prefix may be left out.
 fn full_name(given: &str) -> Result<String> {
-    let bare = [ADVANCED, DETECTION].iter().find_map(|prefix| given.strip_prefix(prefix)).unwrap_or(given);
-    if let Some((_, hint)) = RESERVED.iter().find(|(name, _)| *name == bare) {
-        return Err(
-            Error::usage(Code::InvalidOption, format!("--tidl-option cannot set `{given}`")).hint(*hint)
-        );
-    }
+    let bare = require_not_reserved(given)?;
     let all =
         || KNOWN.iter().flat_map(|(prefix, names)| names.split_whitespace().map(move |name| (prefix, name)));
     all().find(|(_, name)| *name == bare).map(|(prefix, name)| format!("{prefix}{name}")).ok_or_else(|| {
-        let error = Error::usage(
+        let hint = match nearest(bare, all().map(|(_, name)| name)) {
+            Some(name) => {
+                format!("did you mean `{name}`? If your tools have it, use --tidl-unchecked-option")
+            }
+            None => "if your tools have it, use --tidl-unchecked-option".into(),
+        };
+        Error::usage(
             Code::InvalidOption,
             format!("TI's compiler has no option `{given}`, and would ignore it"),
-        );
-        nearest(bare, all().map(|(_, name)| name))
-            .into_iter()
-            .fold(error, |error, name| error.hint(format!("did you mean `{name}`?")))
+        )
+        .hint(hint)
     })
 }
 

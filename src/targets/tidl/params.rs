@@ -2,34 +2,32 @@
 
 use std::fmt::Write;
 
-use super::{TidlOptions, TidlTask};
+use super::bundle::OptimizationLevel;
+use super::{Task, labels};
 use crate::data::{ImageInput, Layout};
-use crate::diagnostic::{Code, Warning, join};
+use crate::diagnostic::join;
 use crate::graph::{DType, Model, Type};
 
 /// `image` is `None` for a model whose first input is no batch of images.
 pub fn write(
     model: &Model,
-    options: &TidlOptions,
+    task: Task,
     soc: &str,
+    level: OptimizationLevel,
     image: Option<&ImageInput>,
-    warnings: &mut Vec<Warning>,
 ) -> String {
-    let mut yaml = String::new();
-    match task(model, options) {
-        Some(task) => _ = writeln!(yaml, "task_type: {}", format!("{task:?}").to_lowercase()),
-        None => warnings.push(
-            Warning::new(Code::TaskMissing, "param.yaml has no task_type, which TI's applications need")
-                .hint("name it with --task"),
-        ),
+    let mut yaml = format!("input_dataset:\n  name: {}\n", labels::NAME);
+    if let Some(kind) = task.kind {
+        _ = writeln!(yaml, "task_type: {}", format!("{kind:?}").to_lowercase());
     }
     let inputs = model.inputs().map(|(_, input)| (&input.name, &input.declared));
     let outputs = model.graph.outputs.iter().map(|output| (&output.name, &output.declared));
     let _ = write!(
         yaml,
         "session:\n  session_name: onnxrt\n  target_device: {soc}\n  model_path: {}\n  artifacts_folder: artifacts\n  \
-         input_details:{}\n  output_details:{}\n",
+         runtime_options:\n    onnxruntime:graph_optimization_level: {}\n  input_details:{}\n  output_details:{}\n",
         super::bundle::MODEL,
+        level as u8,
         details(inputs),
         details(outputs),
     );
@@ -37,15 +35,10 @@ pub fn write(
         Some(image) => yaml += &preprocessing(image),
         None => yaml += "  input_optimization: true\npreprocess: {}\n",
     }
-    yaml + "postprocess: {}\n"
-}
-
-fn task(model: &Model, options: &TidlOptions) -> Option<TidlTask> {
-    let is_row = |declared: &Type| declared.shape().is_some_and(|shape| shape.len() == 2);
-    let gives_scores =
-        matches!(&model.graph.outputs[..], [only] if only.declared.as_ref().is_some_and(is_row));
-    let by_head = options.meta_architecture.as_ref().map(|_| TidlTask::Detection);
-    options.task.or(by_head).or(gives_scores.then_some(TidlTask::Classification))
+    yaml + match task.has_score_before_label {
+        true => "postprocess:\n  formatter:\n    src_indices: [5, 4]\n    dst_indices: [4, 5]\n",
+        false => "postprocess: {}\n",
+    }
 }
 
 fn preprocessing(image: &ImageInput) -> String {
@@ -80,7 +73,7 @@ fn list(numbers: &[impl std::fmt::Display]) -> String {
 }
 
 /// In ASCII, so that it reads the same under any locale.
-fn quoted(text: &str) -> String {
+pub fn quoted(text: &str) -> String {
     let escaped = |c: char| match c {
         '"' | '\\' => format!("\\{c}"),
         ' '..='~' => c.into(),

@@ -23,6 +23,7 @@ fn a_node_on_arm_splits_the_model_even_beside_a_skip_connection() {
 fn limits_depend_on_the_chip_and_the_tools() {
     let offloaded = |options: &TidlOptions, nodes| predict(options, nodes).counts.offloaded_nodes;
     assert_eq!(["am68a", "am62a"].map(|soc| offloaded(&on(soc), "y = Sigmoid(x)")), [1, 0]);
+    assert_eq!(offloaded(&on("am68a"), "const d = float32[4, 1, 1, 1] {1}; y = Conv(x, d) group=4"), 1);
     let recent = TidlOptions { sdk: Some("11.2".into()), ..on("am68a") };
     assert_eq!([&on("am68a"), &recent].map(|options| offloaded(options, "y = Min(x, x)")), [0, 1]);
 }
@@ -31,10 +32,18 @@ fn limits_depend_on_the_chip_and_the_tools() {
 fn each_refusal_gives_its_reason() {
     let cases = [
         ("y = Conv(x, w) strides=[1, 2]", "its strides differ"),
-        ("y = Conv(x, w) strides=[4, 4]", "its kernel does not go with its stride"),
+        ("y = Conv(x, w) strides=[4, 4]", "the compiler does not list its kernel with its stride"),
+        (
+            "const k = float32[4, 4, 6, 6] {1}; y = Conv(x, k) strides=[2, 2]",
+            "the compiler does not list its kernel with its stride",
+        ),
+        (
+            "const k = float32[4, 4, 3, 3] {1}; y = Conv(x, k) strides=[2, 2] dilations=[2, 2]",
+            "it is both strided and dilated",
+        ),
         (
             "const d = float32[4, 1, 2, 2] {1}; y = Conv(x, d) group=4",
-            "a depthwise kernel must be 3, 5 or 7 square",
+            "a depthwise kernel must be 1, 3, 5 or 7 square",
         ),
         ("y = MaxPool(x) kernel_shape=[4, 4]", "TI has only validated kernels up to 3 and strides up to 2"),
         ("y = Softmax(x) axis=1", "its axis is not H or W"),
@@ -84,12 +93,15 @@ fn provider_options_are_checked_and_sent_as_text() {
             .for_provider(1, false)
     };
     assert_eq!(with("batch_mode", "True").unwrap()["advanced_options:batch_mode"], "1");
-    assert_eq!(with("acuracy_level", "0").unwrap_err().hint.unwrap(), "did you mean `accuracy_level`?");
+    assert!(
+        with("acuracy_level", "0").unwrap_err().hint.unwrap().starts_with("did you mean `accuracy_level`?")
+    );
     let refused = [
         ("calibration_frames", "3"),
         ("num_cores", "2"),
         ("quantization_scale_type", "4"),
         ("network_name", ""),
+        ("partial_init_during_compile", "1"),
     ];
     assert!(refused.iter().all(|(name, value)| with(name, value).is_err()));
 }
@@ -99,5 +111,7 @@ fn tools_suit_one_sdk() {
     let suits =
         |tools, sdk| ToolsVersion::find(tools).unwrap().require_suits(Sdk::parse(sdk).unwrap()).is_ok();
     assert!(suits("/opt/11_00_06_00/tools", "11.00.00.08") && suits("v=11_00_07_00", "10.1"));
+    assert!(suits("09_02_07_00", "9.2") && !suits("09_02_07_00", "9.1") && suits("10_00_07_00", "9.2"));
+    assert!(["11.0", "11.1"].iter().all(|sdk| suits("11_02_05_00", sdk)) && !suits("11_02_05_00", "11.2"));
     assert!(!suits("11_00_06_00", "10.1") && !suits("11_00_07_00", "11.0"));
 }

@@ -83,7 +83,7 @@ impl<'a> Inputs<'a> {
         let asserted = assertions.filter_map(|node| {
             let condition = graph.sym_bool_values.get(node.inputs.first()?.arg.name()?)?;
             let Argument::Text(message) = &node.inputs.get(1)?.arg else { return None };
-            Some((message.as_str(), Some(formula_of(condition)?)))
+            Some((message.as_str(), Some(formula_of(condition).or_else(|| assumed_of_data(message))?)))
         });
         // The others concern strides, or values that were baked in.
         let on_sizes =
@@ -180,4 +180,13 @@ pub fn formula_of(recorded: &Recorded) -> Option<Formula> {
         }
         Recorded::Bool(_) => None,
     }
+}
+
+/// Once the export has put a number in place of a size that depends on the data, it records the assertion as
+/// true, and only its message has the equation. The symbols of such sizes start with `u`.
+fn assumed_of_data(message: &str) -> Option<Formula> {
+    let (text, _) = message.split_once("for expression ")?.1.split_once(" on node")?;
+    Formula::parse(text).filter(|formula| {
+        formula.sides().is_some() && formula.symbols().iter().any(|name| name.starts_with('u'))
+    })
 }

@@ -18,8 +18,15 @@ from onnx.reference import ReferenceEvaluator
 
 __version__ = "1.15.0"
 FAULT = os.environ.get("STAND_IN", "")
-GraphOptimizationLevel = enum.Enum("GraphOptimizationLevel", "ORT_DISABLE_ALL ORT_ENABLE_ALL")
+GraphOptimizationLevel = enum.Enum("GraphOptimizationLevel", {"ORT_DISABLE_ALL": 0, "ORT_ENABLE_ALL": 99})
 providers_used = []
+# Each is followed by the line of success.
+COMPLAINTS = {
+    "network-compiler": "[TIDL Import]  WARNING: Network compiler returned with error or didn't execute",
+    "not-on-target": "This model can only be used on PC/Host emulation mode, it is not expected to work on target",
+    "summary": "**          1 WARNINGS          1 ERRORS          **",
+    "zone": " 12.3s:  VX_ZONE_ERROR: [tivxKernelTIDLCheckNetSize:198] Network version does not match",
+}
 
 
 def get_available_providers():
@@ -44,12 +51,13 @@ class InferenceSession:
         assert all(re.fullmatch(r"/[\w/.]{,63}", text) for text in (path, tools, str(self.artifacts)))
         assert tools == os.environ["TIDL_TOOLS_PATH"] and tools in os.environ["LD_LIBRARY_PATH"].split(":")
         assert Path(tools, "tidl_model_import_onnx.so").exists() and os.environ["SOC"]
-        is_optimized = sess_options.graph_optimization_level == GraphOptimizationLevel.ORT_ENABLE_ALL
-        assert is_optimized == (self.provider == "TIDLExecutionProvider")
+        self.options["level"] = sess_options.graph_optimization_level.name
         if self.provider == "TIDLCompilationProvider":
             self.partition()
         else:
-            assert (self.artifacts / "subgraph_0_tidl_net.bin").exists()
+            compiled = json.loads((self.artifacts / "subgraph_0_tidl_net.bin").read_text())
+            assert compiled["level"] == self.options["level"], "allowedNode.txt would number other nodes"
+            assert "advanced_options:partial_init_during_compile" not in compiled
 
     def partition(self):
         graph = self.model.graph
@@ -59,6 +67,7 @@ class InferenceSession:
         assert self.model.ir_version <= 8 and self.model.opset_import[0].version <= 18
         shapes = {item.name: item.type.tensor_type.shape for item in [*graph.input, *graph.value_info, *graph.output]}
         assert all(dim.dim_value for node in graph.node for dim in shapes[node.output[0]].dim)
+        assert all(node.name for node in graph.node)
         print(
             "|  TIDL Tools Version  |  11_00_06_00  |\n VX_ZONE_ERROR:Enabled\n\x1b[32m=== [Parsing Started] ===\x1b[0m"
         )
@@ -71,6 +80,7 @@ class InferenceSession:
         denied = self.options.get("deny_list:layer_type", "").split(",")
         nodes = [index for index, node in enumerate(graph.node) if node.op_type not in denied]
         (self.artifacts / "tempDir").mkdir()
+        (self.artifacts / "tempDir/graph.svg").write_text("<svg/>")
         (self.artifacts / "allowedNode.txt").write_text("".join(f"{n}\n" for n in [1, len(nodes), *nodes]) + "\n")
         (self.artifacts / "onnxrtMetaData.txt").write_text(
             f"numGraphNodes={len(graph.node)}\n0:subGraphName=subgraph_0\n"
@@ -107,4 +117,7 @@ class InferenceSession:
         folder = self.artifacts / "tempDir" if FAULT == "no-binaries" else self.artifacts
         for part in ("net", "io_1"):
             (folder / f"subgraph_0_tidl_{part}.bin").write_text("" if FAULT == "empty" else json.dumps(self.options))
+        if self.options["tensor_bits"] == "32":
+            print(COMPLAINTS["not-on-target"])
+        print(COMPLAINTS.get(FAULT, "**          1 WARNINGS          0 ERRORS          **"))
         print(f"Subgraph Compiled with    2 Warnings and {10 if FAULT == 'errors' else 0:4} Errors")

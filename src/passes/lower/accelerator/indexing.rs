@@ -38,6 +38,27 @@ pub fn one_axis_per_slice(b: &Context, node: &Node) -> Option<Rewrite> {
     Some(x.into())
 }
 
+/// With the axis folded into rows of `step` elements, the result is one column.
+pub fn slice_without_step(b: &Context, node: &Node) -> Option<Rewrite> {
+    let only = |index| b.fact(node.input(index)?).ints().filter(|list| list.len() == 1)?.pop();
+    let (mut x, step) = (node.input(0)?, only(4).filter(|&step| step > 1)?);
+    let sizes = shape(b, x)?;
+    let axis = axis_index(if node.input(3).is_some() { only(3)? } else { 0 }, sizes.len())?;
+    let (size, count) = (sizes[axis], shape(b, node.output(0)?)?[axis]);
+    let start = only(1).map(|start| if start < 0 { (start + size).max(0) } else { start })?;
+    // Beyond the axis, a longer step makes no difference.
+    let step = step.min(size);
+    let (length, first) = (count * step, start.min(size - count * step).max(0));
+    if length > size {
+        // The last row needs a filler, which is never read.
+        x = b.concat([x, b.slice(x, axis as i64, 0..length - size)], axis as i64);
+    } else if length < size {
+        x = b.slice(x, axis as i64, first..first + length);
+    }
+    let rows = b.reshape(x, &[1, -1, step, sizes[axis + 1..].iter().product()]);
+    as_result(b, node, b.slice(rows, 2, start - first..start - first + 1))
+}
+
 /// Slice and Split take four dimensions at most, and a batch of 1.
 pub fn cut_in_four_dimensions(b: &Context, node: &Node) -> Option<Rewrite> {
     let axis = match node.op {

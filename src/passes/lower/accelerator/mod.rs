@@ -2,6 +2,7 @@
 //!
 //! Each is exact, but for the order in which floats are summed. All shapes are static here.
 
+mod convolutions;
 mod indexing;
 mod layout;
 mod windows;
@@ -19,7 +20,9 @@ pub fn rules(model: &Model) -> Vec<Rule<'static>> {
     let rules = [
         Rule::new("large-max-pool", [MaxPool], windows::large_max_pool),
         Rule::new("mean-or-sum", [GlobalAveragePool, ReduceMean, ReduceSum], windows::mean_or_sum),
-        Rule::new("patches-as-product", [Conv], windows::patches_as_product),
+        Rule::new("patches-as-product", [Conv], convolutions::patches_as_product),
+        Rule::new("odd-kernel", [Conv], convolutions::odd_kernel),
+        Rule::new("stride-in-two-steps", [Conv], convolutions::stride_in_two_steps),
         Rule::new("resize-by-scales", [Resize], windows::resize_by_scales),
         Rule::new("softmax-on-last-axis", [Softmax], layout::softmax_on_last_axis),
         Rule::new("arg-max-keeps-its-axis", [ArgMax, ArgMin], layout::arg_max_keeps_its_axis),
@@ -28,6 +31,7 @@ pub fn rules(model: &Model) -> Vec<Rule<'static>> {
         Rule::new("difference-as-sum", [Sub], layout::difference_as_sum),
         Rule::new("gather-as-slice", [Gather], indexing::gather_as_slice),
         Rule::new("one-axis-per-slice", [Slice], indexing::one_axis_per_slice),
+        Rule::new("slice-without-step", [Slice], indexing::slice_without_step),
         Rule::new("cut-in-four-dimensions", [Slice, Split], indexing::cut_in_four_dimensions),
     ];
     // The accelerator has a layer norm of its own, which it only knows by its usual spelling.

@@ -1,4 +1,4 @@
-//! Pools, convolutions, reductions and Resize.
+//! Pools, reductions and Resize.
 
 use super::{as_result, shape};
 use crate::graph::{DType, Node, Op, Tensor};
@@ -77,26 +77,4 @@ pub fn resize_by_scales(b: &Context, node: &Node) -> Option<Rewrite> {
         inputs: vec![node.input(0), node.input(1), Some(b.constant(scales))],
         ..node.clone()
     }))
-}
-
-/// A convolution whose windows tile the image, as at the start of a vision transformer, has too long
-/// a stride. It is a product with each patch.
-pub fn patches_as_product(b: &Context, node: &Node) -> Option<Rewrite> {
-    let (x, weights) = node.input(0).zip(node.input(1))?;
-    let is_constant = b.values().constant(weights).is_some();
-    let (&[n, c, h, w], &[filters, depth, side @ (4..), width]) =
-        (&shape(b, x)?[..], &shape(b, weights)?[..])
-    else {
-        return None;
-    };
-    let is_all = |name, value| node.ints(name).is_none_or(|values| values.iter().all(|&each| each == value));
-    let tiles = node.ints("strides")? == [side, side] && width == side && h % side == 0 && w % side == 0;
-    if !(is_constant && tiles && depth == c && is_all("pads", 0) && is_all("dilations", 1)) {
-        return None;
-    }
-    let patches = b.transpose(b.reshape(x, &[n, c, h / side, side, w / side, side]), &[0, 2, 4, 1, 3, 5]);
-    let matrix = b.transpose(b.reshape(weights, &[filters, -1]), &[1, 0]);
-    let product = b.op(Op::MatMul, [b.reshape(patches, &[n, -1, c * side * side]), matrix]);
-    let sum = node.input(2).map_or(product, |bias| b.op(Op::Add, [product, bias]));
-    as_result(b, node, b.transpose(sum, &[0, 2, 1]))
 }

@@ -42,6 +42,15 @@ impl Message {
         })
     }
 
+    /// Each word at any depth, with its key.
+    pub fn all_words(&self) -> Vec<(&str, &str)> {
+        let fields = self.0.iter().flat_map(|(key, field)| match field {
+            Field::Word(word) => vec![(key.as_str(), word.as_str())],
+            Field::Message(message) => message.all_words(),
+        });
+        fields.collect()
+    }
+
     fn words<'a>(&'a self, key: &'a str) -> impl Iterator<Item = &'a str> {
         self.0.iter().filter_map(move |(name, field)| match field {
             Field::Word(word) if name == key => Some(word.as_str()),

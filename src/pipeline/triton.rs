@@ -1,29 +1,40 @@
 //! Puts an engine into a Triton model repository, with a configuration that matches its bindings.
 
-mod text_format;
-
 use std::path::{Path, PathBuf};
 
+use super::deliver::place;
+use super::job::TritonModel;
+use super::report::{Interface, Port};
 use crate::diagnostic::{Code, Error, Result, join, name_list};
 use crate::graph::Extent;
-use crate::pipeline::deliver::place;
-use crate::pipeline::job::TritonModel;
-use crate::pipeline::report::{Interface, Port};
+use crate::profile::Profiles;
 use crate::targets::tensorrt::{Binding, Built};
-use text_format::{Message, quoted};
+use crate::text_format::{Message, quoted};
 
 const CONFIG: &str = "config.pbtxt";
 
 impl TritonModel {
     /// Holds an existing configuration against what the engine is going to have.
-    pub(super) fn check(&self, interface: &Interface, max_batch: Option<i64>) -> Result<()> {
+    pub(super) fn check(&self, interface: &Interface, profiles: &Profiles) -> Result<()> {
         let size = |extent: &Extent| extent.fixed().map_or(-1, |size| size as i64);
         let binding = |port: &Port| {
             let shape = port.shape.as_ref().map(|shape| shape.iter().map(size).collect());
             (port.name.clone(), port.dtype.clone(), shape)
         };
         let ports = [&interface.inputs, &interface.outputs].map(|ports| ports.iter().map(binding).collect());
-        self.existing()?.map_or(Ok(()), |config| self.require_match(&config, &ports, max_batch))
+        let Some(config) = self.existing()? else { return require_no_scalars(interface) };
+        // Triton uses the profiles that the instance groups name, or else the first.
+        let named: Vec<_> =
+            config.messages("instance_group").flat_map(|group| group.numbers("profile")).collect();
+        if let Some(index) = named.iter().find(|&&index| !(0..profiles.each.len() as i64).contains(&index)) {
+            return Err(self.mismatch(vec![format!(
+                "it names profile {index}, and the engine has {}",
+                profiles.each.len()
+            )]));
+        }
+        let used = if named.is_empty() { vec![0] } else { named };
+        let max_batch = used.into_iter().filter_map(|index| profiles.max_batch(index as usize)).max();
+        self.require_match(&config, &ports, max_batch)
     }
 
     /// Gives the files that it wrote.
@@ -92,8 +103,15 @@ impl TritonModel {
         let entries: String = inputs
             .chain(built.outputs.iter().map(|output| entry("output", output)))
             .collect::<Result<_>>()?;
+        let instances = match built.profiles.len() {
+            ..=1 => String::new(),
+            count => format!(
+                "instance_group {{ profile: [{}] }}\n",
+                join((0..count).map(|index| format!("\"{index}\"")), ", ")
+            ),
+        };
         Ok(format!(
-            "name: {}\nplatform: \"tensorrt_plan\"\nmax_batch_size: {batch}\n{entries}",
+            "name: {}\nplatform: \"tensorrt_plan\"\nmax_batch_size: {batch}\n{entries}{instances}",
             quoted(&self.name)
         ))
     }
@@ -122,15 +140,33 @@ impl TritonModel {
         for (role, ports) in [("input", inputs), ("output", outputs)] {
             faults.extend(config.messages(role).filter_map(|entry| fault(role, entry, ports, batch > 0)));
         }
-        if faults.is_empty() {
-            return Ok(());
-        }
-        Err(Error::refused(
+        if faults.is_empty() { Ok(()) } else { Err(self.mismatch(faults)) }
+    }
+
+    fn mismatch(&self, faults: Vec<String>) -> Error {
+        Error::refused(
             Code::TritonMismatch,
             format!("`{}` does not match the engine", self.folder().join(CONFIG).display()),
         )
         .details(faults)
-        .hint("correct it, use --io-type to change a type, or remove it to have a new one written"))
+        .hint("correct it, use --io-type to change a type, or remove it to have a new one written")
+    }
+}
+
+/// Triton has scalars only as the items of a batch.
+fn require_no_scalars(interface: &Interface) -> Result<()> {
+    match interface
+        .inputs
+        .iter()
+        .chain(&interface.outputs)
+        .find(|port| port.shape.as_ref().is_some_and(Vec::is_empty))
+    {
+        Some(port) => Err(Error::refused(
+            Code::TritonMismatch,
+            format!("Triton cannot serve `{}`, which is a scalar", port.name),
+        )
+        .hint("give it the shape [1] in the model")),
+        None => Ok(()),
     }
 }
 
@@ -148,6 +184,10 @@ fn fault(role: &str, entry: &Message, ports: &Ports, is_batched: bool) -> Option
     if let Some(given) = entry.word("data_type").filter(|&given| Some(given.into()) != triton_type(dtype)) {
         return Some(format!("`{name}` is {given} there, but {dtype} in the engine"));
     }
+    // The requests of a ragged batch are joined end to end, whatever their shapes.
+    if entry.word("allow_ragged_batch") == Some("true") {
+        return None;
+    }
     let dims = entry
         .messages("reshape")
         .next()
@@ -156,7 +196,7 @@ fn fault(role: &str, entry: &Message, ports: &Ports, is_batched: bool) -> Option
     let is_batched = is_batched && entry.word("is_shape_tensor") != Some("true");
     let (given, shape) = ([if is_batched { vec![-1] } else { vec![] }, dims].concat(), shape.as_ref()?);
     let suits = given.len() == shape.len()
-        && given.iter().zip(shape).all(|(given, &size)| size == -1 || *given == size);
+        && given.iter().zip(shape).all(|(given, &size)| size == -1 || [-1, size].contains(given));
     (!suits).then(|| format!("`{name}` is {given:?} there, but {shape:?} in the engine"))
 }
 
@@ -174,7 +214,18 @@ fn batch_size(built: &Built, interface: &Interface) -> i64 {
     let is_shared = shared.is_some()
         && interface.inputs.iter().chain(&interface.outputs).all(|port| first(port) == shared);
     let is_open = built.inputs.iter().chain(&built.outputs).all(|binding| binding.shape.first() == Some(&-1));
-    let bounds =
-        built.profiles.first().and_then(|profile| profile.values().next()).filter(|_| is_shared && is_open);
-    bounds.filter(|bounds| bounds.min[0] <= 1).map_or(0, |bounds| bounds.max[0])
+    if !(is_shared && is_open) {
+        return 0;
+    }
+    let mut ranges: Vec<_> = built
+        .profiles
+        .iter()
+        .filter_map(|profile| profile.values().next())
+        .map(|bounds| (bounds.min[0], bounds.max[0]))
+        .collect();
+    ranges.sort_unstable();
+    // Triton may form a batch of any size up to this, so the profiles must leave no gap.
+    ranges
+        .into_iter()
+        .fold(0, |covered, (min, max)| if min <= covered + 1 { covered.max(max) } else { covered })
 }
