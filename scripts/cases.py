@@ -1,6 +1,7 @@
 """Cases for tests and benchmarks: folders with a model.onnx, and a case.json that gives its profile."""
 
 import json
+import struct
 import subprocess
 from dataclasses import dataclass
 from pathlib import Path
@@ -107,3 +108,10 @@ def worst_error(actual: Arrays, expected: Arrays) -> float:
         elif not np.array_equal(actual[name], right):
             errors.append(np.inf)
     return max(errors)
+
+
+def write_bmp(path: str, pixels: np.ndarray) -> None:
+    """From rows of RGB bytes."""
+    rows = b"".join(row[:, ::-1].tobytes() + bytes(len(row) % 4) for row in pixels[::-1])
+    header = struct.pack("<2sI4xIIiiHH24x", b"BM", 54 + len(rows), 54, 40, pixels.shape[1], len(pixels), 1, 24)
+    Path(path).write_bytes(header + rows)

@@ -65,7 +65,7 @@ pub use passes::{
 pub use pipeline::{
     Artifact, Comparison, Inference, InferenceReport, Inspection, Job, Kiln, ModelSummary, Offload, Port,
     Preview, Progress, QuantizationOptions, Reduced, Reduction, Refit, Report, Stage, StageReport, Target,
-    Timeouts, Tolerances, TritonModel, Verification, serve_as_worker,
+    TensorError, Timeouts, Tolerances, TritonModel, Verification, serve_as_worker,
 };
 pub use profile::{Point, ProfileSpec, Shapes};
 pub use store::{Cache, CacheUsage, RemoteCache};

@@ -70,6 +70,17 @@ impl Analysis {
         analysis
     }
 
+    /// The name of an input's dimension that is always of this size.
+    pub fn input_dimension<'m>(&self, model: &'m Model, size: &Dim) -> Option<&'m str> {
+        model.inputs().find_map(|(id, input)| {
+            let mut axes = input.declared.as_ref()?.shape()?.iter().zip(self.fact(id).shape.as_ref()?);
+            axes.find_map(|(extent, own)| match extent {
+                crate::graph::Extent::Named(name) if own == size => Some(name.as_str()),
+                _ => None,
+            })
+        })
+    }
+
     pub fn fact(&self, id: ValueId) -> &Fact {
         self.shared_fact(id)
     }

@@ -102,6 +102,9 @@ pub struct Convert {
     /// Keep the builder's whole log in this file, after a success too
     #[arg(long, value_name = "FILE")]
     log: Option<PathBuf>,
+    /// Write one self-contained page about the conversion, after a failure too
+    #[arg(long, value_name = "FILE.html")]
+    report: Option<PathBuf>,
     #[command(flatten)]
     shapes: ShapeOptions,
     #[command(flatten)]
@@ -240,6 +243,7 @@ impl Convert {
         job.output_types = formats::types(&self.output_io_formats)?;
         job.verbose = self.verbose;
         job.log.clone_from(&self.log);
+        job.report.clone_from(&self.report);
         job.data = self.samples.resolve();
         job.verify = self.verify.then(|| self.tolerances());
         job.quantization.calibration = self.calibration;

@@ -23,7 +23,7 @@ pub struct Inspect {
     /// Show what would be rewritten and refused for tensorrt-VERSION or tensorrt-rtx, or which nodes tidl offloads
     #[arg(long = "for", value_name = "TARGET", conflicts_with = "graph")]
     prepare_for: Option<String>,
-    /// Print the graph as text
+    /// Print the graph as text, with the type and shape of each tensor
     #[arg(long)]
     graph: bool,
     /// Print JSON
@@ -77,7 +77,7 @@ impl Inspect {
                 summary.warnings.iter().for_each(terminal::warning);
                 terminal::print(
                     summary
-                        .graph
+                        .inferred_graph
                         .as_deref()
                         .map_or_else(|| describe_model(&summary), |graph| graph.trim_end().into()),
                 );
@@ -184,6 +184,8 @@ fn describe_engine(manifest: &Value) -> String {
     };
     let toolchain = &manifest["toolchain"];
     let gpu = toolchain["gpu"].get("name").map_or(String::new(), |name| format!(", {}", text(name)));
+    // The manifest of an earlier release may lack them.
+    let or_unknown = |value: &Value| value.as_str().map_or("not recorded".into(), inert);
     let head = [
         format!(
             "engine: {} bytes, SHA-256 {}",
@@ -196,6 +198,8 @@ fn describe_engine(manifest: &Value) -> String {
             text(&toolchain["version"]),
             text(&toolchain["platform"])
         ),
+        format!("precision: {}", or_unknown(&manifest["precision"])),
+        format!("check: {}", or_unknown(&manifest["check"]["verdict"])),
         format!("options: {}", manifest["options"]),
         bindings(manifest),
     ];

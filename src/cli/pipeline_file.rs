@@ -242,15 +242,19 @@ impl Reader<'_> {
     fn require_distinct(&self, entries: &[Entry]) -> Result<(), Error> {
         let file = self.path.display();
         let files = |entry: &Entry| {
-            let paths = [&entry.job.output].into_iter().chain(&entry.job.log);
+            let paths = [&entry.job.output].into_iter().chain(&entry.job.log).chain(&entry.job.report);
             paths.filter_map(|path| std::path::absolute(path).ok()).collect::<Vec<_>>()
         };
         let pairs =
             entries.iter().enumerate().flat_map(|(index, a)| entries[..index].iter().map(move |b| (b, a)));
         match pairs.into_iter().find(|(a, b)| files(a).iter().any(|file| files(b).contains(file))) {
-            Some((a, b)) => {
-                Err(usage(format!("{file}: `{}` and `{}` have the same output or log", a.name, b.name), None))
-            }
+            Some((a, b)) => Err(usage(
+                format!(
+                    "{file}: `{}` and `{}` have the same output or log, or the same page",
+                    a.name, b.name
+                ),
+                None,
+            )),
             None if entries.is_empty() => Err(usage(
                 format!("{file} has no models"),
                 Some("add a [model.NAME] with a source and an output".into()),

@@ -87,6 +87,13 @@ impl Graph {
         nodes
     }
 
+    /// How many nodes use each operator, in subgraphs too.
+    pub fn operator_counts(&self) -> BTreeMap<String, usize> {
+        let mut counts = FxHashMap::<Op, usize>::default();
+        self.for_each_node(&mut |node| *counts.entry(node.op).or_default() += 1);
+        counts.into_iter().map(|(op, count)| (op.to_string(), count)).collect()
+    }
+
     /// Every value that is not a constant, in order of definition.
     pub fn definitions(&self) -> Vec<ValueId> {
         let mut defined = self.inputs.clone();

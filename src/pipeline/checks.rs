@@ -25,6 +25,11 @@ impl Job {
             .with_names_settled())
     }
 
+    /// The page is also written after a failure, so it must not be able to replace anything else.
+    pub(super) fn page(&self) -> Option<&Path> {
+        self.report.as_deref().filter(|path| has_extension(path, &["html", "htm"]) && !self.writes(path))
+    }
+
     /// Whether the artifact or one of its companions goes there.
     fn writes(&self, path: &Path) -> bool {
         let companions = ["json", "data"].map(|extension| self.output.with_added_extension(extension));
@@ -103,6 +108,10 @@ impl Job {
                 "--cache-only and --platform need a cache",
             ),
             (self.log.as_deref().is_some_and(|log| self.writes(log)), "--log needs a file of its own"),
+            (
+                self.report.is_some() && self.page().is_none(),
+                "--report needs a file of its own, whose name ends in .html; --json prints the report as JSON",
+            ),
             (self.platform.is_some() && !is_engine, "--platform describes a machine that builds engines"),
             (self.triton.is_some() && !is_engine, "--triton-repo is for engines"),
             (

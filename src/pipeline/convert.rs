@@ -86,6 +86,7 @@ fn run_stages(run: &Run, pieces: &[Digest]) -> Result<Staged> {
     let measurements = Measurements(Some(run));
     let context = Context { job, target: &target, profiles: &profiles, dataset: &run.dataset, measurements };
     let graphs = prepare(run, (first_stage, imported), context)?;
+    verify::measure_for_the_page(run, &graphs, &profiles)?;
     let staged = emit_and_verify(run, &graphs, &profiles, &backend, notices)?;
     run.explainer.save(&run.store);
     Ok(staged)
@@ -106,11 +107,7 @@ fn prepare(run: &Run, first: (Stage, Prepared), context: Context) -> Result<Grap
             Ok((model, kept))
         })?;
         run.finish(name, &step, &step.output.interface);
-        step.output
-            .kept
-            .quantization
-            .iter()
-            .for_each(|found| Channel::event(&Event::Quantized(found.clone())));
+        Channel::event(&Event::Kept(step.output.kept.clone().into()));
         rewrites_left = rewrites_left.map(|left| left - step.rewrites.values().sum::<usize>());
         graph = step.output.graph;
         graphs.push((name, step.output));
@@ -126,7 +123,7 @@ fn emit_and_verify(
     notices: Vec<Warning>,
 ) -> Result<Staged> {
     let (job, (_, prepared)) = (run.job, &graphs[graphs.len() - 1]);
-    Channel::event(&Event::Kept(prepared.kept.nodes.clone()));
+
     let verify = |emitted| verify::as_needed(run, graphs, profiles, emitted);
     match backend {
         Backend::Onnx(_) => {

@@ -7,7 +7,7 @@ use crate::graph::{Extent, Op};
 use crate::targets::tensorrt::{BuilderOptions, Release};
 
 pub fn corrections(prepared: &Prepared, release: Release, options: &BuilderOptions) -> Vec<&'static str> {
-    let has = |op: Op| prepared.operators.contains(op.name());
+    let has = |op: Op| prepared.operators.contains_key(op.name());
     let (inputs, outputs) = (&prepared.interface.inputs, &prepared.interface.outputs);
     let data_decides_a_size =
         has(Op::NonZero) || has(Op::NonMaxSuppression) || !outputs.iter().all(is_static);
@@ -41,7 +41,7 @@ mod tests {
             interface: Interface::of(&model),
             kept: Default::default(),
             mixture: Mixture::of(&model),
-            operators: model.graph.nodes.iter().map(|node| node.op.to_string()).collect(),
+            operators: model.graph.operator_counts(),
             rewrites: Default::default(),
         };
         corrections(&prepared, Release::parse(release).unwrap(), &BuilderOptions::default())

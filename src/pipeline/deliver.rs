@@ -75,7 +75,8 @@ fn require_replaceable(folder: &Path) -> Result<()> {
     }
     let listed = manifest::find(&folder.join(manifest::IN_FOLDER))?;
     let is_own = |name: &Path| {
-        let is_compiled = name.starts_with("artifacts") || name == "result.json";
+        let is_compiled =
+            name.starts_with("artifacts") || name.starts_with("tempDir") || name == "result.json";
         listed.as_ref().is_some_and(|listed| {
             is_compiled
                 || name == manifest::IN_FOLDER

@@ -75,15 +75,22 @@ pub fn emit(
     let (profiles_to_check, profiles) =
         (profiles, &Profiles { float_ranges: Default::default(), ..profiles.clone() });
     let emitter = Emitter { run, prepared, profiles_to_check, profiles, platform, corrections };
-    let fallbacks = if run.job.retry_cheaper { run.job.builder.cheaper(platform.release) } else { vec![] };
+    let no_refit = emitter.why_not_refittable();
+    let options =
+        &BuilderOptions { refit: run.job.builder.refit && no_refit.is_none(), ..run.job.builder.clone() };
+    notices.extend(
+        no_refit.map(|why| {
+            Warning::new(Code::OptionIgnored, format!("the engine is not refittable, since {why}"))
+        }),
+    );
+    let fallbacks = if run.job.retry_cheaper { options.cheaper(platform.release) } else { vec![] };
     if run.job.retry_cheaper && fallbacks.is_empty() {
         notices.push(Warning::new(
             Code::OptionIgnored,
             format!("{} has no cheaper settings than these, so --retry-cheaper is ignored", platform.release),
         ));
     }
-    let efforts: Vec<_> =
-        [&run.job.builder].into_iter().chain(fallbacks.iter().map(|e| &e.options)).collect();
+    let efforts: Vec<_> = [options].into_iter().chain(fallbacks.iter().map(|e| &e.options)).collect();
     let index = emitter.first_affordable(&efforts)?;
     let mut step =
         emitter.find_or_build(efforts[index], (index < fallbacks.len()).then_some(index), &mut notices)?;
@@ -110,9 +117,11 @@ pub fn emit(
         Origin { job: run.job, source: &run.source, profiles: profiles_to_check },
         &facts,
     );
-    if let Some(refit) = &step.output.refit {
+    if let Some(refit) =
+        step.output.refit.clone().or(no_refit.map(|why| Refit { refitted: false, reason: Some(why.into()) }))
+    {
         manifest["refit"] = json!(refit);
-        Channel::event(&Event::Refit(refit.clone()));
+        Channel::event(&Event::Refit(refit));
     }
 
     deliver::write(run.scratch, MAIN, &[bytes])?;
@@ -171,6 +180,16 @@ impl Emitter<'_> {
 
     fn is_whole(&self, engine: &Engine) -> bool {
         self.run.store.get(engine.blob).is_some()
+    }
+
+    /// Without a GPU, TensorRT-RTX fails to build a refittable engine. One from the cache still serves.
+    fn why_not_refittable(&self) -> Option<&'static str> {
+        let Self { run, platform, .. } = *self;
+        let lacks_gpu =
+            || platform.toolchain.as_ref().is_none_or(|toolchain| toolchain.gpu_to_run_on().is_err());
+        let is_cached = || run.lookup(&self.key(&run.job.builder), |engine| self.is_whole(engine)).is_some();
+        (run.job.builder.refit && platform.release.flavor == Flavor::Rtx && lacks_gpu() && !is_cached())
+            .then_some("refitting needs a GPU on TensorRT-RTX")
     }
 
     /// The greatest effort whose engine exists, or that has not yet overrun a timeout as long as

@@ -1,6 +1,6 @@
 //! Graphs in the store: a small ONNX file whose external data are blobs, named by their digests.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 
 use std::path::{Path, PathBuf};
 
@@ -23,8 +23,8 @@ pub struct Prepared {
     pub kept: Kept,
     /// Kept here so that a cached build is judged without loading the graph.
     pub mixture: Mixture,
-    /// The names of the operators that the graph uses.
-    pub operators: BTreeSet<String>,
+    /// How many nodes use each operator.
+    pub operators: BTreeMap<String, usize>,
     /// How often each rule fired.
     pub rewrites: BTreeMap<String, usize>,
 }

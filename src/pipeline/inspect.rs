@@ -8,11 +8,11 @@ use serde::{Deserialize, Serialize};
 use super::manifest;
 use super::report::{Interface, Port};
 use super::source::Source;
-use crate::analysis::check_profiles;
+use crate::analysis::{Analysis, Dim, check_profiles};
 use crate::diagnostic::{Result, Warning};
-use crate::graph::{Model, text};
+use crate::graph::{Extent, Model, Names, Type, text};
 use crate::passes::{self, Int64Survey};
-use crate::profile::{self, Shapes};
+use crate::profile::{self, Profiles, Shapes};
 
 /// What a file turned out to be.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -47,6 +47,9 @@ pub struct ModelSummary {
     /// The graph as text, if that was asked for.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub graph: Option<String>,
+    /// The same with the type and shape that kiln infers for each tensor, under the given shapes.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub inferred_graph: Option<String>,
 }
 
 pub fn inspect(path: &Path, shapes: &Shapes, with_graph: bool) -> Result<Inspection> {
@@ -70,16 +73,34 @@ pub fn inspect(path: &Path, shapes: &Shapes, with_graph: bool) -> Result<Inspect
         opsets: model.opsets.iter().map(|(name, &version)| (domain(name), version)).collect(),
         inputs,
         outputs,
-        operators: count_operators(shown),
+        operators: shown.graph.operator_counts(),
         weight_bytes: shown.constants().iter().map(|(_, tensor)| tensor.data().len()).sum(),
         graph: with_graph.then(|| text::print(shown)),
+        inferred_graph: with_graph.then(|| text::print(&with_inferred_types(shown, &model, &profiles))),
         int64: passes::survey(model, &profiles.envelope())?,
         warnings,
     })))
 }
 
-pub fn count_operators(model: &Model) -> BTreeMap<String, usize> {
-    let mut counts = BTreeMap::new();
-    model.graph.for_each_node(&mut |node| *counts.entry(node.op.to_string()).or_default() += 1);
-    counts
+/// `shown` is `model` as its file has it, so their tensors have the same names.
+fn with_inferred_types(shown: &Model, model: &Model, profiles: &Profiles) -> Model {
+    let (analysis, names) = (Analysis::of(model, &profiles.envelope()), Names::of(model));
+    let extent = |dim: &Dim| match (dim.known(), analysis.input_dimension(model, dim)) {
+        (Some(size), _) => Extent::Fixed(size as u64),
+        // A range of sizes, or `?`.
+        (None, name) => Extent::Named(name.map_or_else(|| dim.to_string(), String::from)),
+    };
+    let inferred = |id| {
+        let fact = Some(analysis.fact(id)).filter(|fact| !fact.is_container)?;
+        let shape = fact.shape.as_ref().map(|shape| shape.iter().map(extent).collect());
+        Some((names.get(id), Type::Tensor { dtype: fact.dtype?, shape }))
+    };
+    let types: BTreeMap<_, _> = model.graph.definitions().into_iter().filter_map(inferred).collect();
+    let (mut typed, names) = (shown.clone(), Names::of(shown));
+    for id in shown.graph.definitions() {
+        if let Some(inferred) = types.get(names.get(id)) {
+            typed.values[id].declared = Some(inferred.clone());
+        }
+    }
+    typed
 }

@@ -69,6 +69,9 @@ pub struct Job {
     /// Where to keep the builder's whole log, after a success too.
     #[serde(default)]
     pub log: Option<PathBuf>,
+    /// Where to write one self-contained page of HTML about the conversion, after a failure too.
+    #[serde(default)]
+    pub report: Option<PathBuf>,
     /// Libraries with TensorRT plugins.
     pub plugins: Vec<PathBuf>,
     /// The folder with TensorRT's libraries. With `None`, kiln searches for them.
@@ -215,6 +218,7 @@ impl Job {
             timing_cache: None,
             verbose: false,
             log: None,
+            report: None,
             plugins: vec![],
             tensorrt: None,
             device: 0,

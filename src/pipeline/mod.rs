@@ -26,6 +26,7 @@ mod io_formats;
 mod job;
 mod keys;
 mod manifest;
+mod page;
 mod preview;
 mod reduce;
 mod refit;
@@ -49,7 +50,9 @@ pub use job::{Job, QuantizationOptions, Stage, Target, Timeouts, Tolerances, Tri
 pub use preview::Preview;
 pub use reduce::{Reduced, Reduction};
 
-pub use report::{Artifact, Comparison, Offload, Port, Progress, Refit, Report, StageReport, Verification};
+pub use report::{
+    Artifact, Comparison, Offload, Port, Progress, Refit, Report, StageReport, TensorError, Verification,
+};
 #[cfg(any(test, feature = "fuzzing"))]
 pub(crate) use source::Source;
 pub use supervise::{Kiln, serve_as_worker};

@@ -6,7 +6,6 @@ use std::path::Path;
 use serde::{Deserialize, Serialize};
 
 use super::import::{BindProfiles, GivenShapes};
-use super::inspect::count_operators;
 use super::job::{Job, Target};
 use super::source::Source;
 use super::stages::{self, Context};
@@ -45,13 +44,13 @@ pub fn preview(path: &Path, shapes: &Shapes, target: &str) -> Result<Preview> {
     job.shapes = source.complete(shapes)?;
     let (mut log, mut warnings) = (RewriteLog::default(), vec![]);
     let mut model = source.to_model(&job.shapes, &mut warnings)?;
-    let operators_before = count_operators(&model);
+    let operators_before = model.graph.operator_counts();
     let error = prepare(&mut model, &job, &target, &mut log, &mut warnings).err();
     Ok(Preview {
         format_version: 1,
         target: target.name,
         operators_before,
-        operators_after: count_operators(&model),
+        operators_after: model.graph.operator_counts(),
         rewrites: log.counts.into_iter().map(|(rule, count)| (rule.into(), count)).collect(),
         warnings,
         error,

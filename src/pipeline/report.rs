@@ -10,7 +10,7 @@ use super::job::Stage;
 use crate::diagnostic::{Code, Error, Warning};
 use crate::eval::Distance;
 use crate::graph::{Extent, Model, Type};
-use crate::passes::{KeptNode, Quantization};
+use crate::passes::{Int64Tensor, Kept, KeptNode, Quantization};
 use crate::targets::tidl::{Compilation, Partition};
 
 const FORMAT_VERSION: u32 = 1;
@@ -37,6 +37,10 @@ pub struct Report {
     pub changes: Option<Vec<String>>,
     /// The nodes that a lower precision was not applied to.
     pub kept_fp32: Vec<KeptNode>,
+    /// The tensors that stay INT64, on a target that has it, because they are not proved to fit INT32.
+    pub kept_int64: Vec<Int64Tensor>,
+    /// In the order of the graph. Only measured for a lower precision, and only for a [`Job::report`](crate::Job::report).
+    pub tensor_errors: Vec<TensorError>,
     /// What the `quantize` stage has done, if it has calibrated.
     pub quantization: Option<Quantization>,
     /// For an engine built with `--refit`.
@@ -45,6 +49,16 @@ pub struct Report {
     pub offload: Option<Offload>,
     /// What the check of the engine, or `--verify`, compared.
     pub verification: Option<Verification>,
+}
+
+/// How far a tensor of the prepared graph is from the original's, on one input.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct TensorError {
+    /// Its name.
+    pub tensor: String,
+    /// `None` if it is not finite.
+    pub relative_error: Option<f64>,
 }
 
 /// What `--refit` came to.
@@ -115,6 +129,9 @@ pub struct StageReport {
     /// How often each rewrite rule fired. The rules and their names may change between releases.
     #[serde(default)]
     pub rewrites: BTreeMap<String, usize>,
+    /// How many nodes use each operator afterwards. Empty unless the stage gives a graph.
+    #[serde(default)]
+    pub operators: BTreeMap<String, usize>,
 }
 
 /// An input or an output.
@@ -177,8 +194,8 @@ pub enum Event {
     /// One that belongs to no stage.
     Warning(Warning),
     Changes(Vec<String>),
-    Kept(Vec<KeptNode>),
-    Quantized(Quantization),
+    Kept(Box<Kept>),
+    TensorErrors(Vec<TensorError>),
     Refit(Refit),
     Offload(Offload),
     Verified(Verification),
@@ -211,6 +228,8 @@ impl Report {
             error: None,
             changes: None,
             kept_fp32: vec![],
+            kept_int64: vec![],
+            tensor_errors: vec![],
             quantization: None,
             refit: None,
             offload: None,
@@ -226,12 +245,23 @@ impl Report {
                 self.warnings.push(warning);
             }
             Event::Changes(changes) => self.changes = Some(changes),
-            Event::Kept(nodes) => self.kept_fp32 = nodes,
-            Event::Quantized(quantization) => self.quantization = Some(quantization),
+            Event::Kept(kept) => self.record_kept(*kept),
+            Event::TensorErrors(errors) => self.tensor_errors = errors,
             Event::Refit(refit) => self.refit = Some(refit),
             Event::Offload(offload) => self.offload = Some(offload),
             Event::Verified(verification) => self.verification = Some(verification),
             Event::Log(text) => text.lines().for_each(|line| observe(Progress::Log(line))),
+        }
+    }
+
+    /// Each stage fills in one part at most.
+    fn record_kept(&mut self, Kept { nodes, quantization, int64, .. }: Kept) {
+        self.quantization = quantization.or(self.quantization.take());
+        if !nodes.is_empty() {
+            self.kept_fp32 = nodes;
+        }
+        if !int64.is_empty() {
+            self.kept_int64 = int64;
         }
     }
 

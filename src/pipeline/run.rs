@@ -58,6 +58,14 @@ pub struct Step<T> {
     pub cached: bool,
     /// How often each rule fired, in a step whose output is a graph.
     pub rewrites: BTreeMap<String, usize>,
+    /// How many nodes of that graph use each operator.
+    pub operators: BTreeMap<String, usize>,
+}
+
+impl<T> Step<T> {
+    pub fn new(output: T, warnings: Vec<Warning>, key: Digest, cached: bool) -> Self {
+        Self { output, warnings, key, cached, rewrites: BTreeMap::new(), operators: BTreeMap::new() }
+    }
 }
 
 impl Run<'_> {
@@ -65,7 +73,7 @@ impl Run<'_> {
         let key = key.digest();
         let Record { output, warnings } =
             self.store.lookup(key).filter(|record: &Record<T>| is_usable(&record.output))?;
-        Some(Step { output, warnings, key, cached: true, rewrites: BTreeMap::new() })
+        Some(Step::new(output, warnings, key, true))
     }
 
     /// Looks a key up, and on a miss computes it under its lock. `compute` also lists the blobs that
@@ -98,13 +106,7 @@ impl Run<'_> {
         self.require_unchanged_source()?;
         let (record, key) = (Record { output, warnings }, key.digest());
         self.store.publish(key, &record, blobs)?;
-        Ok(Step {
-            output: record.output,
-            warnings: record.warnings,
-            key,
-            cached: false,
-            rewrites: BTreeMap::new(),
-        })
+        Ok(Step::new(record.output, record.warnings, key, false))
     }
 
     /// The same, for a step whose output is a graph.
@@ -123,10 +125,10 @@ impl Run<'_> {
             let (graph, blobs) = graphs::save(&self.store, &model)?;
             let (interface, mixture) = (Interface::of(&model), Mixture::of(&model));
             let rewrites = log.counts.into_iter().map(|(rule, count)| (rule.into(), count)).collect();
-            let operators = model.graph.all_nodes().iter().map(|node| node.op.to_string()).collect();
+            let operators = model.graph.operator_counts();
             Ok((Prepared { graph, interface, kept, mixture, operators, rewrites }, blobs))
         })?;
-        Ok(Step { rewrites: step.output.rewrites.clone(), ..step })
+        Ok(Step { rewrites: step.output.rewrites.clone(), operators: step.output.operators.clone(), ..step })
     }
 
     /// Tells the parent that a stage is done.
@@ -143,6 +145,7 @@ impl Run<'_> {
                 cached: step.cached,
                 seconds,
                 rewrites: step.rewrites.clone(),
+                operators: step.operators.clone(),
             },
             interface: interface.clone(),
             warnings: warnings.collect(),

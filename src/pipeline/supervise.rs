@@ -13,6 +13,7 @@ use super::cut::Cut;
 use super::inference::{self, Inference, InferenceReport};
 use super::inspect::{self, Inspection};
 use super::job::{Job, Stage, Target, Timeouts};
+use super::page;
 use super::preview::{self, Preview};
 use super::report::{Event, Progress, Report};
 use super::verify::{Check, WAITING_FOR_CHECK};
@@ -105,7 +106,13 @@ impl Kiln {
     /// Converts a model. A failure is in the report, along with the stages that came before it.
     pub fn convert(&self, job: &Job, mut observe: impl FnMut(Progress)) -> Report {
         let mut report = Report::empty();
-        report.error = self.try_convert(job, &mut report, &mut observe).err();
+        // A page that cannot be written is found out now, and not after the build.
+        let page = job.page().map(|path| deliver::scratch_folder(path, false).map(|_| path)).transpose();
+        report.error = page.clone().and_then(|_| self.try_convert(job, &mut report, &mut observe)).err();
+        if let Ok(Some(path)) = page {
+            let html = page::render(job, &report, self.layer_times(job, &report).as_ref());
+            report.error = report.error.take().or(deliver::place(path, html.as_bytes(), true).err());
+        }
         report
     }
 
@@ -189,6 +196,20 @@ impl Kiln {
         };
         let toolchains = Installation::search(folder).into_iter().map(examine).collect::<Result<_>>()?;
         Ok(Checkup::new(driver, toolchains))
+    }
+
+    /// `None` unless the engine has run here.
+    fn layer_times(&self, job: &Job, report: &Report) -> Option<Result<InferenceReport>> {
+        report.verification.as_ref()?.of_engine().next()?;
+        Some(self.run(&Inference {
+            per_layer: true,
+            plugins: job.plugins.clone(),
+            allow_host_code: job.builder.version_compatible,
+            tensorrt: job.tensorrt.clone(),
+            device: job.device,
+            timeout: job.timeouts.of(Stage::Verify.name()),
+            ..Inference::new(&report.artifact.as_ref()?.path, "")
+        }))
     }
 
     fn try_convert(&self, job: &Job, report: &mut Report, observe: &mut dyn FnMut(Progress)) -> Result<()> {

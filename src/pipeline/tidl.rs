@@ -99,8 +99,7 @@ pub fn emit(
             (run.cached(Stage::Emit, &key, |()| true, |_| Ok(((), vec![])))?, bundle.files)
         }
         Some(Compiler { tools, .. }) => {
-            let Step { output, warnings, key, cached, rewrites } =
-                find_or_compile(run, &key, tools, &bundle)?;
+            let Step { output, warnings, key, cached, .. } = find_or_compile(run, &key, tools, &bundle)?;
             offload.compiled = Some(output.compilation.clone());
             Channel::event(&Event::Offload(offload.clone()));
             tools.require_sdk(&output.compilation, options)?;
@@ -108,7 +107,7 @@ pub fn emit(
             let mut files = bundle.deployed();
             let stored = |digest| run.store.get(digest).expect("the artifacts were just read or stored");
             files.extend(output.artifacts.into_iter().map(|(name, digest)| (name, stored(digest))));
-            (Step { output: (), warnings, key, cached, rewrites }, files)
+            (Step::new((), warnings, key, cached), files)
         }
     };
     let origin = Origin { job: run.job, source: &run.source, profiles };

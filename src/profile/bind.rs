@@ -298,7 +298,11 @@ fn share_named_dimensions(inputs: &[Input], spec: &ProfileSpec, profile: &mut [I
             let inputs = inputs.iter().map(|input| format!("`{}` is {}", input.name, input.declared));
             return Err(Error::refused(Code::UnknownName, format!("no input has a dimension `{name}`"))
                 .details(inputs.take(16))
-                .hint(format!("the named dimensions are {}", name_list(uses.keys()))));
+                .hint(other_dimensions(
+                    name,
+                    triple,
+                    uses.keys().copied().filter(|name| !spec.dims.contains_key(*name)),
+                )));
         }
         check_order(&format!("the dimension `{name}`"), triple)?;
         if triple[0] < 0 {
@@ -326,6 +330,25 @@ fn share_named_dimensions(inputs: &[Input], spec: &ProfileSpec, profile: &mut [I
         uses.into_iter().for_each(|(_, axis)| *axis = claims.first().map(|(_, triple)| *triple));
     }
     Ok(())
+}
+
+/// Exporters name dimensions like `s77` or `2*h`, where the user has thought of `batch` or `h`.
+fn other_dimensions<'a>(given: &str, bounds: Triple, open: impl Iterator<Item = &'a str>) -> String {
+    const MAX_SHOWN: usize = 8;
+    let flag = |name: &str| {
+        let derived = Sum::parse(name).and_then(|sum| sum.bounds(|term| (term == given).then_some(bounds)));
+        let sizes = match derived.unwrap_or(bounds) {
+            [min, _, max] if min == max => min.to_string(),
+            sizes => join(sizes, ":"),
+        };
+        format!("--dim {}", shell_word(&format!("{name}={sizes}")))
+    };
+    match join(open.take(MAX_SHOWN).map(flag), " or ") {
+        flags if flags.is_empty() => {
+            "no other named dimension is open; --shapes bounds an input as a whole".into()
+        }
+        flags => format!("use the model's own name for it: {flags}"),
+    }
 }
 
 /// Some exporters give every open axis one name, such as `dynamic`, without meaning that they are equal.

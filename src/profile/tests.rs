@@ -113,7 +113,7 @@ fn a_missing_bound_prints_the_flags_to_add() {
 fn refusals_name_what_the_model_has() {
     for (options, expected) in [
         ("--shapes mask:1x1", "its inputs are `ids`, `mask:0`, `gain`"),
-        ("--dim seq=1", "the named dimensions are `batch`, `sequence`"),
+        ("--dim seq=1", "--dim batch=1 or --dim sequence=1"),
         ("--range idz=0..1", "the model's integer inputs are `ids`"),
         ("--range nothing=0.5..1", "it is no float input"),
         ("--shapes ids:1x2x3", "its min shape cannot be 1x2x3"),

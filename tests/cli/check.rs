@@ -107,6 +107,20 @@ fn seeded_runs_are_timed_as_a_whole_and_by_layer() {
 }
 
 #[test]
+fn the_page_and_inspect_show_what_the_check_found() {
+    let project = project("static-input", RIGHT);
+    project.kiln(&format!("{BUILD} --report page.html")).exits(0);
+    let page = project.text("page.html");
+    assert!(
+        ["engine against prepared graph", "The slowest layers", "conv + relu", "0.750 ms"]
+            .iter()
+            .all(|text| page.contains(text)),
+        "{page}"
+    );
+    project.kiln("inspect model.engine").exits(0).says("precision: fp32\ncheck: agrees");
+}
+
+#[test]
 fn a_seeded_run_of_a_dynamic_engine_needs_its_manifest() {
     let project = project("", RIGHT);
     project.kiln(BUILD).exits(0);

@@ -77,3 +77,25 @@ fn inspect_gives_verdicts_under_the_ranges() {
     );
     project.kiln("inspect model.onnx --graph").exits(0).says("mixed: int64[n] = Mul(token, multiplier)");
 }
+
+#[test]
+fn a_graph_is_shown_with_the_shapes_that_the_profile_gives() {
+    let project = Project::of(
+        "input x: float32[n, 3]; twice = Concat(x, x) axis=0; y = Transpose(x); output twice; output y",
+    );
+    project
+        .kiln("inspect model.onnx --graph --dim n=1:2:4")
+        .exits(0)
+        .says("twice: float32[2..8, 3]")
+        .says("y: float32[3, n]");
+    project.kiln("inspect model.onnx --graph --dim n=5").exits(0).says("twice: float32[10, 3]");
+}
+
+#[test]
+fn an_exporter_s_name_for_a_dimension_comes_with_a_flag_that_works() {
+    let project = Project::of("input x: float32[s77, H_H]; y = Relu(x); output y");
+    project.patch("model.onnx", b"H_H", b"2*h");
+    let convert = "convert model.onnx -o out.onnx";
+    project.kiln(&format!("{convert} --dim h=1:2:4")).exits(1).says("--dim '2*h=2:4:8' or --dim s77=1:2:4");
+    project.kiln(&format!("{convert} --dim 2*h=2:4:8 --dim s77=1:2:4")).exits(0);
+}

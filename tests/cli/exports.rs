@@ -121,3 +121,20 @@ fn a_damaged_or_foreign_archive_is_refused_with_its_cause() {
         convert(edited("2.16/layers", record, old, new), "").exits(1).says(cause);
     }
 }
+
+/// `torch.export.save(program, "resnet18.pt2")` writes such a file.
+#[test]
+fn an_archive_opens_whose_first_entry_is_as_long_as_zip64_s_end_records() {
+    const END_RECORDS: usize = 76;
+    const ENTRY_WITHOUT_NAME: usize = 46;
+    const END: usize = 22;
+    let mut archive = zip::ZipArchive::new(std::io::Cursor::new(recorded("2.16/layers"))).unwrap();
+    let mut writer = zip::ZipWriter::new(std::io::Cursor::new(vec![]));
+    let name = format!("{:x<1$}", "layers/", END_RECORDS - ENTRY_WITHOUT_NAME);
+    writer.start_file(name, zip::write::SimpleFileOptions::default()).unwrap();
+    (0..archive.len()).for_each(|index| writer.raw_copy_file(archive.by_index_raw(index).unwrap()).unwrap());
+    let mut bytes = writer.finish().unwrap().into_inner();
+    let end = bytes.len() - END;
+    bytes.splice(end..end, [0; END_RECORDS]);
+    convert(bytes, "").exits(0);
+}

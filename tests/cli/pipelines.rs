@@ -147,8 +147,9 @@ fn the_example_builds_real_engines() {
 }
 
 #[test]
-fn the_workflow_passes_actionlint() {
+fn the_workflows_pass_actionlint() {
     let Some(actionlint) = tool("actionlint") else { return };
-    let output = Command::new(actionlint).arg(fixture("../pipelines/github-actions.yml")).output().unwrap();
+    let workflows = ["../pipelines/github-actions.yml", "../.github/workflows/release.yml"].map(fixture);
+    let output = Command::new(actionlint).args(workflows).output().unwrap();
     assert!(output.status.success(), "{output:?}");
 }

@@ -3,7 +3,8 @@
 use serde_json::{Value, json};
 
 use crate::check::project;
-use crate::support::Project;
+use crate::engines::{RTX, with_rtx};
+use crate::support::{DENSE, Project};
 
 const ONES: &str = "const w = float32[4] {1, 1, 1, 1.001}; const b = float32[4] {0, 0, 0, 0.001}";
 const NODES: &str = "a = Abs(x); m = Mul(a, w); y = Add(m, b)";
@@ -88,4 +89,15 @@ fn a_library_that_a_plugin_links_to_is_in_the_key() {
         project.convert("-o model.engine --plugin plugin.so");
         assert_eq!(project.events("build").len(), builds);
     }
+}
+
+#[test]
+fn tensorrt_rtx_builds_in_full_without_a_gpu() {
+    let mut project = with_rtx(DENSE);
+    project.set("CUDA_VISIBLE_DEVICES", "");
+    let report = project.convert(&format!("{RTX} --refit"));
+    assert_eq!(
+        report["refit"],
+        json!({"refitted": false, "reason": "refitting needs a GPU on TensorRT-RTX"})
+    );
 }

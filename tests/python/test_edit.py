@@ -1,7 +1,6 @@
 """--outputs, --inputs, --rename and --preprocess, against the original model in ONNX Runtime."""
 
 import json
-import struct
 import subprocess
 from pathlib import Path
 
@@ -9,7 +8,7 @@ import numpy as np
 import onnx
 import pytest
 
-from cases import convert, run_model
+from cases import convert, run_model, write_bmp
 
 MODEL = """
 <ir_version: 8, opset_import: ["": 17], metadata_props: ["names": "{0: 'cat'}"]>
@@ -46,12 +45,6 @@ def original(name, feeds=FEEDS):
     model = onnx.parser.parse_model(MODEL)
     model.graph.output.append(onnx.ValueInfoProto(name=name))
     return run_model(model.SerializeToString(), feeds)[name]
-
-
-def write_bmp(path, pixels):
-    rows = b"".join(row[:, ::-1].tobytes() + bytes(row.shape[0] % 4) for row in pixels[::-1])
-    header = struct.pack("<2sI4xIIiiHH24x", b"BM", 54 + len(rows), 54, 40, pixels.shape[1], pixels.shape[0], 1, 24)
-    Path(path).write_bytes(header + rows)
 
 
 def test_outputs_drop_what_is_behind_them_and_the_inputs_that_only_lead_there(edit):

@@ -108,19 +108,12 @@ fn type_of(model: &Model, analysis: &Analysis, id: ValueId, owner: Option<&str>)
     let Some(dtype) = fact.dtype.filter(|_| !fact.is_container) else {
         return model.values[id].declared.clone();
     };
-    let input_axes = || {
-        model.inputs().flat_map(|(id, input)| {
-            let extents = input.declared.as_ref().and_then(Type::shape).unwrap_or_default();
-            extents.iter().zip(analysis.fact(id).shape.iter().flatten())
-        })
-    };
-    let extent = |(axis, dim): (usize, &Dim)| {
-        if let Some(size) = dim.known() {
-            return Extent::Fixed(size as u64);
-        }
-        let shared = input_axes().find(|(extent, other)| matches!(extent, Extent::Named(_)) && *other == dim);
-        let own = || owner.map_or(Extent::Unknown, |owner| Extent::Named(format!("{owner}_{axis}")));
-        shared.map_or_else(own, |(extent, _)| extent.clone())
+    let extent = |(axis, dim): (usize, &Dim)| match (dim.known(), analysis.input_dimension(model, dim), owner)
+    {
+        (Some(size), ..) => Extent::Fixed(size as u64),
+        (None, Some(name), _) => Extent::Named(name.into()),
+        (None, None, Some(owner)) => Extent::Named(format!("{owner}_{axis}")),
+        (None, None, None) => Extent::Unknown,
     };
     Some(Type::Tensor {
         dtype,

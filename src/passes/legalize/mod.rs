@@ -83,19 +83,20 @@ impl Narrowing {
     }
 }
 
+/// Gives the tensors that stay INT64 because they are not proved to fit.
 pub fn legalize(
     model: &mut Model,
     envelope: &Envelope,
     options: &Narrowing,
     log: &mut RewriteLog,
     warnings: &mut Vec<Warning>,
-) -> Result<()> {
+) -> Result<Vec<Int64Tensor>> {
     io_types::apply(model, envelope, options, warnings)?;
     if options.int64 == Int64::Keep {
         if !options.target.has_int64 {
             warnings.extend(explain::left_to_the_builder(&survey(model.clone(), envelope)?));
         }
-        return Ok(());
+        return Ok(vec![]);
     }
     let mut unproved = settle(model, envelope, options, log)?;
     let analysis = Analysis::of(model, envelope);
@@ -111,11 +112,12 @@ pub fn legalize(
         }
     }
     floats::check(model, &analysis, warnings)?;
+    let kept = if options.may_keep_int64() { verdicts.survey(model) } else { Int64Survey::default() };
     let fits = |id| !options.may_keep_int64() || Verdict::of(&analysis, id) == Verdict::Fits;
     narrow::narrow(model, &analysis, &fits, options, warnings);
     remove_dead(model);
     verify_after("narrowing", model);
-    Ok(())
+    Ok([kept.can_overflow, kept.unknown].concat())
 }
 
 /// The verdicts that legalize would reach.

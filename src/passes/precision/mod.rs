@@ -65,7 +65,7 @@ pub struct KeptNode {
     pub reason: String,
 }
 
-/// What has stayed in FLOAT32.
+/// What a stage has left in a wider type.
 #[derive(Clone, Default, Serialize, Deserialize)]
 pub struct Kept {
     pub nodes: Vec<KeptNode>,
@@ -75,6 +75,8 @@ pub struct Kept {
     pub by_measurement: usize,
     /// From the `quantize` stage.
     pub quantization: Option<Quantization>,
+    /// From the `legalize` stage.
+    pub int64: Vec<super::Int64Tensor>,
 }
 
 /// The options that the pass reads.
@@ -170,7 +172,7 @@ pub fn halve(
     let is_measured =
         |node: &&KeptNode| node.reason.starts_with(choose::BY_MAGNITUDE) || node.reason == TOO_SENSITIVE;
     let by_measurement = plan.kept.iter().filter(is_measured).count();
-    Ok(Kept { nodes: plan.kept, wide_tensors: plan.wide, by_measurement, quantization: None })
+    Ok(Kept { nodes: plan.kept, wide_tensors: plan.wide, by_measurement, ..Kept::default() })
 }
 
 /// Also gives the outputs for the first sample, as far as they could be computed.

@@ -208,7 +208,7 @@ impl Reducer<'_> {
         (job.model, job.output) = (self.part_file(), self.scratch.join("artifact"));
         (job.cache, job.remote, job.depfile, job.triton, job.timing_cache) =
             (Some(self.scratch.join("cache")), None, None, None, None);
-        job.log = None;
+        (job.log, job.report) = (None, None);
         job.io_types.retain(|pattern, _| part.ports.iter().any(|name| matches_pattern(pattern, name)));
         // A part has other inputs and outputs, so positions say nothing about it.
         for types in [&mut job.input_types, &mut job.output_types] {

@@ -47,7 +47,7 @@ impl Pass for Legalize {
         }
         let options =
             Narrowing { int64: self.int64, target: self.target.clone(), io_types: self.io_types.clone() };
-        passes::legalize(model, &self.envelope, &options, log, warnings)?;
-        Ok(Kept::default())
+        let int64 = passes::legalize(model, &self.envelope, &options, log, warnings)?;
+        Ok(Kept { int64, ..Kept::default() })
     }
 }

@@ -7,6 +7,7 @@ use crate::eval::Distance;
 use crate::graph::{Model, Tensor, ValueId};
 use crate::passes::reference_for;
 use crate::pipeline::job::Stage;
+use crate::pipeline::report::TensorError;
 
 /// The elements that are kept of each tensor, evenly spread. All would not fit in memory.
 const MAX_ELEMENTS: usize = 4096;
@@ -49,6 +50,17 @@ pub fn find(
         format!("the first tensor that differs is `{}`: {distance}", changed.model.values[id].name)
     };
     (stage, first.map(line).into_iter().collect())
+}
+
+/// For the floats that both models have under one name. `None` if either cannot run.
+pub fn of_each_tensor(original: &Model, changed: &Model, inputs: &Sample) -> Option<Vec<TensorError>> {
+    let output = &original.graph.outputs.first()?.name;
+    let (original, changed) = (trace(original, inputs, output)?, trace(changed, inputs, output)?);
+    let error = |(id, distance): (ValueId, Distance)| {
+        let relative_error = Some(distance.relative_error?).filter(|error| error.is_finite());
+        Some(TensorError { tensor: changed.model.values[id].name.clone(), relative_error })
+    };
+    Some(changed.distances_from(&original).into_iter().filter_map(error).collect())
 }
 
 /// Rounding makes every tensor differ, so the first one says nothing.

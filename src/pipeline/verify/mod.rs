@@ -8,6 +8,7 @@ mod lineage;
 mod noise;
 mod session;
 mod strict;
+mod tensors;
 #[cfg(test)]
 mod tests;
 mod unasked;
@@ -17,6 +18,7 @@ pub use check::Check;
 pub use emitted::{Emitted, Engine};
 #[cfg(test)]
 pub use strict::Verify;
+pub use tensors::measure_for_the_page;
 #[cfg(test)]
 pub use unasked::Unasked;
 pub use unasked::{WAITING_FOR_CHECK, clears};

@@ -75,7 +75,9 @@ fn search_path() -> Vec<PathBuf> {
         .into_iter()
         .filter(|bin| bin.join("python3").exists())
         .filter_map(|bin| Some(bin.parent()?.into()));
-    let prefixes = (paths("VIRTUAL_ENV").into_iter().chain(paths("CONDA_PREFIX")).chain(pythons))
+    // The environment that pip has installed kiln into need not be active.
+    let own = env::current_exe().ok().and_then(|program| Some(program.parent()?.parent()?.into()));
+    let prefixes = (paths("VIRTUAL_ENV").into_iter().chain(paths("CONDA_PREFIX")).chain(own).chain(pythons))
         .chain(env::home_dir().map(|home| home.join(".local")))
         .chain(["/usr/local".into()]);
     let installed = setup::home().map_or(vec![], |home| expand(&home, "tensorrt-rtx-*"));

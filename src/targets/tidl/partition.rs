@@ -47,6 +47,9 @@ pub struct Fallback {
     pub operator: String,
     /// The limit that it is outside of.
     pub reason: String,
+    /// Its place among the nodes, from 0.
+    #[serde(default)]
+    pub position: usize,
 }
 
 impl Partition {
@@ -79,11 +82,16 @@ impl Partition {
             subgraphs += usize::from(verdict.is_ok());
             group.into_iter().for_each(|index| verdicts[index] = verdict);
         }
-        let fallback = |(node, verdict): (&Node, &Verdict)| {
+        let fallback = |(position, (node, verdict)): (usize, (&Node, &Verdict))| {
             let reason = verdict.err()?.into();
-            Some(Fallback { node: node.label(&model.values).into(), operator: node.op.name().into(), reason })
+            Some(Fallback {
+                node: node.label(&model.values).into(),
+                operator: node.op.name().into(),
+                reason,
+                position,
+            })
         };
-        let fallbacks: Vec<_> = nodes.iter().zip(&verdicts).filter_map(fallback).collect();
+        let fallbacks: Vec<_> = nodes.iter().zip(&verdicts).enumerate().filter_map(fallback).collect();
         let offloaded_work = work.iter().zip(&verdicts).filter(|(_, verdict)| verdict.is_ok());
         Ok(Self {
             soc: options.chip()?.name().into(),
@@ -102,7 +110,7 @@ impl Partition {
     /// A line for each operator and reason, with the nodes that it holds for.
     pub fn reasons(&self) -> Vec<String> {
         let mut nodes = BTreeMap::<_, Vec<_>>::new();
-        for Fallback { node, operator, reason } in &self.fallbacks {
+        for Fallback { node, operator, reason, .. } in &self.fallbacks {
             nodes.entry((operator, reason)).or_default().push(node);
         }
         let line = |((operator, reason), nodes): (_, Vec<_>)| match nodes.len() {

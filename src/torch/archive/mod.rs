@@ -11,6 +11,7 @@ use std::rc::Rc;
 
 use bytes::Bytes;
 use rustc_hash::FxHashMap;
+use zip::read::{ArchiveOffset, Config};
 use zip::{CompressionMethod, ZipArchive};
 
 pub use pickle::{Item, Pickle};
@@ -244,7 +245,10 @@ pub(super) fn malformed(cause: String) -> Error {
 type Listing = (ZipArchive<Cursor<Bytes>>, FxHashMap<String, Record>);
 
 fn list(bytes: &Bytes) -> zip::result::ZipResult<Listing> {
-    let (mut zip, mut records) = (ZipArchive::new(Cursor::new(bytes.clone()))?, FxHashMap::default());
+    // PyTorch always writes ZIP64's end records. For some lengths of names, they mislead the search for an offset.
+    let config = Config { archive_offset: ArchiveOffset::Known(0) };
+    let (mut zip, mut records) =
+        (ZipArchive::with_config(config, Cursor::new(bytes.clone()))?, FxHashMap::default());
     for index in 0..zip.len() {
         let entry = zip.by_index_raw(index)?;
         let path = String::from_utf8_lossy(entry.name_raw());
