@@ -110,7 +110,9 @@ impl Dataset {
             Code::DoubtfulData,
             format!("`{name}` gets pixels from 0 to 255, with no --scale or --mean"),
         );
-        (self.has_images() && self.images.mean.is_empty() && self.images.scale.is_empty()).then(|| warning.hint("give what the model was trained with, such as --scale 1/255; --scale 1 says that it takes them so"))
+        let hint = "give what the model was trained with, such as --scale 1/255; --scale 1 says that it takes them so";
+        let is_raw = self.images.mean.is_empty() && self.images.scale.is_empty();
+        (self.has_images() && is_raw).then(|| warning.hint(hint))
     }
 
     pub fn has_images(&self) -> bool {

@@ -1,6 +1,7 @@
 //! Shape profiles and value ranges: as typed, as bound to a model, and as the passes see them.
 
 mod bind;
+mod dimensions;
 mod spec;
 mod sum;
 #[cfg(test)]

@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 const BINS: usize = 4096;
 const LEVELS: usize = 128;
 /// A large tensor is counted by a sample of its elements. Its greatest magnitude is always exact.
-const MOST_COUNTED: usize = 1 << 16;
+const MAX_COUNTED: usize = 1 << 16;
 const PERCENTILE: f64 = 0.9999;
 /// How many thresholds the searching methods try.
 const CANDIDATES: usize = 128;
@@ -43,7 +43,7 @@ impl Histogram {
         );
         let mut histogram = Self { greatest, counts: vec![0; BINS] };
         // An odd stride does not keep to some of the channels or columns.
-        let (per_unit, stride) = (BINS as f64 / histogram.range(), (values.len() / MOST_COUNTED) | 1);
+        let (per_unit, stride) = (BINS as f64 / histogram.range(), (values.len() / MAX_COUNTED) | 1);
         for value in values.iter().step_by(stride).filter(|value| value.is_finite() && **value != 0.0) {
             histogram.counts[((f64::from(value.abs()) * per_unit) as usize).min(BINS - 1)] += stride as u64;
         }

@@ -17,9 +17,9 @@ use crate::profile::Profiles;
 use crate::rewrite::RewriteLog;
 use crate::worker::Channel;
 
-/// One run in so many is held aside, up to `MOST_HELD`.
+/// One run in so many is held aside, up to `MAX_HELD`.
 const HELD_EVERY: usize = 4;
-const MOST_HELD: usize = 32;
+const MAX_HELD: usize = 32;
 /// Fewer samples than this seldom show an activation's range.
 const FEW_SAMPLES: usize = 32;
 
@@ -93,7 +93,7 @@ impl<'a> Quantize<'a> {
     fn held_aside(&self, model: &Model, warnings: &mut Vec<Warning>) -> Result<Vec<Sample>> {
         let inputs = Inputs::of(model, self.data.profiles)?;
         let (mut held, mut first, mut count) = (vec![], vec![], 0);
-        for (index, case) in self.data.cases(&inputs).take(HELD_EVERY * MOST_HELD).enumerate() {
+        for (index, case) in self.data.cases(&inputs).take(HELD_EVERY * MAX_HELD).enumerate() {
             let sample = case?.inputs;
             count += sample.first().and_then(|(_, tensor)| tensor.shape().first()).unwrap_or(&1);
             match index {
@@ -157,7 +157,7 @@ impl<'a> Data<'a> {
 }
 
 fn is_held(index: usize) -> bool {
-    index % HELD_EVERY == HELD_EVERY - 1 && index < HELD_EVERY * MOST_HELD
+    index % HELD_EVERY == HELD_EVERY - 1 && index < HELD_EVERY * MAX_HELD
 }
 
 pub fn read_table(job: &Job) -> Result<Option<Table>> {

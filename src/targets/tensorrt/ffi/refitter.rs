@@ -54,8 +54,8 @@ impl Refitter {
     }
 
     pub fn set(&mut self, name: &str, tensor: &Tensor) -> bool {
-        const MOST_TYPES: u32 = 16;
-        let Some(dtype) = (0..MOST_TYPES).find(|&code| dtype(self.engine.abi, code) == Some(tensor.dtype()))
+        const MAX_TYPES: u32 = 16;
+        let Some(dtype) = (0..MAX_TYPES).find(|&code| dtype(self.engine.abi, code) == Some(tensor.dtype()))
         else {
             return false;
         };
