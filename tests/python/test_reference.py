@@ -1,6 +1,7 @@
 """The CPU reference judges every engine, so it is held to ONNX's own operator tests and to ONNX Runtime."""
 
 import io
+import re
 import subprocess
 import warnings
 from collections import Counter
@@ -76,15 +77,25 @@ def is_close(actual, right, tolerance):
     return np.allclose(actual, right, max(tolerance, step), 1e-7 + max(1e-6, step) * scale, equal_nan=True)
 
 
+def defined_elements(test):
+    """A float outside an integer type has no defined cast, and what the tests expect varies with ml_dtypes."""
+    cast = re.match(r"test_cast(?:like)?_FLOAT(?:16)?_to_(U?)INT([24])", test.name)
+    if not cast:
+        return ...
+    values, levels = as_array(test.data_sets[0][0][0]), 2 ** int(cast[2])
+    least = 0 if cast[1] else -levels // 2
+    return (least <= values) & (values < least + levels)
+
+
 def verdict(test, file):
     if Path(f"{file}.error").exists():
         return "wrong" if "model-cannot-run" in Path(f"{file}.error").read_text() else "not run"
     graph = onnx.load(f"{file}.out", format="protobuf").graph
     tensors = {tensor.name: numpy_helper.to_array(tensor) for tensor in graph.initializer}
     tensors |= {node.output[0]: tensors[node.input[0]] for node in graph.node}
-    expected = flattened(test.data_sets[0][1])
+    expected, defined = flattened(test.data_sets[0][1]), defined_elements(test)
     is_right = {port.name for port in graph.output} == expected.keys() and all(
-        is_close(tensors[name], right, test.rtol) for name, right in expected.items()
+        is_close(tensors[name][defined], right[defined], test.rtol) for name, right in expected.items()
     )
     return "right" if is_right else "wrong"
 

@@ -72,13 +72,9 @@ fn narrowed(node: &Node, tensor: &Tensor, to: DType) -> Option<Tensor> {
         None if to == DType::F8E8M0 => {
             values.map(|value| encode_power_of_two(value, mode, saturates)).collect()
         }
-        // An integer wraps around. A float outside the type has no defined result, and ONNX's own tests have 0.
-        None => {
-            let (least, greatest) = level_limits(to)?;
-            let is_defined =
-                |value: &f64| tensor.dtype().is_integer() || (least..=greatest).contains(&(*value as i32));
-            values.map(|value| if is_defined(&value) { value as i64 as u32 } else { 0 }).collect()
-        }
+        // An integer wraps around. So does a float, for which the standard defines no result outside the type.
+        None if level_limits(to).is_some() => values.map(|value| value as i64 as u32).collect(),
+        None => return None,
     };
     Tensor::new(to, tensor.shape().into(), small_floats::pack(&codes, to.bits()).into())
 }
