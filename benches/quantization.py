@@ -1,14 +1,17 @@
 #!/usr/bin/env python3
-"""Quantize pretrained models with kiln and with ONNX Runtime, and count right answers. Prints a Markdown table.
+"""Quantize pretrained models with kiln, ONNX Runtime and ModelOpt, and count right answers. Prints a Markdown table.
 
-Both calibrate on every eighth sample, and ONNX Runtime runs the results on all. Exports are kept in FOLDER.
+All calibrate on every eighth sample, and ONNX Runtime runs the results on every one. Exports are kept in FOLDER.
 """
 
 import argparse
 import json
+import multiprocessing
 import subprocess
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from concurrent.futures import ProcessPoolExecutor
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -17,6 +20,7 @@ import onnxruntime
 import timm
 import torch
 import transformers
+from modelopt.onnx.quantization import quantize as modelopt_quantize
 from onnxruntime.quantization import CalibrationDataReader, CalibrationMethod, quantize_static
 from PIL import Image
 from timing import heading, row
@@ -38,7 +42,14 @@ class Logits(torch.nn.Module):
 
 class Reader(CalibrationDataReader):
     def __init__(self, samples: Arrays) -> None:
-        self.batches = batches(samples)
+        self.all = list(batches(samples))
+        self.batches = iter(self.all)
+
+    def __len__(self) -> int:
+        return len(self.all)
+
+    def set_range(self, start_index: int, end_index: int) -> None:
+        self.batches = iter(self.all[start_index:end_index])
 
     def get_next(self) -> Arrays | None:
         return next(self.batches, None)
@@ -66,14 +77,13 @@ def load(name: str, photos: Path, sentences: Path) -> tuple[torch.nn.Module, Arr
     return model, {"x": images}, np.arange(len(images))
 
 
-def top_1(model: Path, samples: Arrays, labels: np.ndarray) -> float:
+def logits(model: Path, samples: Arrays) -> np.ndarray:
     """With the Quantize and Dequantize nodes as they are written."""
     options = onnxruntime.SessionOptions()
     options.add_session_config_entry("session.disable_quant_qdq", "1")
     session = onnxruntime.InferenceSession(model, options)
     narrowed = {port.name: samples[port.name].astype(np.int32) for port in session.get_inputs() if "int32" in port.type}
-    answers = np.concatenate([session.run(None, batch)[0].argmax(-1) for batch in batches(samples | narrowed)])
-    return 100 * float(np.mean(answers == labels))
+    return np.concatenate([session.run(None, batch)[0] for batch in batches(samples | narrowed)])
 
 
 def by_kiln(kiln: str, model: Path, output: Path, samples: Arrays) -> float:
@@ -92,8 +102,28 @@ def by_onnx_runtime(model: Path, output: Path, samples: Arrays, method: Calibrat
     """In the form that TensorRT takes."""
     layers = ["Conv", "Gemm", "MatMul"]
     extra = {"ActivationSymmetric": True, "QuantizeBias": False, "OpTypesToExcludeOutputQuantization": layers}
+    # Otherwise it holds every activation of every sample at once, which for the larger models is too much.
+    extra["CalibStridedMinMax"] = 1
     options = {"op_types_to_quantize": layers, "per_channel": True, "calibrate_method": method, "extra_options": extra}
     quantize_static(model, output, Reader(samples), **options)
+
+
+def by_modelopt(model: Path, output: Path, samples: Arrays) -> None:
+    """With its defaults, but on the CPU, and with FP32 around the quantized layers as the others have."""
+    options = {"calibration_eps": ["cpu"], "high_precision_dtype": "fp32", "log_level": "ERROR"}
+    modelopt_quantize(str(model), calibration_data=samples, output_path=str(output), **options)
+
+
+def timed(quantize: Callable[[], None]) -> float:
+    start = time.perf_counter()
+    quantize()
+    return time.perf_counter() - start
+
+
+def timed_apart(quantize: Callable[[], None]) -> float:
+    """In a process of its own, since ModelOpt patches ONNX Runtime. The start of Python is not counted."""
+    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as process:
+        return process.submit(timed, quantize).result()
 
 
 def measure(name: str, arguments: argparse.Namespace) -> Iterator[str]:
@@ -104,16 +134,22 @@ def measure(name: str, arguments: argparse.Namespace) -> Iterator[str]:
         module.eval(), example, model, input_names=list(samples), dynamic_axes=axes, dynamo=False, opset_version=17
     )
     some = {key: values[::8][: len(labels) // 64 * 8] for key, values in samples.items()}
-    yield f"{top_1(model, samples, labels):.1f}"
+    right = logits(model, samples)
 
+    def top_1(scores: np.ndarray) -> str:
+        return f"{100 * np.mean(scores.argmax(-1) == labels):.1f}"
+
+    def cell(seconds: float) -> str:
+        scores = logits(output, samples)
+        return f"{top_1(scores)}, {np.linalg.norm(scores - right) / np.linalg.norm(right):.3f}, {seconds:.0f} s"
+
+    yield top_1(right)
     start = time.perf_counter()
-    share, seconds = by_kiln(arguments.kiln, model, output, some), time.perf_counter() - start
-    yield from (f"{top_1(output, samples, labels):.1f}, {seconds:.0f} s", f"{share:.0%}")
+    share = by_kiln(arguments.kiln, model, output, some)
+    yield from (cell(time.perf_counter() - start), f"{share:.0%}")
     for method in (CalibrationMethod.MinMax, CalibrationMethod.Percentile):
-        start = time.perf_counter()
-        by_onnx_runtime(model, output, some, method)
-        seconds = time.perf_counter() - start
-        yield f"{top_1(output, samples, labels):.1f}, {seconds:.0f} s"
+        yield cell(timed_apart(partial(by_onnx_runtime, model, output, some, method)))
+    yield cell(timed_apart(partial(by_modelopt, model, output, some)))
 
 
 def main() -> None:
@@ -125,7 +161,7 @@ def main() -> None:
     parser.add_argument("names", nargs="*", default=[*VISION, "vit", "distilbert"], metavar="NAME")
     arguments = parser.parse_args()
     arguments.folder.mkdir(parents=True, exist_ok=True)
-    heading("Model", "Float", "kiln", "Work in INT8", "ONNX Runtime, max", "ONNX Runtime, percentile")
+    heading("Model", "Float", "kiln", "Work in INT8", "ONNX Runtime, max", "ONNX Runtime, percentile", "ModelOpt")
     for name in arguments.names:
         row(name, *measure(name, arguments))
 

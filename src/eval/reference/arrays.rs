@@ -52,9 +52,11 @@ impl Element for i128 {
 
 /// The elements as FLOAT32, without a copy if they lie so in memory.
 pub fn singles(tensor: &Tensor) -> Cow<'_, [f32]> {
-    match is_aligned_singles(tensor) {
-        true => bytemuck::cast_slice(tensor.data()).into(),
-        false => cast(tensor, DType::F32).decoded(f32::from_le_bytes).collect(),
+    match tensor.dtype() {
+        DType::F32 if is_aligned_singles(tensor) => bytemuck::cast_slice(tensor.data()).into(),
+        // Every activation of a quantized model passes here.
+        DType::I8 => tensor.decoded(i8::from_le_bytes).map(f32::from).collect(),
+        _ => cast(tensor, DType::F32).decoded(f32::from_le_bytes).collect(),
     }
 }
 

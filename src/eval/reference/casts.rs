@@ -85,11 +85,21 @@ pub fn quantize(call: &Call) -> Option<Tensor> {
         return narrowed(call.node, &with_parameters(call, x, |x, scale, _| x / scale)?, to);
     };
     let (least, greatest) = (least as f32, greatest as f32);
-    let levels = with_parameters(call, x, |x, scale, zero| {
-        ((x / scale).round_ties_even() + zero).clamp(least, greatest)
-    })?;
-    let levels: Vec<_> = singles(&levels).iter().map(|&level| level as i32).collect();
-    quantized::pack(to, x.shape(), &levels)
+    let levels =
+        with_parameters(call, x, |x, scale, zero| (rounded(x / scale) + zero).clamp(least, greatest))?;
+    let levels = singles(&levels);
+    let levels = levels.iter().map(|&level| level as i32);
+    match to.bits() {
+        8 => Tensor::new(to, x.shape().into(), levels.map(|level| level as u8).collect()),
+        _ => quantized::pack(to, x.shape(), &levels.collect::<Vec<_>>()),
+    }
+}
+
+/// As `round_ties_even`, which on a plain x86-64 is a call for each element. This compiles to vector instructions.
+fn rounded(x: f32) -> f32 {
+    // From here on, a FLOAT32 has no fraction.
+    const WHOLE: f32 = (1 << 23) as f32;
+    if x.abs() < WHOLE { (x.abs() + WHOLE - WHOLE).copysign(x) } else { x }
 }
 
 pub fn dequantize(call: &Call) -> Option<Tensor> {
@@ -107,4 +117,22 @@ fn with_parameters(call: &Call, x: &Tensor, function: impl Fn(f32, f32, f32) -> 
         values.iter_mut().for_each(|value| *value = function(*value, scale as f32, zero as f32));
     }
     Some(from_singles(x.shape(), values))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn rounding_is_the_standard_library_s() {
+        let ties = (-300..300).map(|whole| whole as f32 + 0.5).chain([8_388_607.5, f32::INFINITY]);
+        let others = (0..u32::MAX).step_by(65_521).map(f32::from_bits);
+        for x in ties.flat_map(|tie| [tie.next_down(), tie, tie.next_up()]).chain(others) {
+            assert_eq!(
+                rounded(x).to_bits(),
+                if x.is_nan() { x } else { x.round_ties_even() }.to_bits(),
+                "{x}"
+            );
+        }
+    }
 }

@@ -1,5 +1,7 @@
 //! How far a quantized model is from the float one, on samples that calibration has not seen.
 
+use std::ops::Range;
+
 use rayon::prelude::*;
 use rustc_hash::FxHashSet;
 
@@ -39,6 +41,23 @@ pub struct Score {
     pub top_1: Option<f64>,
 }
 
+/// What one model has shown on the samples so far.
+#[derive(Default)]
+pub struct Tally {
+    samples: usize,
+    /// For each watched tensor.
+    deviations: Vec<Deviation>,
+    /// Of the first tensor.
+    rows: usize,
+    agreeing_rows: usize,
+}
+
+#[derive(Clone, Default)]
+struct Deviation {
+    squares: [f64; 2],
+    of_worst_sample: f64,
+}
+
 impl<'a> Judge<'a> {
     /// `None` if there are no samples, or no float to compare.
     pub fn new(
@@ -61,38 +80,32 @@ impl<'a> Judge<'a> {
             model.graph.outputs.iter().enumerate().filter(|(_, output)| !ranked.contains(&output.value));
         watched.splice(..0, outputs.map(|(index, output)| (Watched::Output(index), tolerance(&output.name))));
         let mut judge = Self { samples, watched, right: vec![] };
-        judge.right = judge.run(model.clone(), samples.len())?;
+        judge.right = judge.run(model.clone(), 0..samples.len())?;
         Ok(judge.right.iter().flatten().any(Option::is_some).then_some(judge))
     }
 
-    /// On the first `count` samples. The model has the values of the float one under their old ids.
-    pub fn score(&self, model: Model, count: usize) -> Result<Score> {
-        let (actual, mut score) = (self.run(model, count)?, Score::default());
-        for (index, (_, tolerance)) in self.watched.iter().enumerate() {
-            let pairs = actual
-                .iter()
-                .zip(&self.right)
-                .filter_map(|(actual, right)| Some((actual[index].as_ref(), right[index].as_ref()?)));
-            let squares: Vec<_> = pairs.clone().map(|(actual, right)| squares(actual, right)).collect();
-            let error =
-                relative(squares.iter().fold([0.0; 2], |sums, one| [sums[0] + one[0], sums[1] + one[1]]));
-            let worst = squares.iter().copied().map(relative).fold(0.0, f64::max);
+    /// On the first `count` samples, of which it runs those that the tally lacks. The model has the values of
+    /// the float one under their old ids.
+    pub fn score(&self, model: Model, count: usize, tally: &mut Tally) -> Result<Score> {
+        let new = tally.samples..count.clamp(tally.samples, self.samples.len());
+        for (actual, right) in self.run(model, new.clone())?.iter().zip(&self.right[new]) {
+            tally.add(actual, right);
+        }
+        let top_1 = (tally.rows > 0).then(|| tally.agreeing_rows as f64 / tally.rows as f64);
+        let mut score = Score { top_1, ..Score::default() };
+        for ((_, tolerance), deviation) in self.watched.iter().zip(&tally.deviations) {
+            let error = relative(deviation.squares);
+            let strain = match tolerance {
+                Some(tolerance) => deviation.of_worst_sample / (MARGIN * tolerance),
+                None => error / DEFAULT_TOLERANCE,
+            };
             score.relative_error = score.relative_error.max(error);
-            score.strain = score
-                .strain
-                .max(tolerance.map_or(error / DEFAULT_TOLERANCE, |tolerance| worst / (MARGIN * tolerance)));
-            if index == 0 {
-                let rows: Vec<_> = pairs
-                    .flat_map(|(actual, right)| winners(actual).into_iter().zip(winners(Some(right))))
-                    .collect();
-                score.top_1 = (!rows.is_empty())
-                    .then(|| rows.iter().filter(|(a, b)| a == b).count() as f64 / rows.len() as f64);
-            }
+            score.strain = score.strain.max(strain);
         }
         Ok(score)
     }
 
-    fn run(&self, mut model: Model, count: usize) -> Result<Vec<Vec<Option<Tensor>>>> {
+    fn run(&self, mut model: Model, samples: Range<usize>) -> Result<Vec<Vec<Option<Tensor>>>> {
         let output = |(watched, _): &(Watched, _)| match *watched {
             Watched::Output(index) => model.graph.outputs[index].clone(),
             Watched::Inner(value) => Output { name: model.values[value].name.clone(), value, declared: None },
@@ -108,7 +121,24 @@ impl<'a> Judge<'a> {
                 })
                 .collect()
         };
-        Ok(self.samples.par_iter().take(count).map(floats).collect())
+        Ok(self.samples[samples].par_iter().map(floats).collect())
+    }
+}
+
+impl Tally {
+    fn add(&mut self, actual: &[Option<Tensor>], right: &[Option<Tensor>]) {
+        self.samples += 1;
+        self.deviations.resize(right.len(), Deviation::default());
+        for ((deviation, actual), right) in self.deviations.iter_mut().zip(actual).zip(right) {
+            let Some(right) = right else { continue };
+            let [error, size] = squares(actual.as_ref(), right);
+            deviation.squares = [deviation.squares[0] + error, deviation.squares[1] + size];
+            deviation.of_worst_sample = deviation.of_worst_sample.max(relative([error, size]));
+        }
+        for (actual, right) in winners(actual[0].as_ref()).into_iter().zip(winners(right[0].as_ref())) {
+            self.rows += 1;
+            self.agreeing_rows += usize::from(actual == right);
+        }
     }
 }
 

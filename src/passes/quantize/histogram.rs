@@ -37,15 +37,17 @@ impl Histogram {
     /// Infinities and NaN are left out.
     pub fn of(values: &[f32]) -> Self {
         // The bits of magnitudes are in the same order as they are, and compare faster.
-        let bits = values.iter().map(|value| value.abs().to_bits());
-        let greatest = f32::from_bits(
-            bits.map(|bits| if bits < f32::INFINITY.to_bits() { bits } else { 0 }).max().unwrap_or(0),
-        );
+        let bits = values.iter().map(|value| value.abs().to_bits().cast_signed());
+        let finite = bits.map(|bits| if bits < f32::INFINITY.to_bits().cast_signed() { bits } else { 0 });
+        let greatest = f32::from_bits(finite.fold(0, i32::max).cast_unsigned());
         let mut histogram = Self { greatest, counts: vec![0; BINS] };
         // An odd stride does not keep to some of the channels or columns.
         let (per_unit, stride) = (BINS as f64 / histogram.range(), (values.len() / MAX_COUNTED) | 1);
-        for value in values.iter().step_by(stride).filter(|value| value.is_finite() && **value != 0.0) {
-            histogram.counts[((f64::from(value.abs()) * per_unit) as usize).min(BINS - 1)] += stride as u64;
+        for value in values.iter().step_by(stride) {
+            // Not a branch, which the zeros of a Relu would send either way at random.
+            let is_counted = value.is_finite() & (*value != 0.0);
+            let bin = (f64::from(value.abs()) * per_unit) as u32;
+            histogram.counts[(bin as usize).min(BINS - 1)] += u64::from(is_counted) * stride as u64;
         }
         histogram
     }

@@ -1,12 +1,14 @@
 //! Chooses the calibration that measures best, and then returns layers to float until the model is accurate.
 
-use super::accuracy::{Judge, Score};
+use super::accuracy::{Judge, Score, Tally};
 use super::histogram::Calibration;
 use super::insert::{Purpose, Quantizer, Thresholds};
 use crate::diagnostic::Result;
+use crate::graph::Model;
 
 /// Ranking runs the model once for each layer, so it takes few samples.
 const SAMPLES_FOR_RANKING: usize = 4;
+const SAMPLES_OF_FIRST_ROUND: usize = 8;
 const ALL_SAMPLES: usize = usize::MAX;
 
 /// One way to quantize a model.
@@ -26,19 +28,30 @@ pub struct Search<'a> {
 }
 
 impl Search<'_> {
+    /// Each round drops the worse half of the candidates, and doubles the samples for the others.
     pub fn best<'c>(&self, candidates: Vec<Candidate<'c>>) -> Result<Candidate<'c>> {
-        let (count, mut scored) = (candidates.len(), vec![]);
-        for (index, candidate) in candidates.into_iter().enumerate() {
-            (self.progress)(format!("measuring calibration {} of {count}", index + 1));
-            let score = self.score(&candidate, &candidate.chosen, ALL_SAMPLES)?;
-            scored.push((score.strain, Candidate { score: Some(score), ..candidate }));
+        let mut field: Vec<_> =
+            candidates.into_iter().map(|candidate| (candidate, Tally::default())).collect();
+        let mut samples = SAMPLES_OF_FIRST_ROUND;
+        while field.len() > 1 {
+            (self.progress)(format!("comparing {} calibrations", field.len()));
+            for (candidate, tally) in &mut field {
+                candidate.score =
+                    Some(self.judge.score(candidate.trial(&candidate.chosen), samples, tally)?);
+            }
+            field.sort_by(|(a, _), (b, _)| a.strain().total_cmp(&b.strain()));
+            field.truncate(field.len() / 2);
+            samples *= 2;
         }
-        Ok(scored.into_iter().min_by(|a, b| a.0.total_cmp(&b.0)).expect("there is always a candidate").1)
+        (self.progress)("measuring the accuracy".into());
+        let (best, mut tally) = field.pop().expect("there is always a candidate");
+        let score = self.judge.score(best.trial(&best.chosen), ALL_SAMPLES, &mut tally)?;
+        Ok(Candidate { score: Some(score), ..best })
     }
 
     /// Gives the error that each layer causes by itself, the worst first. Empty if the model is accurate as it is.
     pub fn make_accurate(&self, candidate: &mut Candidate) -> Result<Vec<(usize, f64)>> {
-        if candidate.score.is_none_or(|score| score.strain <= 1.0) {
+        if candidate.strain() <= 1.0 {
             return Ok(vec![]);
         }
         let mut ranking = vec![];
@@ -63,7 +76,17 @@ impl Search<'_> {
     }
 
     fn score(&self, candidate: &Candidate, chosen: &[usize], samples: usize) -> Result<Score> {
-        self.judge
-            .score(candidate.quantizer.quantized(chosen, &candidate.thresholds, Purpose::Trial), samples)
+        self.judge.score(candidate.trial(chosen), samples, &mut Tally::default())
+    }
+}
+
+impl Candidate<'_> {
+    fn trial(&self, chosen: &[usize]) -> Model {
+        self.quantizer.quantized(chosen, &self.thresholds, Purpose::Trial)
+    }
+
+    /// 0 until it is measured.
+    fn strain(&self) -> f64 {
+        self.score.map_or(0.0, |score| score.strain)
     }
 }
