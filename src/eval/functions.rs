@@ -11,7 +11,7 @@ use ndarray::ArrayD;
 use super::Call;
 use crate::graph::{DType, Node, Op, Tensor};
 
-pub type Function = Box<dyn Fn(f64) -> f64>;
+pub type Function = Box<dyn Fn(f64) -> f64 + Sync>;
 
 pub fn evaluate(call: &Call) -> Option<Tensor> {
     // Between nodes of 16 bits, runtimes keep more precision than a folded constant would have.

@@ -118,7 +118,7 @@ fn quantize(x: &Tensor, parameters: &Parameters, dtype: DType) -> Option<Tensor>
     pack(dtype, x.shape(), &super::cast(x, DType::F32).floats()?.enumerate().map(level).collect::<Vec<_>>())
 }
 
-fn dequantize(x: &Tensor, parameters: &Parameters, dtype: DType) -> Option<Tensor> {
+pub fn dequantize(x: &Tensor, parameters: &Parameters, dtype: DType) -> Option<Tensor> {
     let value = |(index, level): (usize, i32)| {
         let (scale, zero) = parameters.at(index);
         f64::from(level.wrapping_sub(zero) as f32 * scale as f32)

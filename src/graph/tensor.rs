@@ -2,7 +2,9 @@
 
 use bytes::Bytes;
 use half::slice::HalfFloatSliceExt;
+use half::vec::HalfFloatVecExt;
 use half::{bf16, f16};
+use rayon::prelude::*;
 
 use super::DType;
 
@@ -99,13 +101,10 @@ impl Tensor {
         let data = match (self.dtype, dtype) {
             (from, to) if from == to => self.data.clone(),
             (DType::F16, DType::F32) => {
-                let narrow: Vec<_> = self.decoded(f16::from_le_bytes).collect();
-                pack(narrow.to_f32_vec().into_iter().map(f32::to_le_bytes))
+                self.in_blocks(f16::from_le_bytes, <[f16]>::to_f32_vec, f32::to_le_bytes)
             }
             (DType::F32, DType::F16) => {
-                let mut narrow = vec![f16::ZERO; self.len()];
-                narrow.convert_from_f32_slice(&self.decoded(f32::from_le_bytes).collect::<Vec<_>>());
-                pack(narrow.into_iter().map(f16::to_le_bytes))
+                self.in_blocks(f32::from_le_bytes, Vec::<f16>::from_f32_slice, f16::to_le_bytes)
             }
             _ => match self.ints() {
                 Some(ints) => Self::from_ints(dtype, self.shape.clone(), ints).data,
@@ -115,6 +114,23 @@ impl Tensor {
             },
         };
         Self { dtype, shape: self.shape.clone(), data }
+    }
+
+    /// Converts on all cores, in blocks that stay in their caches.
+    fn in_blocks<A, B, const FROM: usize, const TO: usize>(
+        &self,
+        decode: impl Fn([u8; FROM]) -> A + Sync,
+        convert: impl Fn(&[A]) -> Vec<B> + Sync,
+        encode: impl Fn(B) -> [u8; TO] + Sync,
+    ) -> Bytes {
+        const BLOCK: usize = 1 << 14;
+        let mut results = vec![0; self.len() * TO];
+        let blocks = self.data.as_chunks().0.par_chunks(BLOCK);
+        blocks.zip(results.as_chunks_mut().0.par_chunks_mut(BLOCK)).for_each(|(block, results)| {
+            let values: Vec<_> = block.iter().map(|&bytes| decode(bytes)).collect();
+            results.iter_mut().zip(convert(&values)).for_each(|(result, value)| *result = encode(value));
+        });
+        results.into()
     }
 
     /// The elements, read by a function that suits their type.

@@ -10,7 +10,8 @@ use crate::torchscript::{module, zipped};
 fn refuses(bytes: impl AsRef<[u8]>, options: &str) -> Done {
     let project = Project::of(DENSE);
     project.write("model.onnx", bytes);
-    let command = format!("ulimit -v 2000000; $KILN convert model.onnx -o out.onnx --no-cache {options}");
+    // The allocator reserves addresses a gigabyte at a time, and those count here.
+    let command = format!("ulimit -v 3000000; $KILN convert model.onnx -o out.onnx --no-cache {options}");
     let done = project.shell("sh", &command).exits(1);
     assert_eq!(project.files_in(""), ["model.onnx"]);
     done

@@ -3,12 +3,16 @@
 use std::borrow::Cow;
 
 use bytes::Bytes;
-use ndarray::{ArrayD, ArrayViewD, CowArray, IxDyn, LinalgScalar, Zip};
+use ndarray::{ArrayD, ArrayViewD, ArrayViewMutD, Axis, CowArray, IxDyn, LinalgScalar, Zip};
+use rayon::prelude::*;
 
 use super::cast;
 use crate::eval::Call;
 use crate::graph::{DType, Tensor};
 use crate::operators::axis_index;
+
+/// Fewer elements than this are not worth handing to another core.
+pub const GRAIN: usize = 1 << 16;
 
 /// A type that kernels compute in: `f32` where speed matters, `f64` elsewhere, and `i128` for integers.
 pub trait Element: LinalgScalar + Send + Sync {
@@ -55,9 +59,19 @@ pub fn singles(tensor: &Tensor) -> Cow<'_, [f32]> {
     match tensor.dtype() {
         DType::F32 if is_aligned_singles(tensor) => bytemuck::cast_slice(tensor.data()).into(),
         // Every activation of a quantized model passes here.
-        DType::I8 => tensor.decoded(i8::from_le_bytes).map(f32::from).collect(),
+        DType::I8 => mapped(tensor.data(), |level| f32::from(level.cast_signed())).into(),
         _ => cast(tensor, DType::F32).decoded(f32::from_le_bytes).collect(),
     }
+}
+
+pub fn mapped<A: Copy + Sync, B: Send>(values: &[A], function: impl Fn(A) -> B + Sync) -> Vec<B> {
+    values.par_iter().with_min_len(GRAIN).map(|&value| function(value)).collect()
+}
+
+/// Runs of this length, such as channels or rows, for all cores to work on.
+pub fn runs_of<T: Send>(values: &mut [T], length: usize) -> impl IndexedParallelIterator<Item = &mut [T]> {
+    let length = length.max(1);
+    values.par_chunks_mut(length).with_min_len(GRAIN.div_ceil(length))
 }
 
 pub fn is_aligned_singles(tensor: &Tensor) -> bool {
@@ -81,7 +95,7 @@ pub fn from_reals(shape: &[usize], values: impl IntoIterator<Item = f64>) -> Ten
 /// The elements of a tensor of any numbers.
 pub fn reals(tensor: &Tensor) -> Option<ArrayD<f64>> {
     let values = match tensor.dtype() {
-        DType::F32 => tensor.decoded(f32::from_le_bytes).map(f64::from).collect(),
+        DType::F32 => mapped(&singles(tensor), f64::from),
         _ => cast(tensor, DType::F64).floats()?.collect(),
     };
     ArrayD::from_shape_vec(tensor.shape(), values).ok()
@@ -103,14 +117,28 @@ pub fn broadcast_with<T: Element>(
     a: ArrayViewD<T>,
     b: ArrayViewD<T>,
     shape: &[usize],
-    function: impl Fn(T, T) -> T,
+    function: impl Fn(T, T) -> T + Sync,
 ) -> Option<ArrayD<T>> {
     let mut result = ArrayD::zeros(shape);
-    Zip::from(&mut result)
-        .and(a.broadcast(shape)?)
-        .and(b.broadcast(shape)?)
-        .for_each(|result, &a, &b| *result = function(a, b));
+    fill_by_halves(result.view_mut(), [a.broadcast(shape)?, b.broadcast(shape)?], &function);
     Some(result)
+}
+
+fn fill_by_halves<T: Element>(
+    result: ArrayViewMutD<T>,
+    [a, b]: [ArrayViewD<T>; 2],
+    function: &(impl Fn(T, T) -> T + Sync),
+) {
+    let outermost = result.shape().iter().position(|&size| size > 1);
+    let Some(axis) = outermost.filter(|_| result.len() > GRAIN).map(Axis) else {
+        return Zip::from(result).and(a).and(b).for_each(|result, &a, &b| *result = function(a, b));
+    };
+    let middle = result.len_of(axis) / 2;
+    let (result, a, b) = (result.split_at(axis, middle), a.split_at(axis, middle), b.split_at(axis, middle));
+    rayon::join(
+        || fill_by_halves(result.0, [a.0, b.0], function),
+        || fill_by_halves(result.1, [a.1, b.1], function),
+    );
 }
 
 /// Builds a tensor of the elements at the given row-major places. `None` among them stands for `filler`'s

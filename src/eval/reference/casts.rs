@@ -1,6 +1,8 @@
 //! Casts between all types of numbers, and quantization to any of them.
 
-use super::arrays::{from_singles, singles};
+use rayon::prelude::*;
+
+use super::arrays::{from_singles, mapped, runs_of, singles};
 use super::small_floats::{self, Format, decode_power_of_two, encode_power_of_two};
 use crate::eval::Call;
 use crate::eval::quantized::{self, Parameters, level_limits};
@@ -88,10 +90,9 @@ pub fn quantize(call: &Call) -> Option<Tensor> {
     let levels =
         with_parameters(call, x, |x, scale, zero| (rounded(x / scale) + zero).clamp(least, greatest))?;
     let levels = singles(&levels);
-    let levels = levels.iter().map(|&level| level as i32);
     match to.bits() {
-        8 => Tensor::new(to, x.shape().into(), levels.map(|level| level as u8).collect()),
-        _ => quantized::pack(to, x.shape(), &levels.collect::<Vec<_>>()),
+        8 => Tensor::new(to, x.shape().into(), mapped(&levels, |level| level as i32 as u8).into()),
+        _ => quantized::pack(to, x.shape(), &mapped(&levels, |level| level as i32)),
     }
 }
 
@@ -107,15 +108,25 @@ pub fn dequantize(call: &Call) -> Option<Tensor> {
 }
 
 /// Applies a function to each element with its scale and zero point. That of a float type is always 0.
-fn with_parameters(call: &Call, x: &Tensor, function: impl Fn(f32, f32, f32) -> f32) -> Option<Tensor> {
+fn with_parameters(
+    call: &Call,
+    x: &Tensor,
+    function: impl Fn(f32, f32, f32) -> f32 + Sync,
+) -> Option<Tensor> {
     let zero = call.operand(2).filter(|zero| level_limits(zero.dtype()).is_some());
     let parameters = Parameters::of(call.node, x.shape(), &widened(call.operand(1)?)?, zero)?;
+    let Some(run) = parameters.run_length() else {
+        let (scale, zero) = parameters.at(0);
+        return Some(from_singles(
+            x.shape(),
+            mapped(&singles(x), |x| function(x, scale as f32, zero as f32)),
+        ));
+    };
     let mut values = singles(x).into_owned();
-    let run = parameters.run_length().unwrap_or(values.len()).max(1);
-    for (index, values) in values.chunks_mut(run).enumerate() {
+    runs_of(&mut values, run).enumerate().for_each(|(index, values)| {
         let (scale, zero) = parameters.at(index * run);
         values.iter_mut().for_each(|value| *value = function(*value, scale as f32, zero as f32));
-    }
+    });
     Some(from_singles(x.shape(), values))
 }
 

@@ -1,8 +1,9 @@
 //! Convolutions as matrix products, and the layers of 8-bit integers.
 
 use ndarray::{Array2, ArrayD, ArrayView2, ArrayViewD, ArrayViewMut2, Axis, s};
+use rayon::prelude::*;
 
-use super::arrays::{Element, broadcast_with, from_reals, reals, row_major};
+use super::arrays::{Element, broadcast_with, from_reals, reals, row_major, runs_of};
 use super::products::{add_product, stacked_product};
 use super::windows::{Span, Window};
 use crate::eval::Call;
@@ -24,10 +25,11 @@ pub fn convolution(call: &Call) -> Option<Tensor> {
 
 pub fn with_bias<T: Element>(mut result: ArrayD<T>, bias: Option<&Tensor>) -> Option<ArrayD<T>> {
     let Some(bias) = bias else { return Some(result) };
-    let (bias, area) = (T::array(bias)?, result.shape()[2..].iter().product::<usize>().max(1));
-    for (channel, &bias) in result.as_slice_mut()?.chunks_mut(area).zip(bias.iter().cycle()) {
-        channel.iter_mut().for_each(|value| *value = *value + bias);
-    }
+    let (bias, area) = (row_major(T::array(bias)?.into_owned()), result.shape()[2..].iter().product());
+    runs_of(result.as_slice_mut()?, area).enumerate().for_each(|(channel, values)| {
+        let bias = bias[channel % bias.len()];
+        values.iter_mut().for_each(|value| *value = *value + bias);
+    });
     Some(result)
 }
 
@@ -40,23 +42,17 @@ fn convolve<T: Element>(node: &Node, x: ArrayViewD<T>, weights: ArrayViewD<T>) -
         return Some(result);
     }
     let (rows, terms) = (filters / groups, depth * window.taps());
-    let images = x.as_slice()?.chunks(depth * window.pixels());
-    let weights = weights.as_slice()?.chunks(rows * terms).cycle();
-    for ((image, weights), sums) in
-        images.zip(weights).zip(result.as_slice_mut()?.chunks_mut(rows * window.stops()))
-    {
+    let (images, weights) = (x.as_slice()?.par_chunks(depth * window.pixels()), weights.as_slice()?);
+    let work = runs_of(result.as_slice_mut()?, rows * window.stops()).zip(images).enumerate();
+    work.try_for_each(|(index, (sums, image))| {
+        let weights = &weights[index % groups * rows * terms..][..rows * terms];
         if rows == 1 && *depth == 1 {
             window.gather(image, sums, 0, |tap, sum, pixel| *sum = *sum + weights[tap] * pixel);
-            continue;
+            return Some(());
         }
         let weights = ArrayView2::from_shape((rows, terms), weights).ok()?;
-        convolve_group(
-            &window,
-            image,
-            weights,
-            ArrayViewMut2::from_shape((rows, window.stops()), sums).ok()?,
-        )?;
-    }
+        convolve_group(&window, image, weights, ArrayViewMut2::from_shape((rows, window.stops()), sums).ok()?)
+    })?;
     Some(result)
 }
 
@@ -181,7 +177,7 @@ fn combined(
     values: ArrayD<f64>,
     parameter: Option<&Tensor>,
     after: usize,
-    function: impl Fn(f64, f64) -> f64,
+    function: impl Fn(f64, f64) -> f64 + Sync,
 ) -> Option<ArrayD<f64>> {
     let parameter = match parameter.map(|tensor| (tensor, tensor.shape())) {
         None => return Some(values),

@@ -1,11 +1,12 @@
 //! Operators that compute each element from the same element of their operands.
 
-use std::cell::Cell;
 use std::f32::consts::FRAC_1_SQRT_2;
+use std::sync::atomic::{AtomicBool, Ordering};
 
 use ndarray::ArrayD;
 
-use super::arrays::{Element, broadcast_with, from_reals, from_singles, singles};
+use super::arrays::{Element, broadcast_with, from_reals, from_singles, mapped, singles};
+use super::exponentials::erf;
 use crate::eval::{Call, functions};
 use crate::graph::{DType, Kind, Node, Op, Tensor};
 use crate::operators::{Binary, Unary};
@@ -36,7 +37,6 @@ fn unary(call: &Call, x: &Tensor) -> Option<Tensor> {
         return Some(from_reals(x.shape(), call.reals(0)?.into_iter().map(real_function(call.node)?)));
     }
     // The first few take most of a network's time outside of its layers.
-    let erf = libm::erff;
     Some(match call.node.op {
         Op::Relu => map_singles(x, |x| if x < 0.0 { 0.0 } else { x }),
         Op::Sigmoid => map_singles(x, |x| 1.0 / (1.0 + libm::expf(-x))),
@@ -51,8 +51,8 @@ fn unary(call: &Call, x: &Tensor) -> Option<Tensor> {
     })
 }
 
-fn map_singles(x: &Tensor, function: impl Fn(f32) -> f32) -> Tensor {
-    from_singles(x.shape(), singles(x).iter().map(|&x| function(x)).collect())
+fn map_singles(x: &Tensor, function: impl Fn(f32) -> f32 + Sync) -> Tensor {
+    from_singles(x.shape(), mapped(&singles(x), function))
 }
 
 pub fn real_function(node: &Node) -> Option<functions::Function> {
@@ -103,7 +103,7 @@ fn clip(call: &Call, x: &Tensor) -> Option<Tensor> {
 }
 
 /// Combines all operands from the left.
-fn fold<T: Element>(call: &Call, function: impl Fn(T, T) -> T) -> Option<ArrayD<T>> {
+fn fold<T: Element>(call: &Call, function: impl Fn(T, T) -> T + Sync) -> Option<ArrayD<T>> {
     let mut result = T::array(call.operand(0)?)?;
     for index in 1..call.operands.len() {
         let next = T::array(call.operand(index)?)?;
@@ -155,7 +155,7 @@ fn of_integers(call: &Call) -> Option<Tensor> {
         return fold(call, |x: i128, slope| if x < 0 { x * slope } else { x }).map(i128::tensor);
     }
     let (op, bits) = (Binary::of(call.node)?, call.operand(0)?.dtype().bits() as i128);
-    let is_defined = Cell::new(true);
+    let is_defined = AtomicBool::new(true);
     let result = fold(call, |a: i128, b| match op {
         Binary::Mul => a.wrapping_mul(b),
         Binary::Pow if b < 0 => libm::pow(a as f64, b as f64) as i128,
@@ -164,9 +164,9 @@ fn of_integers(call: &Call) -> Option<Tensor> {
         Binary::ShiftLeft => a << b,
         Binary::ShiftRight if !(0..bits).contains(&b) => a >> (i128::BITS - 1),
         _ => op.on_ints(a, b).unwrap_or_else(|| {
-            is_defined.set(false);
+            is_defined.store(false, Ordering::Relaxed);
             0
         }),
     })?;
-    is_defined.get().then(|| i128::tensor(result))
+    is_defined.into_inner().then(|| i128::tensor(result))
 }

@@ -9,6 +9,7 @@ mod containers;
 mod control;
 mod convolutions;
 mod elementwise;
+mod exponentials;
 mod indexing;
 mod kernel;
 mod norms;

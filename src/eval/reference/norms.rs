@@ -1,20 +1,27 @@
 //! Softmax and the normalizations.
 
 use ndarray::{ArrayD, Axis, Slice};
+use rayon::prelude::*;
 
-use super::arrays::{Element, around, broadcast_with, from_reals, from_singles, row_major, singles};
+use super::arrays::{Element, around, broadcast_with, from_reals, from_singles, row_major, runs_of, singles};
+use super::exponentials::decay;
 use super::reductions::over_axes;
 use crate::eval::{Call, lanes};
 use crate::graph::{DType, Op, Tensor};
 use crate::operators::axes_or_all;
 
 /// Changes each lane along an axis in place.
-pub fn map_lanes<T: Copy>(mut values: ArrayD<T>, axis: usize, change: impl Fn(&mut [T])) -> ArrayD<T> {
+pub fn map_lanes<T: Element>(
+    mut values: ArrayD<T>,
+    axis: usize,
+    change: impl Fn(&mut [T]) + Sync,
+) -> ArrayD<T> {
+    let [_, length, after] = around(values.shape(), axis);
+    if let Some(rows) = values.as_slice_mut().filter(|_| after == 1) {
+        runs_of(rows, length).for_each(&change);
+        return values;
+    }
     for mut lane in values.lanes_mut(Axis(axis)) {
-        if let Some(contiguous) = lane.as_slice_mut() {
-            change(contiguous);
-            continue;
-        }
         let mut copy = lane.to_vec();
         change(&mut copy);
         lane.iter_mut().zip(copy).for_each(|(value, changed)| *value = changed);
@@ -47,7 +54,7 @@ pub fn along_axis(call: &Call) -> Option<Tensor> {
 
 fn softmax_of_singles(lane: &mut [f32]) {
     let peak = lane.iter().copied().fold(f32::NEG_INFINITY, f32::max);
-    lane.iter_mut().for_each(|x| *x = libm::expf(*x - peak));
+    lane.iter_mut().for_each(|x| *x = decay(*x - peak));
     let total = lane.iter().copied().map(f64::from).sum::<f64>() as f32;
     lane.iter_mut().for_each(|x| *x /= total);
 }
@@ -64,14 +71,15 @@ pub fn lp_norm(lane: &[f64], power: f64) -> f64 {
     lane.iter().map(|x| x.abs().powf(power)).sum::<f64>().powf(power.recip())
 }
 
+fn mean_and_variance<T: Copy + Into<f64>>(lane: &[T]) -> (f64, f64) {
+    let (values, count) = (lane.iter().map(|&x| x.into()), lane.len() as f64);
+    let mean = values.clone().sum::<f64>() / count;
+    (mean, values.map(|x| (x - mean) * (x - mean)).sum::<f64>() / count)
+}
+
 /// The mean and the variance along some axes, which stay with a size of 1.
 fn moments(x: &ArrayD<f64>, axes: &[usize]) -> Option<[ArrayD<f64>; 2]> {
-    let (means, variances) = over_axes(x.clone(), axes, |lane| {
-        let mean = lane.iter().sum::<f64>() / lane.len() as f64;
-        (mean, lane.iter().map(|x| (x - mean) * (x - mean)).sum::<f64>() / lane.len() as f64)
-    })
-    .into_iter()
-    .unzip();
+    let (means, variances) = over_axes(x.clone(), axes, mean_and_variance).into_iter().unzip();
     let shape: Vec<_> =
         (0..x.ndim()).map(|axis| if axes.contains(&axis) { 1 } else { x.shape()[axis] }).collect();
     Some([ArrayD::from_shape_vec(&shape[..], means).ok()?, ArrayD::from_shape_vec(shape, variances).ok()?])
@@ -96,9 +104,10 @@ fn per_channel(call: &Call, means: &[f64], variances: &[f64]) -> Option<Tensor> 
         ));
     }
     let mut values = singles(x).into_owned();
-    for (values, function) in values.chunks_mut(area).zip((0..).map(function)) {
+    runs_of(&mut values, area).enumerate().for_each(|(channel, values)| {
+        let function = function(channel);
         values.iter_mut().for_each(|x| *x = function((*x).into()) as f32);
-    }
+    });
     Some(from_singles(x.shape(), values))
 }
 
@@ -131,6 +140,9 @@ pub fn instance(call: &Call) -> Option<Tensor> {
 
 /// The result, the mean, and the reciprocal of the deviation.
 pub fn layer(call: &Call) -> Option<Vec<Tensor>> {
+    if let Some(result) = layer_of_rows(call) {
+        return Some(vec![result]);
+    }
     let (x, epsilon) = (call.reals(0)?, call.real_attribute("epsilon")?);
     let [mean, variance] = moments(&x, &(call.axis()?..x.ndim()).collect::<Vec<_>>())?;
     let factor = variance.mapv_into(|variance| (variance + epsilon).sqrt().recip());
@@ -140,6 +152,25 @@ pub fn layer(call: &Call) -> Option<Vec<Tensor>> {
         None => scaled,
     };
     Some([result, mean, factor].map(f64::tensor).into())
+}
+
+/// The form that transformers have, in one pass.
+fn layer_of_rows(call: &Call) -> Option<Tensor> {
+    let (x, epsilon) = (call.operand(0)?, call.real_attribute("epsilon")?);
+    let row = &x.shape()[call.axis()?..];
+    let parameter = |index| Some(row_major(call.reals(index).filter(|values| values.shape() == row)?));
+    if x.dtype() != DType::F32 || call.node.outputs.len() > 1 {
+        return None;
+    }
+    let (scales, biases, mut values) = (parameter(1)?, parameter(2)?, singles(x).into_owned());
+    runs_of(&mut values, scales.len()).for_each(|row| {
+        let (mean, variance) = mean_and_variance(row);
+        let factor = (variance + epsilon).sqrt().recip();
+        for ((x, scale), bias) in row.iter_mut().zip(&scales).zip(&biases) {
+            *x = ((f64::from(*x) - mean) * factor * scale + bias) as f32;
+        }
+    });
+    Some(from_singles(x.shape(), values))
 }
 
 pub fn mean_variance(call: &Call) -> Option<Tensor> {

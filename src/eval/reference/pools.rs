@@ -1,6 +1,8 @@
 //! Pools with a window.
 
-use super::arrays::{from_reals, from_singles, row_major, select, singles};
+use rayon::prelude::*;
+
+use super::arrays::{Element, from_reals, from_singles, row_major, runs_of, select, singles};
 use super::windows::{Span, Window};
 use crate::eval::Call;
 use crate::graph::{DType, Op, Tensor};
@@ -18,13 +20,19 @@ fn kernel(call: &Call) -> Option<Vec<usize>> {
 }
 
 /// Folds the pixels under each stop of the window, in every channel.
-fn pooled<T: Copy>(window: &Window, images: &[T], count: usize, start: T, add: impl Fn(T, T) -> T) -> Vec<T> {
+fn pooled<T: Element>(
+    window: &Window,
+    images: &[T],
+    count: usize,
+    start: T,
+    add: impl Fn(T, T) -> T + Sync,
+) -> Vec<T> {
     let mut results = vec![start; count];
-    for (image, results) in
-        images.chunks(window.pixels().max(1)).zip(results.chunks_mut(window.stops().max(1)))
-    {
-        window.gather(image, results, 0, |_, result, pixel| *result = add(*result, pixel));
-    }
+    runs_of(&mut results, window.stops()).zip(images.par_chunks(window.pixels().max(1))).for_each(
+        |(results, image)| {
+            window.gather(image, results, 0, |_, result, pixel| *result = add(*result, pixel));
+        },
+    );
     results
 }
 

@@ -4,8 +4,9 @@ use std::collections::BTreeMap;
 
 use ndarray::linalg::general_mat_mul;
 use ndarray::{Array2, ArrayD, ArrayView2, ArrayViewD, ArrayViewMut2, Axis, Dimension, Ix2, Zip};
+use rayon::prelude::*;
 
-use super::arrays::{Element, broadcast_with, from_reals, reals, row_major};
+use super::arrays::{Element, broadcast_with, from_reals, reals, row_major, runs_of};
 use crate::eval::Call;
 use crate::graph::{DType, Tensor};
 
@@ -67,11 +68,14 @@ pub fn stacked_product<T: Element>(a: ArrayViewD<T>, b: ArrayViewD<T>) -> Option
     let (rows, depth, columns) = (size(a.shape(), 1), size(a.shape(), 0), size(b.shape(), 0));
     let a = a.broadcast([&stack[..], &[rows, depth]].concat())?;
     let b = b.broadcast([&stack[..], &[depth, columns]].concat())?;
-    let mut product = ndarray::Array3::zeros((stack.iter().product(), rows, columns));
-    for (position, sum) in ndarray::indices(&stack[..]).into_iter().zip(product.outer_iter_mut()) {
-        add_product(matrix_at(a.view(), position.slice())?, matrix_at(b.view(), position.slice())?, sum);
-    }
-    product.into_shape_with_order([&stack[..], &[rows, columns]].concat()).ok()
+    let mut product = ArrayD::zeros([&stack[..], &[rows, columns]].concat());
+    let positions: Vec<_> = ndarray::indices(&stack[..]).into_iter().collect();
+    runs_of(product.as_slice_mut()?, rows * columns).zip(positions).try_for_each(|(sum, at)| {
+        let sum = ArrayViewMut2::from_shape((rows, columns), sum).ok()?;
+        add_product(matrix_at(a.view(), at.slice())?, matrix_at(b.view(), at.slice())?, sum);
+        Some(())
+    })?;
+    Some(product)
 }
 
 fn matrix_at<'a, T>(stack: ArrayViewD<'a, T>, position: &[usize]) -> Option<ArrayView2<'a, T>> {
