@@ -22,7 +22,7 @@ fn a_right_engine_is_loaded_once_and_its_verdict_is_kept() {
     project.kiln(BUILD).exits(0).says("`y` agrees").says("engine against prepared graph");
     let manifest = project.json("model.engine.json");
     assert_eq!(manifest["check"]["verdict"], "agrees");
-    assert_eq!(manifest["check"]["comparisons"][0]["inputs"].as_array().unwrap().len(), 3);
+    assert_eq!(manifest["check"]["comparisons"][0]["inputs"], json!(["seeded opt [4]"]));
 
     let again = project.convert("-o model.engine");
     assert_eq!((misses(&again).as_str(), &again["stages"][5]["name"]), ("", &json!("verify")));
@@ -40,6 +40,11 @@ fn a_wrong_engine_is_withheld_on_every_machine_unless_the_check_is_skipped() {
     project.kiln(&format!("{BUILD} --skip verify")).exits(0);
     assert_eq!(project.json("model.engine.json")["check"]["verdict"], "unchecked");
     assert_eq!(project.events("build").len(), 1);
+}
+
+#[test]
+fn a_wrong_engine_that_is_refittable_gets_the_hint_to_build_a_plain_one() {
+    project("", WRONG).kiln(&format!("{BUILD} --refit")).exits(5).says("without --refit");
 }
 
 #[test]

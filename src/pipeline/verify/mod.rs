@@ -24,10 +24,10 @@ pub use unasked::Unasked;
 pub use unasked::{WAITING_FOR_CHECK, clears};
 
 use super::graphs::Prepared;
-use super::job::Stage;
+use super::job::{Job, Stage};
 use super::report::{Event, Verification};
 use super::run::Run;
-use crate::diagnostic::{ErrorKind, Result};
+use crate::diagnostic::{Error, ErrorKind, Result};
 use crate::profile::Profiles;
 use crate::worker::Channel;
 use wide_tensors::Risk;
@@ -53,13 +53,25 @@ pub fn as_needed(
             Ok(Verification { not_run: vec!["the check was skipped".into()], ..Verification::default() })
         }
     };
-    let Some(risk) = engine.and_then(|engine| Risk::of(job, graphs, engine)) else { return found };
-    if found.as_ref().is_ok_and(|found| !found.clears_the_engine()) {
+    let risk = engine.and_then(|engine| Risk::of(job, graphs, engine));
+    if let Some(risk) = risk.filter(|_| found.as_ref().is_ok_and(|found| !found.clears_the_engine())) {
         Channel::event(&Event::Warning(risk.warning()));
     }
-    let is_the_engine_s = |message: &str| message.starts_with(&format!("`{}`", Stage::Emit.name()));
-    found.map_err(|error| match error.kind {
-        ErrorKind::Mismatch if is_the_engine_s(&error.message) => risk.explain(error),
-        _ => error,
-    })
+    found.map_err(|error| explain(error, job, risk))
+}
+
+/// Names the likely cause of an engine that is wrong.
+fn explain(error: Error, job: &Job, risk: Option<Risk>) -> Error {
+    let is_the_engine_s = error.message.starts_with(&format!("`{}`", Stage::Emit.name()));
+    if error.kind != ErrorKind::Mismatch || !is_the_engine_s {
+        return error;
+    }
+    if job.builder.refit {
+        return error
+            .hint("try it without --refit, with which TensorRT 8.6 builds some transformers wrongly");
+    }
+    match risk {
+        Some(risk) => risk.explain(error),
+        None => error,
+    }
 }

@@ -1,24 +1,28 @@
 //! Measures how far rounding can move a model's outputs, by running it again with every float disturbed.
 
+use fastrand::Rng;
 use rayon::prelude::*;
 use rustc_hash::FxHashSet;
 
 use crate::data::Sample;
-use crate::eval::Reference;
-use crate::graph::{Graph, Op, Tensor, ValueId};
+use crate::eval::{Reference, from_singles, singles};
+use crate::graph::{DType, Graph, Op, Tensor, ValueId};
 
 /// Each seed runs with both signs, so that a near tie is broken the other way in one of the two.
 const TRIALS: [(u64, f64); 4] = [(1, 1.0), (1, -1.0), (2, 1.0), (2, -1.0)];
+/// The elements that one core disturbs at a time.
+const BLOCK: usize = 1 << 16;
 
 /// For each trial, each output that it could compute. `amplitude` is the most that a value moves by, as a share
 /// of itself.
 pub fn disturbed_outputs(reference: &Reference, inputs: &Sample, amplitude: f64) -> Vec<Vec<Option<Tensor>>> {
     let ranked = ranked_values(&reference.model().graph);
     let trial = |&(seed, sign): &(u64, f64)| {
-        let mut random = fastrand::Rng::with_seed(seed);
-        let mut share = move || sign * amplitude * (2.0 * random.f64() - 1.0);
+        let mut random = Rng::with_seed(seed);
         let mut disturb = |id, tensor: &mut Tensor| {
-            *tensor = disturbed(tensor, ranked.contains(&id), &mut share).unwrap_or_else(|| tensor.clone());
+            if tensor.dtype().is_float() {
+                *tensor = disturbed(tensor, ranked.contains(&id), sign * amplitude, &mut random);
+            }
         };
         reference.each_output(inputs, &mut disturb).into_iter().map(Result::ok).collect()
     };
@@ -27,19 +31,31 @@ pub fn disturbed_outputs(reference: &Reference, inputs: &Sample, amplitude: f64)
 
 /// Whole numbers stay, since they are sizes, masks and indices, and exact on any machine. But scores all move, so
 /// that exact ties among them are broken.
-fn disturbed(tensor: &Tensor, is_ranked: bool, share: &mut impl FnMut() -> f64) -> Option<Tensor> {
-    let values = tensor.floats()?;
+fn disturbed(tensor: &Tensor, is_ranked: bool, amplitude: f64, random: &mut Rng) -> Tensor {
+    let values = || tensor.floats().into_iter().flatten();
     let typical = || {
-        let squares = values.clone().filter(|value| value.is_finite()).map(|value| value * value);
+        let squares = values().filter(|value| value.is_finite()).map(|value| value * value);
         (squares.sum::<f64>() / tensor.len() as f64).sqrt().max(f32::MIN_POSITIVE.into())
     };
     let step = is_ranked.then(typical);
-    let moved = values.map(|value| match step {
-        Some(step) => value + share() * step,
-        None if value.is_finite() && value.fract() != 0.0 => value * (1.0 + share()),
-        None => value,
+    let moved = |value: f64, random: &mut Rng| {
+        let share = amplitude * (2.0 * random.f64() - 1.0);
+        let is_whole = value.abs() >= 2f64.powi(52) || value as i64 as f64 == value;
+        match step {
+            Some(step) => value + share * step,
+            None if is_whole => value,
+            None => value * (1.0 + share),
+        }
+    };
+    if tensor.dtype() == DType::F64 {
+        return Tensor::from_floats(DType::F64, tensor.shape().into(), values().map(|x| moved(x, random)));
+    }
+    let mut values = singles(tensor).into_owned();
+    let blocks: Vec<_> = values.chunks_mut(BLOCK).map(|block| (block, random.fork())).collect();
+    blocks.into_par_iter().for_each(|(block, mut random)| {
+        block.iter_mut().for_each(|value| *value = moved((*value).into(), &mut random) as f32);
     });
-    Some(Tensor::from_floats(tensor.dtype(), tensor.shape().into(), moved))
+    from_singles(tensor.shape(), values).converted(tensor.dtype())
 }
 
 /// The scores by which some node orders elements.

@@ -16,6 +16,7 @@ use crate::passes::{Precision, reference_for};
 use crate::pipeline::job::{Stage, Tolerances};
 use crate::pipeline::report::{Comparison, Verification};
 use crate::targets::tensorrt::Rounding;
+use crate::worker::Channel;
 
 pub struct Session<'a> {
     /// From `import` on, or for the unasked check only the prepared graph.
@@ -184,6 +185,12 @@ impl<'a> Session<'a> {
         };
         let disturbed = || {
             let runs = noise.get_or_init(|| {
+                // If the time runs out here, this is all that the user hears of the difference.
+                Distance::between(actual, reference).inspect(|distance| {
+                    Channel::phase(&format!(
+                        "weighing whether rounding explains why `{name}` is off ({distance})"
+                    ));
+                });
                 noise::disturbed_outputs(&self.first.reference, &case.inputs, limits.amplitude)
             });
 
