@@ -94,6 +94,10 @@ pub enum Fault {
     ReducesInFloats,
     /// CumSum becomes a loop, which the builder may fuse wrongly with what looks up its integer results.
     SumInLoop,
+    /// The builder fails on a constant of INT8 in a region that it fuses, as it does with every transformer.
+    StoredLevels,
+    /// Where several nodes broadcast one constant of FLOAT32, the region around them only builds in FLOAT32.
+    SharedWideConstant,
     /// With one query, fused attention gives every sequence the first one's mask, unless that is an input.
     MaskOfOneQuery,
     /// InstanceNormalization goes to a plugin that needs cuDNN, and that takes FP16 weights for FP32.

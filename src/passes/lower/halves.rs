@@ -40,3 +40,15 @@ pub fn gemm_without_factors(b: &Context, node: &Node) -> Option<Rewrite> {
     }
     Some(gemm.into())
 }
+
+/// Gives a node its own copy of a shared FLOAT32 constant, with the axes that a parser would add by a layer.
+pub fn constant_of_full_rank(b: &Context, node: &Node) -> Option<Rewrite> {
+    let rank = b.rank(node.output(0)?)? as usize;
+    let (index, id, tensor) = node.operands().enumerate().find_map(|(index, id)| {
+        let tensor =
+            b.tensor(id).filter(|tensor| tensor.dtype() == DType::F32 && tensor.shape().len() < rank)?;
+        (b.use_count(id) > 1).then_some((index, id, tensor))
+    })?;
+    let shape = [&vec![1; rank - tensor.shape().len()], tensor.shape()].concat();
+    Some(node.clone().with_input(index, b.derive_constant(id, "ranked", tensor.reshaped(shape)?)).into())
+}

@@ -107,7 +107,8 @@ pub fn finish_lowering(
     target: &Contract,
     log: &mut RewriteLog,
 ) -> Result<()> {
-    for rule in workarounds::last(target) {
+    let has_halves = possible_dtypes(model).contains(DType::F16);
+    for rule in workarounds::last(target, has_halves) {
         if model.graph.all_nodes().iter().any(|node| rule.ops().contains(&node.op)) {
             rewrite(model, envelope, vec![rule], log)?;
             remove_dead(model);
@@ -154,7 +155,8 @@ pub fn rewritten_operators(target: &Contract) -> Vec<Op> {
 fn the_manual_names_each_rule() {
     let page = std::fs::read_to_string("docs/lowering.md").unwrap();
     for target in [super::testing::with_int64(), super::testing::without_int64()] {
-        for rule in rules::for_target(&target, Precision::Fp32).into_iter().chain(workarounds::last(&target))
+        for rule in
+            rules::for_target(&target, Precision::Fp32).into_iter().chain(workarounds::last(&target, true))
         {
             assert!(page.contains(&format!("`{}`", rule.name())), "{}", rule.name());
         }
@@ -166,7 +168,7 @@ fn each_rule_has_a_text_test() {
     use super::testing::{assert_each_has_a_text_test, with_int64, without_int64};
     for target in [with_int64(), without_int64()] {
         assert_each_has_a_text_test(rules::for_target(&target, Precision::Fp32));
-        assert_each_has_a_text_test(workarounds::last(&target));
+        assert_each_has_a_text_test(workarounds::last(&target, true));
     }
     assert_each_has_a_text_test(accelerator::rules(&Model::default()));
 }

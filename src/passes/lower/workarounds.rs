@@ -2,7 +2,7 @@
 
 use super::{
     arithmetic, attention, booleans, defaults, flat_branches, halves, infinities, large_integers, loops,
-    recurrent, reductions, running_sums, scans, suppression, triangles, windows,
+    quantized, recurrent, reductions, running_sums, scans, suppression, triangles, windows,
 };
 use crate::graph::Op::{self, *};
 use crate::graph::{Kind, Node};
@@ -102,12 +102,14 @@ pub fn workaround(fault: Fault, target: &Contract, precision: Precision) -> Opti
         | Fault::OpenSlice
         | Fault::ReducesInFloats
         | Fault::ResizeRounding
+        | Fault::SharedWideConstant
+        | Fault::StoredLevels
         | Fault::SumInLoop => return None,
     })
 }
 
 /// Those that run after all other rules, folding and the choice of precision.
-pub fn last(target: &Contract) -> Vec<Rule<'static>> {
+pub fn last(target: &Contract, has_halves: bool) -> Vec<Rule<'static>> {
     let has_stayed_wide = |b: &Context, node: &Node| node.input(0).is_some_and(|x| !halves::is_half(b, x));
     let rules = [
         (
@@ -115,6 +117,15 @@ pub fn last(target: &Contract) -> Vec<Rule<'static>> {
             Rule::new("formula", [Attention], formulas::rewrite).only_where(has_stayed_wide),
         ),
         (Fault::RenamedLoopCondition, Rule::new("shield-loop-condition", [Loop], loops::shield_condition)),
+        (
+            Fault::StoredLevels,
+            Rule::new("weights-through-quantize", [DequantizeLinear], quantized::through_quantize),
+        ),
+        (
+            Fault::SharedWideConstant,
+            Rule::new("constant-of-full-rank", Op::of_kind(Kind::Broadcasts), halves::constant_of_full_rank)
+                .only_where(move |_, _| has_halves),
+        ),
         // Other rules rely on the ranges of these results, which the rewrites hide.
         (Fault::SumInLoop, Rule::new("sum-by-doubling", [CumSum], running_sums::by_doubling)),
         (Fault::FlooredInFloats, Rule::new("integer-remainder", [Mod], large_integers::remainder)),

@@ -48,7 +48,7 @@ struct Chooser<'a> {
     has_half_scales: bool,
     measured: &'a Measured,
     names: &'a Names,
-    marks: Marks,
+    marks: &'a Marks,
     consumers: FxHashMap<ValueId, Vec<&'a Node>>,
     uses: FxHashMap<ValueId, usize>,
     halved_values: FxHashSet<ValueId>,
@@ -74,12 +74,12 @@ pub fn plan(
     analysis: &Analysis,
     target: &Contract,
     half: DType,
-    measured: &Measured,
+    (marks, measured): (&Marks, &Measured),
     given: &[(&FxHashSet<ValueId>, &str)],
     has_half_scales: bool,
 ) -> Plan {
     let (graph, (halved_values, plan)) = (&model.graph, Default::default());
-    let (marks, consumers, uses) = (Marks::of(model, analysis), graph.consumers(), graph.use_counts());
+    let (consumers, uses) = (graph.consumers(), graph.use_counts());
     let names = &Names::of(model);
     let mut chooser = Chooser {
         model,
@@ -186,14 +186,10 @@ impl Chooser<'_> {
     }
 
     fn by_graph(&self, node: &Node) -> Option<&'static str> {
-        let Marks { angles, norms, exact, sizes, quantized, .. } = &self.marks;
+        let Marks { angles, norms, exact, sizes, quantized, .. } = self.marks;
         let is_in = |set: &FxHashSet<ValueId>| node.results().any(|id| set.contains(&id));
-        let mut users = node.results().filter_map(|id| self.consumers.get(&id)).flatten();
         let reasons = [
-            (
-                !self.has_half_scales && (is_in(quantized) || users.any(|user| user.op.is(Kind::Quantizes))),
-                "it is part of a quantized layer",
-            ),
+            (!self.has_half_scales && is_in(quantized), "it is part of a quantized layer"),
             (is_in(norms) && !self.centres_in_16_bits(node), "it is part of a normalization"),
             (is_in(sizes), "it decides a size or an index"),
             (is_in(exact), "it computes with integers, or with what the model casts to FP32"),
@@ -278,6 +274,6 @@ impl Chooser<'_> {
     }
 
     fn extremes(&self, id: ValueId) -> Option<Extremes> {
-        self.model.values.constant(id).map(Extremes::of).or_else(|| self.measured.get(&id).copied())
+        self.measured.get(&id).copied()
     }
 }

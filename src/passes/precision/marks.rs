@@ -3,7 +3,7 @@
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::Extremes;
-use super::quantized::quantized_values;
+use super::quantized::{Reach, quantized_values};
 use crate::analysis::{Analysis, Range, SMALL};
 use crate::graph::{DType, Kind, Model, Node, Op, Operand, Tensor, ValueId};
 use crate::operators::spelled_out_norms;
@@ -42,8 +42,8 @@ pub struct Marks {
 }
 
 impl Marks {
-    pub fn of(model: &Model, analysis: &Analysis) -> Self {
-        let mut marks = Self { quantized: quantized_values(model, analysis), ..Self::default() };
+    pub fn of(model: &Model, analysis: &Analysis, reach: Reach) -> Self {
+        let mut marks = Self { quantized: quantized_values(model, analysis, reach), ..Self::default() };
         for norm in spelled_out_norms(&model.graph, &model.values) {
             marks.norms.extend(norm.members);
             marks.centred.extend(norm.centred);
@@ -129,7 +129,7 @@ fn least_coarse(tensor: &Tensor) -> Option<f64> {
 }
 
 fn is_infinite(tensor: &Tensor) -> bool {
-    tensor.dtype() == DType::F32 && tensor.decoded(f32::from_le_bytes).any(|value| value == f32::NEG_INFINITY)
+    tensor.dtype() == DType::F32 && tensor.data().as_chunks().0.contains(&f32::NEG_INFINITY.to_le_bytes())
 }
 
 /// Sums products. An outer product, as of positions and frequencies, does not.

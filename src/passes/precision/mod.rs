@@ -32,6 +32,8 @@ use crate::eval::Reference;
 use crate::graph::{DType, Kind, Model, Op, Tensor, ValueId};
 use crate::opsets::set_opset;
 use crate::profile::Envelope;
+use marks::Marks;
+use quantized::Reach;
 
 const TOO_SENSITIVE: &str = "rounding there moves the outputs too far";
 
@@ -123,13 +125,17 @@ pub fn halve(
         set_opset(model, model.opset().max(scales::OPSET));
     }
     let samples = samples(model)?;
-    let (measured, first_outputs) = measure(
+    let (mut measured, first_outputs) = measure(
         &reference_for(model)?,
         &samples,
         if half == DType::F16 { Precision::Fp16 } else { Precision::Bf16 },
         warnings,
     );
+    let constants = model.constants().into_iter().filter(|(_, tensor)| tensor.dtype() == DType::F32);
+    measured.extend(constants.map(|(id, tensor)| (id, Extremes::of(tensor))));
     let analysis = Analysis::of(model, envelope);
+    let reach = if options.precision.is_quantized() { Reach::Fused } else { Reach::Exact };
+    let marks = Marks::of(model, &analysis, reach);
     let asked_for = patterns::named(model, "--keep-fp32", &options.keep, warnings);
     // A sort only works if all its comparisons see the same values.
     let needs_float32 = |op: Op| op.is(Kind::NeedsFloat32) || op == Op::TopK;
@@ -142,7 +148,7 @@ pub fn halve(
             (feeding, "it feeds a recurrent layer in FP32"),
             (lone, "it would stand alone between Casts"),
         ];
-        choose::plan(model, &analysis, target, half, &measured, &given, has_half_scales)
+        choose::plan(model, &analysis, target, half, (&marks, &measured), &given, has_half_scales)
     };
     let halved = |plan: &choose::Plan| {
         let mut halved = model.clone();
@@ -194,7 +200,7 @@ fn measure(
     for (seen, failure, outputs) in samples.par_iter().enumerate().map(run).collect::<Vec<_>>() {
         for (id, seen) in seen {
             let known = measured.entry(id).or_default();
-            *known = Extremes { lo: known.lo.min(seen.lo), hi: known.hi.max(seen.hi) };
+            *known = known.with(seen);
         }
         (first_outputs, first_failure) = (first_outputs.or(outputs), first_failure.or(failure));
     }
@@ -213,14 +219,19 @@ fn measure(
 
 impl Extremes {
     fn of(tensor: &Tensor) -> Self {
-        let (mut lo, mut hi) = (0f32, 0f32);
-        for value in tensor.decoded(f32::from_le_bytes) {
-            // Few elements are a new extreme, so this is faster than a running min and max.
-            if !(lo..=hi).contains(&value) && value.is_finite() {
-                (lo, hi) = (lo.min(value), hi.max(value));
-            }
-        }
-        Self { lo: lo.into(), hi: hi.into() }
+        const BLOCK: usize = 1 << 16;
+        // The bits of positive floats are in the same order as they are, and compare in vector instructions.
+        let greatest = |block: &[[u8; 4]], sign: i32| {
+            let bits = block.iter().map(|&bytes| i32::from_le_bytes(bytes) ^ sign);
+            let finite = bits.map(|bits| if bits < f32::INFINITY.to_bits().cast_signed() { bits } else { 0 });
+            f64::from(f32::from_bits(finite.fold(0, i32::max).cast_unsigned()))
+        };
+        let of_block = |block| Self { lo: -greatest(block, i32::MIN), hi: greatest(block, 0) };
+        tensor.data().as_chunks().0.par_chunks(BLOCK).map(of_block).reduce(Self::default, Self::with)
+    }
+
+    fn with(self, other: Self) -> Self {
+        Self { lo: self.lo.min(other.lo), hi: self.hi.max(other.hi) }
     }
 
     fn magnitude(self) -> f64 {

@@ -7,6 +7,16 @@ use super::marks::is_layer;
 use crate::analysis::Analysis;
 use crate::graph::{DType, Kind, Model, Node, Op, ValueId};
 
+/// How far FLOAT32 reaches around a quantized layer.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Reach {
+    /// From one rounding to the next, so that the levels are those of the model.
+    Exact,
+    /// Only over what a builder fuses with the layer. Behind a product that is nothing, and a transformer's
+    /// attention, norms and residual stream are much slower in FLOAT32.
+    Fused,
+}
+
 struct Search<'a> {
     model: &'a Model,
     analysis: &'a Analysis,
@@ -22,13 +32,27 @@ struct Search<'a> {
     quantized: FxHashSet<ValueId>,
 }
 
-pub fn quantized_values(model: &Model, analysis: &Analysis) -> FxHashSet<ValueId> {
+pub fn quantized_values(model: &Model, analysis: &Analysis, reach: Reach) -> FxHashSet<ValueId> {
     let (nodes, levels) = (model.graph.all_nodes(), levels(model, analysis));
     let (unrounded, activations, dequantized, quantized) = Default::default();
     let mut search = Search { model, analysis, levels, unrounded, activations, dequantized, quantized };
     nodes.iter().rev().for_each(|node| search.trace_back(node));
-    nodes.iter().for_each(|node| search.follow(node));
-    &search.quantized | &search.unrounded
+
+    let (producers, mut borders) = (model.graph.producers(), FxHashSet::default());
+    let is_dequantized = |id| producers.get(&id).is_some_and(|node| node.op == Op::DequantizeLinear);
+    for node in nodes {
+        let is_product =
+            matches!(node.op, Op::Gemm | Op::MatMul) && node.operands().take(2).all(is_dequantized);
+        if reach == Reach::Fused && is_product {
+            borders.extend(node.results());
+            continue;
+        }
+        if reach == Reach::Exact && node.op.is(Kind::Quantizes) {
+            borders.extend(node.operands());
+        }
+        search.follow(node);
+    }
+    &(&search.quantized | &search.unrounded) | &borders
 }
 
 /// A Round quantizes if a Clip follows, with at most a zero point and a Reshape between them.

@@ -172,6 +172,17 @@ fn a_quantized_layer_gets_no_cast_inside() {
 }
 
 #[test]
+fn in_int8_only_a_product_itself_stays_in_fp32_where_scales_have_no_16_bits() {
+    let target = Contract { newest_opset: 17, ..with_int64() };
+    let nodes = "const s = float32[] {0.01}; const k = int8[8, 8] {50, -25, 100}; v = DequantizeLinear(k, s)
+        a = Relu(x); b = Neg(a); q = QuantizeLinear(b, s); d = DequantizeLinear(q, s); m = MatMul(d, v); n = Tanh(m); y = Neg(n)";
+    let kept =
+        |precision| join(halved_for(&target, precision, &[], nodes).kept.iter().map(|kept| &kept.node), " ");
+    assert_eq!(kept(Precision::Int8), "m");
+    assert!(kept(Precision::Fp16).ends_with("b m n y"));
+}
+
+#[test]
 fn tensors_beyond_fp16_are_named_if_the_model_has_any_fp16() {
     let wide = |precision, nodes: &str| {
         halved(precision, &[], &format!("const k = float32[] {{3000}}; {nodes}")).wide_tensors.join(" ")

@@ -21,6 +21,7 @@ use crate::graph::{DType, Node, ValueId};
 use crate::passes::Contract;
 use crate::rewrite::{Context, Rewrite, RewriteLog, Rule};
 use levels::Lowering;
+pub use weights::through_quantize;
 
 const DEQUANTIZE_IN_FLOATS: &str = "dequantize-in-floats";
 const PRODUCT_IN_FLOATS: &str = "product-in-floats";

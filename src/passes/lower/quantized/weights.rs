@@ -2,7 +2,7 @@
 
 use super::levels::{Levels, Lowering};
 use super::{add_if_allowed, float, with_operands};
-use crate::eval::quantized::{Parameters, pack, unpack};
+use crate::eval::quantized::{Parameters, dequantize, pack, unpack};
 use crate::graph::{DType, Node, Op, Tensor, ValueId};
 use crate::passes::Contract;
 use crate::rewrite::{Context, Rewrite};
@@ -39,6 +39,21 @@ pub fn as_signed(b: &Context, node: &Node, lowering: &Lowering) -> Option<Rewrit
         attempt(b.derive_constant(scale_id, "positive", positive), sign)
     };
     attempt(scale_id, |_| 1).or_else(with_positive_scales).map(Rewrite::from)
+}
+
+/// The dequantized weights as a constant, and a Quantize that finds their levels again.
+pub fn through_quantize(b: &Context, node: &Node) -> Option<Rewrite> {
+    let (stored_id, scale, zero) = (node.input(0)?, node.input(1)?, node.input(2)?);
+    let stored = b.tensor(stored_id).filter(|stored| stored.dtype() == DType::I8)?;
+    let parameters = Parameters::of(node, stored.shape(), &b.tensor(scale)?, Some(&b.tensor(zero)?))?;
+    let floats = b.derive_constant(stored_id, "floats", dequantize(&stored, &parameters, DType::F32)?);
+    // Such a Dequantize is only there to unpack the levels for float arithmetic.
+    if parameters.scales == [1.0] {
+        return Some(floats.into());
+    }
+    let axis = || [("axis", node.int("axis").unwrap_or(1).into())];
+    let levels = b.op_with(Op::QuantizeLinear, [floats, scale, zero], axis());
+    Some(b.op_with(Op::DequantizeLinear, [levels, scale, zero], axis()).into())
 }
 
 /// `None` for a value that is not a constant of integers.

@@ -50,6 +50,8 @@ pub const FAULTS: &[Row<Fault>] = &[
     Row(TENSORRT, Measured, RenamedLoopCondition),
     Row(TENSORRT_8, Measured, ReducesInFloats),
     Row(TENSORRT_8, Measured, SumInLoop),
+    Row(TENSORRT_8, Measured, StoredLevels),
+    Row(between((8, 6), (8, 6)), Measured, SharedWideConstant),
     Row(TENSORRT_8, Measured, MaskOfOneQuery),
     Row(TENSORRT_8, Measured, InstanceNormPlugin),
     Row(TENSORRT_8, Measured, MixedDynamicAxes),
