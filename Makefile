@@ -83,6 +83,7 @@ bench-gpu: release $(MODELS)
 	$(VENV)/bin/python benches/builds.py $(RELEASE) $(addprefix $(MODELS)/,resnet18 lstm vit_tiny minilm swinir)
 	$(VENV)/bin/python benches/precision.py $(RELEASE) tests/cases/fp16_overflow \
 	    $(addprefix $(MODELS)/,resnet18 swinir minilm)
+	$(VENV)/bin/python benches/check.py $(RELEASE) $(BENCHED)
 
 # An S3 server and a linter. The tests that need them are skipped without them.
 tools:

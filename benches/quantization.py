@@ -13,31 +13,16 @@ from collections.abc import Callable, Iterator
 from concurrent.futures import ProcessPoolExecutor
 from functools import partial
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import onnxruntime
-import timm
 import torch
-import transformers
 from modelopt.onnx.quantization import quantize as modelopt_quantize
 from onnxruntime.quantization import CalibrationDataReader, CalibrationMethod, quantize_static
-from PIL import Image
+from pretrained import VISION, Arrays, add_data_arguments, load
 from timing import heading, row
 
-Arrays = dict[str, np.ndarray]
-VISION = {"resnet18": "resnet18.a1_in1k", "resnet50": "resnet50.a1_in1k"}
-VIT, DISTILBERT = "google/vit-base-patch16-224", "distilbert/distilbert-base-uncased-finetuned-sst-2-english"
 BATCH = 8
-
-
-class Logits(torch.nn.Module):
-    def __init__(self, model: torch.nn.Module) -> None:
-        super().__init__()
-        self.model = model
-
-    def forward(self, *inputs: torch.Tensor) -> torch.Tensor:
-        return self.model(*inputs).logits
 
 
 class Reader(CalibrationDataReader):
@@ -58,23 +43,6 @@ class Reader(CalibrationDataReader):
 def batches(samples: Arrays) -> Iterator[Arrays]:
     for start in range(0, len(next(iter(samples.values()))), BATCH):
         yield {name: values[start : start + BATCH] for name, values in samples.items()}
-
-
-def load(name: str, photos: Path, sentences: Path) -> tuple[torch.nn.Module, Arrays, np.ndarray]:
-    """The model, its inputs and their labels. A photo's label is its place in sorted order."""
-    if name == "distilbert":
-        texts, labels = zip(*(line.split("\t") for line in sentences.read_text().splitlines()[1:]), strict=True)
-        tokens = transformers.AutoTokenizer.from_pretrained(DISTILBERT)(list(texts), padding=True, return_tensors="np")
-        model = transformers.AutoModelForSequenceClassification.from_pretrained(DISTILBERT, attn_implementation="eager")
-        return Logits(model), {key: tokens[key] for key in ("input_ids", "attention_mask")}, np.array(labels, int)
-    if name in VISION:
-        model = timm.create_model(VISION[name], pretrained=True)
-        transform: Any = timm.data.create_transform(**timm.data.resolve_model_data_config(model))
-    else:
-        model = Logits(transformers.AutoModelForImageClassification.from_pretrained(VIT, attn_implementation="eager"))
-        transform = timm.data.create_transform(224, mean=(0.5,) * 3, std=(0.5,) * 3, crop_pct=1.0)
-    images = np.stack([transform(Image.open(path).convert("RGB")) for path in sorted(photos.glob("*.JPEG"))])
-    return model, {"x": images}, np.arange(len(images))
 
 
 def logits(model: Path, samples: Arrays) -> np.ndarray:
@@ -156,8 +124,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("kiln")
     parser.add_argument("folder", type=Path)
-    parser.add_argument("photos", type=Path, help="one ImageNet photo of each class")
-    parser.add_argument("sentences", type=Path, help="SST-2's development set, as GLUE's dev.tsv")
+    add_data_arguments(parser)
     parser.add_argument("names", nargs="*", default=[*VISION, "vit", "distilbert"], metavar="NAME")
     arguments = parser.parse_args()
     arguments.folder.mkdir(parents=True, exist_ok=True)
