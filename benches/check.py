@@ -1,8 +1,8 @@
 #!/usr/bin/env python3
 """Hold the verdicts of the unasked check against ONNX Runtime, on a GPU. Prints a Markdown table.
 
-It fails on a false alarm, which is an engine that kiln withholds although it is right. Its own inputs are not those of
-the check, and it compares a detector's rows in their order.
+It fails on a false alarm, which is an engine that kiln withholds although it is right, and on a wrong engine that
+agrees. Its own inputs are not those of the check, and it compares a detector's rows in their order.
 """
 
 import argparse
@@ -17,8 +17,8 @@ from timing import heading, row
 
 from cases import POINTS, Case, convert, run_engine, run_model, worst_error
 
-# The flags, and the error up to which an engine is right.
-PRECISIONS = {"FP32": ([], 1e-2), "FP16": (["--fp16"], 2e-2)}
+# The flags, the error up to which an engine is right, and that from which it is wrong.
+PRECISIONS = {"FP32": ([], 1e-2, 5e-2), "FP16": (["--fp16"], 2e-2, 1e-1)}
 DIFFERS = 5
 
 
@@ -27,8 +27,8 @@ def seconds_of(stage: str, report: dict[str, Any]) -> str:
 
 
 def measure(kiln: str, case: Case, precision: str, always: list[str], folder: Path) -> bool:
-    """Prints a row, and tells whether there was no false alarm."""
-    (flags, right_until), engine = PRECISIONS[precision], folder / "model.engine"
+    """Prints a row, and tells whether the verdict holds."""
+    (flags, right_until, wrong_from), engine = PRECISIONS[precision], folder / "model.engine"
     flags = [*case.flags(), *flags, *always, f"--cache-dir={folder / 'cache'}"]
     report = convert(kiln, case.model, engine, *flags)
     if report["exit"] not in (0, DIFFERS):
@@ -44,7 +44,7 @@ def measure(kiln: str, case: Case, precision: str, always: list[str], folder: Pa
     error = max(worst_error(run_engine(kiln, engine, inputs)[0], run_model(case.model, inputs)) for inputs in runs)
     times = seconds_of("emit", report), seconds_of("verify", report)
     row(case.folder.name, precision, verdict, f"{error:.0e}", *times, " ".join("; ".join(notes).split()))
-    return verdict != "differs" or error > right_until
+    return not (verdict == "differs" and error <= right_until or verdict == "agrees" and error >= wrong_from)
 
 
 def main() -> int:

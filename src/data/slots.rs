@@ -101,11 +101,6 @@ impl Slot {
             && self.sizes.iter().zip(shape).all(|(sizes, size)| sizes.contains(size))
     }
 
-    pub fn differs_from_opt(&self, point: Point) -> bool {
-        let [here, opt] = [point as usize, Point::Opt as usize];
-        self.shapes[here] != self.shapes[opt] || self.values.iter().flatten().any(|at| at[here] != at[opt])
-    }
-
     /// As in `[1..4, 3, 224, 224]`.
     pub fn describe(&self) -> String {
         let axis = |sizes: &RangeInclusive<usize>| match (*sizes.start(), *sizes.end()) {

@@ -54,20 +54,6 @@ impl<'a> Inputs<'a> {
 
     /// An input at opt, min and max of each profile.
     pub fn seeded(&self) -> impl Iterator<Item = Result<Case>> {
-        self.seeded_where(|_, _| true)
-    }
-
-    /// The same, but for a min or a max that has the sizes of opt.
-    pub fn seeded_for_each_size(&self) -> impl Iterator<Item = Result<Case>> {
-        self.seeded_where(|slots, point| {
-            matches!(point, Point::Opt) || slots.iter().any(|slot| slot.differs_from_opt(point))
-        })
-    }
-
-    fn seeded_where(
-        &self,
-        is_wanted: fn(&[data::Slot], Point) -> bool,
-    ) -> impl Iterator<Item = Result<Case>> {
         let case = move |profile: usize, point| {
             let inputs = data::seeded(&self.slots[profile], point)?;
             let shapes =
@@ -76,10 +62,7 @@ impl<'a> Inputs<'a> {
             Ok(Case { label: format!("seeded {point}{which} {shapes}"), inputs, expected: vec![], profile })
         };
         (0..self.slots.len()).flat_map(move |profile| {
-            let points = [Point::Opt, Point::Min, Point::Max].into_iter();
-            points
-                .filter(move |&point| is_wanted(&self.slots[profile], point))
-                .map(move |point| case(profile, point))
+            [Point::Opt, Point::Min, Point::Max].into_iter().map(move |point| case(profile, point))
         })
     }
 

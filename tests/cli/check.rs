@@ -22,7 +22,7 @@ fn a_right_engine_is_loaded_once_and_its_verdict_is_kept() {
     project.kiln(BUILD).exits(0).says("`y` agrees").says("engine against prepared graph");
     let manifest = project.json("model.engine.json");
     assert_eq!(manifest["check"]["verdict"], "agrees");
-    assert_eq!(manifest["check"]["comparisons"][0]["inputs"], json!(["seeded opt [4]"]));
+    assert_eq!(manifest["check"]["comparisons"][0]["inputs"].as_array().unwrap().len(), 3);
 
     let again = project.convert("-o model.engine");
     assert_eq!((misses(&again).as_str(), &again["stages"][5]["name"]), ("", &json!("verify")));

@@ -46,7 +46,7 @@ impl Check {
         let given = inputs.given(&dataset).take(samples::MAX_CHECKED);
         // Saved outputs would judge the import, which only `--verify` asks for.
         let given = given.map(|case| Ok(Case { expected: vec![], ..case? }));
-        let cases: Vec<_> = given.chain(inputs.seeded_for_each_size()).collect::<Result<_>>()?;
+        let cases: Vec<_> = given.chain(inputs.seeded()).collect::<Result<_>>()?;
 
         // The engine comes first, so that one that does not run is found however slow the CPU is.
         Channel::enter(STAGE, Activity::Vendor);

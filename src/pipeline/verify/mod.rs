@@ -66,12 +66,12 @@ fn explain(error: Error, job: &Job, risk: Option<Risk>) -> Error {
     if error.kind != ErrorKind::Mismatch || !is_the_engine_s {
         return error;
     }
-    if job.builder.refit {
-        return error
-            .hint("try it without --refit, with which TensorRT 8.6 builds some transformers wrongly");
-    }
-    match risk {
+    let error = match risk {
         Some(risk) => risk.explain(error),
         None => error,
+    };
+    if !job.builder.refit {
+        return error;
     }
+    error.hint("try it without --refit, with which TensorRT 8.6 builds some transformers wrongly")
 }
