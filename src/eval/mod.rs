@@ -20,7 +20,10 @@ use ndarray::{ArrayD, ArrayViewD};
 
 pub use channels::channels;
 pub use distance::Distance;
-pub use reference::{Reference, Value, cast, from_singles, singles};
+pub use reference::{
+    Reference, Value, cast, finite_magnitude, from_singles, greatest_magnitude, mapped, rounded, singles,
+    vectorized,
+};
 pub use sets::distance_as_sets;
 
 use crate::graph::{DType, Graph, Kind, Model, Node, Output, Tensor};

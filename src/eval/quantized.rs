@@ -1,5 +1,7 @@
 //! The levels of quantized tensors, and the operators between them and floats.
 
+use rayon::prelude::*;
+
 use super::Call;
 use crate::graph::{DType, Node, Op, Tensor};
 use crate::operators::axis_index;
@@ -22,6 +24,9 @@ pub fn unpack(tensor: &Tensor) -> Option<Vec<i32>> {
     let ((least, _), bits) = (level_limits(tensor.dtype())?, tensor.dtype().bits());
     if bits > 8 {
         return Some(tensor.ints()?.map(|level| level as i32).collect());
+    }
+    if tensor.dtype() == DType::I8 {
+        return Some(super::mapped(tensor.data(), |level| level.cast_signed().into()));
     }
     let (data, mask) = (&tensor.data()[..], (1 << bits) - 1);
     let level = |index: usize| {
@@ -86,7 +91,9 @@ impl Parameters {
 
     /// The scale and the zero point of an element.
     pub fn at(&self, index: usize) -> (f64, i32) {
-        let (step, within) = (index / self.stride, index % self.stride);
+        // Divisions take most of the time, and the last axis needs only one.
+        let (step, within) =
+            if self.stride == 1 { (index, 0) } else { (index / self.stride, index % self.stride) };
         let place = match self.block {
             0 => step % self.size,
             block => {
@@ -121,9 +128,12 @@ fn quantize(x: &Tensor, parameters: &Parameters, dtype: DType) -> Option<Tensor>
 pub fn dequantize(x: &Tensor, parameters: &Parameters, dtype: DType) -> Option<Tensor> {
     let value = |(index, level): (usize, i32)| {
         let (scale, zero) = parameters.at(index);
-        f64::from(level.wrapping_sub(zero) as f32 * scale as f32)
+        level.wrapping_sub(zero) as f32 * scale as f32
     };
-    Some(Tensor::from_floats(dtype, x.shape().into(), unpack(x)?.into_iter().enumerate().map(value)))
+    Some(
+        super::from_singles(x.shape(), unpack(x)?.into_par_iter().enumerate().map(value).collect())
+            .converted(dtype),
+    )
 }
 
 fn quantize_dynamically(x: &Tensor) -> Option<Vec<Tensor>> {

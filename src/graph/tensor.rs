@@ -1,7 +1,8 @@
 //! Constant tensors.
 
+use bytemuck::Pod;
 use bytes::Bytes;
-use half::slice::HalfFloatSliceExt;
+use half::slice::{HalfBitsSliceExt, HalfFloatSliceExt};
 use half::vec::HalfFloatVecExt;
 use half::{bf16, f16};
 use rayon::prelude::*;
@@ -101,10 +102,10 @@ impl Tensor {
         let data = match (self.dtype, dtype) {
             (from, to) if from == to => self.data.clone(),
             (DType::F16, DType::F32) => {
-                self.in_blocks(f16::from_le_bytes, <[f16]>::to_f32_vec, f32::to_le_bytes)
+                self.in_blocks(|bits: &[u16]| bits.reinterpret_cast::<f16>().to_f32_vec())
             }
             (DType::F32, DType::F16) => {
-                self.in_blocks(f32::from_le_bytes, Vec::<f16>::from_f32_slice, f16::to_le_bytes)
+                self.in_blocks(|singles| Vec::<f16>::from_f32_slice(singles).reinterpret_into())
             }
             _ => match self.ints() {
                 Some(ints) => Self::from_ints(dtype, self.shape.clone(), ints).data,
@@ -117,25 +118,15 @@ impl Tensor {
     }
 
     /// Converts on all cores, in blocks that stay in their caches.
-    fn in_blocks<A, B, const FROM: usize, const TO: usize>(
-        &self,
-        decode: impl Fn([u8; FROM]) -> A + Sync,
-        convert: impl Fn(&[A]) -> Vec<B> + Sync,
-        encode: impl Fn(B) -> [u8; TO] + Sync,
-    ) -> Bytes {
+    fn in_blocks<A: Pod, B: Pod>(&self, convert: impl Fn(&[A]) -> Vec<B> + Sync) -> Bytes {
         const BLOCK: usize = 1 << 14;
-        let mut results = vec![0; self.len() * TO];
-        let blocks = self.data.as_chunks().0.par_chunks(BLOCK);
-        blocks.zip(results.as_chunks_mut().0.par_chunks_mut(BLOCK)).for_each(|(block, results)| {
-            let values: Vec<_> = block.iter().map(|&bytes| decode(bytes)).collect();
-            results.iter_mut().zip(convert(&values)).for_each(|(result, value)| *result = encode(value));
+        let mut results = vec![0; self.len() * size_of::<B>()];
+        let blocks = self.data.par_chunks(BLOCK * size_of::<A>());
+        blocks.zip(results.par_chunks_mut(BLOCK * size_of::<B>())).for_each(|(block, results)| {
+            let aligned = bytemuck::pod_collect_to_vec(block);
+            results.copy_from_slice(bytemuck::cast_slice(&convert(&aligned)));
         });
         results.into()
-    }
-
-    /// The elements, read by a function that suits their type.
-    pub fn decoded<T, const N: usize>(&self, decode: impl Fn([u8; N]) -> T) -> impl Iterator<Item = T> {
-        self.data.as_chunks().0.iter().map(move |&bytes| decode(bytes))
     }
 
     /// The elements of an integer or boolean tensor.

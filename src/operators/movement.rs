@@ -2,7 +2,7 @@
 //!
 //! They are generic, so the same code moves the bytes of a weight and the symbols of a shape.
 
-use ndarray::{ArrayD, ArrayViewD, Axis, Dimension, IxDyn, Slice, Zip};
+use ndarray::{ArrayD, ArrayView2, ArrayViewD, Axis, Dimension, IxDyn, Slice, Zip};
 
 use crate::graph::{Kind, Node, Op};
 
@@ -105,11 +105,43 @@ pub fn rearrange<T: Clone>(
 
 fn flat<T: Clone>(view: ArrayViewD<T>) -> Vec<T> {
     let mut elements = Vec::with_capacity(view.len());
-    // Row by row, since stepping an index of dynamic rank for each element is slow.
-    for row in view.rows() {
-        row.iter().for_each(|element| elements.push(element.clone()));
-    }
+    append(view, &mut elements);
     elements
+}
+
+/// Matrix by matrix, since stepping an index of dynamic rank for each element is slow.
+fn append<T: Clone>(view: ArrayViewD<T>, elements: &mut Vec<T>) {
+    if let Some(all) = view.as_slice() {
+        return elements.extend_from_slice(all);
+    }
+    match view.ndim() {
+        1 => append(view.insert_axis(Axis(0)), elements),
+        2 => append_matrix(view.into_dimensionality().expect("it has two axes"), elements),
+        _ => view.outer_iter().for_each(|part| append(part, elements)),
+    }
+}
+
+fn append_matrix<T: Clone>(matrix: ArrayView2<T>, elements: &mut Vec<T>) {
+    /// The rows of a transposed matrix that share their cache lines.
+    const BAND: usize = 16;
+    if matrix.stride_of(Axis(0)) != 1 || matrix.nrows() < BAND {
+        for row in matrix.outer_iter() {
+            match row.to_slice() {
+                Some(row) => elements.extend_from_slice(row),
+                None => row.iter().for_each(|element| elements.push(element.clone())),
+            }
+        }
+        return;
+    }
+    for band in matrix.axis_chunks_iter(Axis(0), BAND) {
+        let mut columns = Vec::with_capacity(band.len());
+        band.columns()
+            .into_iter()
+            .for_each(|column| columns.extend_from_slice(column.to_slice().expect("its stride is 1")));
+        for row in 0..band.nrows() {
+            elements.extend(columns.chunks_exact(band.nrows()).map(|column| column[row].clone()));
+        }
+    }
 }
 
 /// Builds a result by mapping each of its positions to one in `data`.

@@ -1,5 +1,6 @@
 //! The inputs that a conversion runs its model on: the user's data, or else seeded ones.
 
+use rayon::prelude::*;
 use serde::{Serialize, Serializer};
 
 use crate::data::{self, Case, Dataset, Sample};
@@ -27,7 +28,7 @@ pub fn serialize_digest<S: Serializer>(dataset: &Dataset, serializer: S) -> Resu
     }
     let files: Vec<_> = dataset
         .files
-        .iter()
+        .par_iter()
         .map(|file| (file.path.file_name().map(|name| name.to_string_lossy()), Digest::of(&file.bytes)))
         .collect();
     Digest::of_value(&(files, &dataset.images)).serialize(serializer)

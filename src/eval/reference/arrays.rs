@@ -3,21 +3,41 @@
 use std::borrow::Cow;
 
 use bytes::Bytes;
-use ndarray::{ArrayD, ArrayViewD, ArrayViewMutD, Axis, CowArray, IxDyn, LinalgScalar, Zip};
+use ndarray::linalg::general_mat_mul;
+use ndarray::{
+    Array2, ArrayD, ArrayView2, ArrayViewD, ArrayViewMut2, ArrayViewMutD, Axis, CowArray, IxDyn,
+    LinalgScalar, Zip,
+};
 use rayon::prelude::*;
 
 use super::cast;
+use super::vectors::{GRAIN, mapped, zipped};
 use crate::eval::Call;
 use crate::graph::{DType, Tensor};
 use crate::operators::axis_index;
 
-/// Fewer elements than this are not worth handing to another core.
-pub const GRAIN: usize = 1 << 16;
-
 /// A type that kernels compute in: `f32` where speed matters, `f64` elsewhere, and `i128` for integers.
-pub trait Element: LinalgScalar + Send + Sync {
+pub trait Element: LinalgScalar + Default + Send + Sync {
     fn array(tensor: &Tensor) -> Option<CowArray<'_, Self, IxDyn>>;
     fn tensor(array: ArrayD<Self>) -> Tensor;
+
+    /// Adds `a` times `b` to `sum`, on one core.
+    fn add_product(a: ArrayView2<Self>, b: ArrayView2<Self>, mut sum: ArrayViewMut2<Self>) {
+        general_mat_mul(Self::one(), &a, &b, Self::one(), &mut sum);
+    }
+
+    fn add_product_with_unfolded(a: ArrayView2<Self>, b: Unfolded<Self>, sum: ArrayViewMut2<Self>) {
+        let element = |(row, column): (usize, usize)| b.values[b.rows[row] + b.columns[column]];
+        Self::add_product(a, Array2::from_shape_fn((b.rows.len(), b.columns.len()), element).view(), sum);
+    }
+}
+
+/// A matrix that has each element at the sum of its row's and its column's offset, as a convolution sees its image.
+#[derive(Clone, Copy)]
+pub struct Unfolded<'a, T> {
+    pub values: &'a [T],
+    pub rows: &'a [usize],
+    pub columns: &'a [usize],
 }
 
 impl Element for f32 {
@@ -31,6 +51,14 @@ impl Element for f32 {
     fn tensor(array: ArrayD<Self>) -> Tensor {
         let shape = array.shape().to_vec();
         from_singles(&shape, row_major(array))
+    }
+
+    fn add_product(a: ArrayView2<Self>, b: ArrayView2<Self>, sum: ArrayViewMut2<Self>) {
+        super::panels::add_product(a, b, sum);
+    }
+
+    fn add_product_with_unfolded(a: ArrayView2<Self>, b: Unfolded<Self>, sum: ArrayViewMut2<Self>) {
+        super::panels::add_product_with_unfolded(a, b, sum);
     }
 }
 
@@ -58,14 +86,8 @@ impl Element for i128 {
 pub fn singles(tensor: &Tensor) -> Cow<'_, [f32]> {
     match tensor.dtype() {
         DType::F32 if is_aligned_singles(tensor) => bytemuck::cast_slice(tensor.data()).into(),
-        // Every activation of a quantized model passes here.
-        DType::I8 => mapped(tensor.data(), |level| f32::from(level.cast_signed())).into(),
-        _ => cast(tensor, DType::F32).decoded(f32::from_le_bytes).collect(),
+        _ => mapped(cast(tensor, DType::F32).data().as_chunks().0, f32::from_le_bytes).into(),
     }
-}
-
-pub fn mapped<A: Copy + Sync, B: Send>(values: &[A], function: impl Fn(A) -> B + Sync) -> Vec<B> {
-    values.par_iter().with_min_len(GRAIN).map(|&value| function(value)).collect()
 }
 
 /// Runs of this length, such as channels or rows, for all cores to work on.
@@ -119,9 +141,33 @@ pub fn broadcast_with<T: Element>(
     shape: &[usize],
     function: impl Fn(T, T) -> T + Sync,
 ) -> Option<ArrayD<T>> {
+    let of_rows = by_rows(&a, &b, shape, &function).or_else(|| by_rows(&b, &a, shape, |b, a| function(a, b)));
+    if let Some(values) = of_rows {
+        return ArrayD::from_shape_vec(shape, values).ok();
+    }
     let mut result = ArrayD::zeros(shape);
     fill_by_halves(result.view_mut(), [a.broadcast(shape)?, b.broadcast(shape)?], &function);
     Some(result)
+}
+
+/// The commonest case, in vector instructions: `a` has the whole shape, and `b` is one number or has its last axes.
+fn by_rows<T: Element>(
+    a: &ArrayViewD<T>,
+    b: &ArrayViewD<T>,
+    shape: &[usize],
+    function: impl Fn(T, T) -> T + Sync,
+) -> Option<Vec<T>> {
+    /// Shorter rows do not repay the start of a loop.
+    const SHORTEST: usize = 64;
+    let own_shape: Vec<_> = b.shape().iter().copied().skip_while(|&size| size == 1).collect();
+    let values = a
+        .as_slice()
+        .filter(|_| a.shape() == shape && b.ndim() <= shape.len() && shape.ends_with(&own_shape))?;
+    match *b.as_slice()? {
+        [number] => Some(mapped(values, move |value| function(value, number))),
+        ref row if row.len() >= SHORTEST => Some(zipped(values, row, function)),
+        _ => None,
+    }
 }
 
 fn fill_by_halves<T: Element>(

@@ -2,8 +2,9 @@
 
 use rayon::prelude::*;
 
-use super::arrays::{from_singles, mapped, runs_of, singles};
+use super::arrays::{from_singles, runs_of, singles};
 use super::small_floats::{self, Format, decode_power_of_two, encode_power_of_two};
+use super::vectors::mapped;
 use crate::eval::Call;
 use crate::eval::quantized::{self, Parameters, level_limits};
 use crate::graph::{DType, Node, Op, Tensor};
@@ -84,50 +85,75 @@ fn narrowed(node: &Node, tensor: &Tensor, to: DType) -> Option<Tensor> {
 pub fn quantize(call: &Call) -> Option<Tensor> {
     let (x, to) = (call.operand(0)?, call.results[0].dtype);
     let Some((least, greatest)) = level_limits(to) else {
-        return narrowed(call.node, &with_parameters(call, x, |x, scale, _| x / scale)?, to);
+        let scaled = with_parameters(call, &singles(x), |x, scale, _| x / scale)?;
+        return narrowed(call.node, &from_singles(x.shape(), scaled), to);
     };
     let (least, greatest) = (least as f32, greatest as f32);
-    let levels =
-        with_parameters(call, x, |x, scale, zero| (rounded(x / scale) + zero).clamp(least, greatest))?;
-    let levels = singles(&levels);
-    match to.bits() {
-        8 => Tensor::new(to, x.shape().into(), mapped(&levels, |level| level as i32 as u8).into()),
-        _ => quantized::pack(to, x.shape(), &mapped(&levels, |level| level as i32)),
+    let level = move |x: f32, scale: f32, zero: f32| (rounded(x / scale) + zero).clamp(least, greatest);
+    if to.bits() == 8 {
+        let bytes =
+            with_parameters(call, &singles(x), move |x, scale, zero| low_byte(level(x, scale, zero)))?;
+        return Tensor::new(to, x.shape().into(), bytes.into());
     }
+    let levels = with_parameters(call, &singles(x), move |x, scale, zero| level(x, scale, zero) as i32)?;
+    quantized::pack(to, x.shape(), &levels)
+}
+
+/// As `level as i32 as u8` for a small whole number, but in vector instructions.
+#[inline(always)]
+fn low_byte(level: f32) -> u8 {
+    // Adding this leaves the number in the low bits.
+    const SHIFT: f32 = (3 << 22) as f32;
+    if level.is_nan() { 0 } else { (level + SHIFT).to_bits() as u8 }
 }
 
 /// As `round_ties_even`, which on a plain x86-64 is a call for each element. This compiles to vector instructions.
-fn rounded(x: f32) -> f32 {
+#[inline(always)]
+pub fn rounded(x: f32) -> f32 {
     // From here on, a FLOAT32 has no fraction.
     const WHOLE: f32 = (1 << 23) as f32;
     if x.abs() < WHOLE { (x.abs() + WHOLE - WHOLE).copysign(x) } else { x }
 }
 
 pub fn dequantize(call: &Call) -> Option<Tensor> {
-    with_parameters(call, call.operand(0)?, |level, scale, zero| (level - zero) * scale)
+    let (x, value) = (call.operand(0)?, |level: f32, scale: f32, zero: f32| (level - zero) * scale);
+    let values = match x.dtype() {
+        // Every activation of a quantized model passes here.
+        DType::I8 => with_parameters(call, x.data(), |level, scale, zero| {
+            value(level.cast_signed().into(), scale, zero)
+        }),
+        _ => with_parameters(call, &singles(x), value),
+    };
+    Some(from_singles(x.shape(), values?))
 }
 
-/// Applies a function to each element with its scale and zero point. That of a float type is always 0.
-fn with_parameters(
+/// Applies a function to each element of the first operand, with its scale and zero point. That of a float type is always 0.
+fn with_parameters<A: Copy + Sync, B: Copy + Default + Send>(
     call: &Call,
-    x: &Tensor,
-    function: impl Fn(f32, f32, f32) -> f32 + Sync,
-) -> Option<Tensor> {
+    values: &[A],
+    function: impl Fn(A, f32, f32) -> B + Sync,
+) -> Option<Vec<B>> {
     let zero = call.operand(2).filter(|zero| level_limits(zero.dtype()).is_some());
-    let parameters = Parameters::of(call.node, x.shape(), &widened(call.operand(1)?)?, zero)?;
-    let Some(run) = parameters.run_length() else {
-        let (scale, zero) = parameters.at(0);
-        return Some(from_singles(
-            x.shape(),
-            mapped(&singles(x), |x| function(x, scale as f32, zero as f32)),
-        ));
+    let parameters = Parameters::of(call.node, call.operand(0)?.shape(), &widened(call.operand(1)?)?, zero)?;
+    let at = |index| {
+        let (scale, zero) = parameters.at(index);
+        (scale as f32, zero as f32)
     };
-    let mut values = singles(x).into_owned();
-    runs_of(&mut values, run).enumerate().for_each(|(index, values)| {
-        let (scale, zero) = parameters.at(index * run);
-        values.iter_mut().for_each(|value| *value = function(*value, scale as f32, zero as f32));
-    });
-    Some(from_singles(x.shape(), values))
+    let Some(run) = parameters.run_length() else {
+        let (scale, zero) = at(0);
+        return Some(mapped(values, move |value| function(value, scale, zero)));
+    };
+    let mut results = vec![B::default(); values.len()];
+    runs_of(&mut results, run).zip(values.par_chunks(run.max(1))).enumerate().for_each(
+        |(index, (results, values))| {
+            let (scale, zero) = at(index * run);
+            results
+                .iter_mut()
+                .zip(values)
+                .for_each(|(result, &value)| *result = function(value, scale, zero));
+        },
+    );
+    Some(results)
 }
 
 #[cfg(test)]

@@ -1,19 +1,17 @@
 //! Convolutions as matrix products, and the layers of 8-bit integers.
 
-use ndarray::{Array2, ArrayD, ArrayView2, ArrayViewD, ArrayViewMut2, Axis, s};
+use ndarray::{Array2, ArrayD, ArrayView2, ArrayViewD, ArrayViewMut2, Axis};
 use rayon::prelude::*;
 
-use super::arrays::{Element, broadcast_with, from_reals, reals, row_major, runs_of};
+use super::arrays::{Element, Unfolded, broadcast_with, from_reals, reals, row_major, runs_of};
 use super::products::{add_product, stacked_product};
-use super::windows::{Span, Window};
+use super::windows::{Offsets, Span, Window};
 use crate::eval::Call;
 use crate::eval::quantized::level_limits;
 use crate::graph::{DType, Node, Op, Tensor};
 
-/// The elements of the unfolded image that are held at once, so that they stay in the CPU's cache.
-const BLOCK: usize = 1 << 19;
-/// A product of fewer terms at a time is slow.
-const MIN_DEPTH: usize = 128;
+/// The stops of a window that one core takes at a time.
+const STOPS_AT_ONCE: usize = 256;
 
 pub fn convolution(call: &Call) -> Option<Tensor> {
     fn of<T: Element>(call: &Call) -> Option<Tensor> {
@@ -47,7 +45,7 @@ fn convolve<T: Element>(node: &Node, x: ArrayViewD<T>, weights: ArrayViewD<T>) -
     work.try_for_each(|(index, (sums, image))| {
         let weights = &weights[index % groups * rows * terms..][..rows * terms];
         if rows == 1 && *depth == 1 {
-            window.gather(image, sums, 0, |tap, sum, pixel| *sum = *sum + weights[tap] * pixel);
+            window.gather(image, sums, |tap, sum, pixel| *sum = *sum + weights[tap] * pixel);
             return Some(());
         }
         let weights = ArrayView2::from_shape((rows, terms), weights).ok()?;
@@ -62,22 +60,12 @@ fn convolve_group<T: Element>(
     weights: ArrayView2<T>,
     mut sums: ArrayViewMut2<T>,
 ) -> Option<()> {
-    let (pixels, taps, stops) = (window.pixels(), window.taps(), window.stops());
-    if window.is_pointwise() {
-        add_product(weights, ArrayView2::from_shape((weights.ncols(), stops), image).ok()?, sums);
-        return Some(());
-    }
-    let channels = (BLOCK / stops).max(MIN_DEPTH).div_ceil(taps).min(image.len() / pixels);
-    // The places of the padding are the same in every block, so they stay zero.
-    let mut columns = Array2::zeros((channels * taps, stops));
-    for (block, weights) in
-        image.chunks(channels * pixels).zip(weights.axis_chunks_iter(Axis(1), channels * taps))
-    {
-        for (channel, rows) in block.chunks(pixels).zip(columns.as_slice_mut()?.chunks_mut(taps * stops)) {
-            window.gather(channel, rows, stops, |_, place, pixel| *place = pixel);
-        }
-        add_product(weights, columns.slice(s![..weights.ncols(), ..]), sums.view_mut());
-    }
+    let (padded, Offsets { taps, stops }) = window.unfold(image)?;
+    let parts: Vec<_> =
+        sums.axis_chunks_iter_mut(Axis(1), STOPS_AT_ONCE).zip(stops.chunks(STOPS_AT_ONCE)).collect();
+    parts.into_par_iter().for_each(|(sums, columns)| {
+        T::add_product_with_unfolded(weights, Unfolded { values: &padded, rows: &taps, columns }, sums);
+    });
     Some(())
 }
 

@@ -5,8 +5,9 @@ use std::sync::atomic::{AtomicBool, Ordering};
 
 use ndarray::ArrayD;
 
-use super::arrays::{Element, broadcast_with, from_reals, from_singles, mapped, singles};
+use super::arrays::{Element, broadcast_with, from_reals, from_singles, singles};
 use super::exponentials::erf;
+use super::vectors::mapped;
 use crate::eval::{Call, functions};
 use crate::graph::{DType, Kind, Node, Op, Tensor};
 use crate::operators::{Binary, Unary};

@@ -33,7 +33,11 @@ pub fn compute(plan: &Reference, node: &Node, operands: Vec<Option<&Tensor>>) ->
         *operand = wide.as_ref().or(*operand);
     }
     // Operands that no kernel foresaw must not end a build, which only runs the model to check it.
-    let results = catch_unwind(AssertUnwindSafe(|| dispatch(&call))).ok().flatten();
+    let run = || match plan.panels_of(node) {
+        Some(weight) => Some(vec![products::with_panels(&call, weight)?]),
+        None => dispatch(&call),
+    };
+    let results = catch_unwind(AssertUnwindSafe(run)).ok().flatten();
     let Some(results) =
         results.filter(|results| node.outputs.iter().skip(results.len()).all(Option::is_none))
     else {
@@ -82,6 +86,9 @@ fn widened_operands(plan: &Reference, call: &Call) -> Vec<Option<Tensor>> {
         return vec![];
     }
     let widen = |(index, operand): (usize, &Option<&Tensor>)| {
+        if index == 1 && plan.panels_of(call.node).is_some() {
+            return None;
+        }
         let planned = call.node.input(index).and_then(|id| plan.weights.get(&id));
         let half = operand.filter(|tensor| matches!(tensor.dtype(), DType::F16 | DType::BF16));
         planned.cloned().or_else(|| Some(half?.converted(DType::F32)))

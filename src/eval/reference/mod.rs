@@ -13,6 +13,7 @@ mod exponentials;
 mod indexing;
 mod kernel;
 mod norms;
+mod panels;
 mod pools;
 mod products;
 mod recurrent;
@@ -22,6 +23,7 @@ mod sampling;
 mod selection;
 mod small_floats;
 mod spectra;
+mod vectors;
 mod windows;
 
 use std::sync::Arc;
@@ -29,10 +31,12 @@ use std::sync::Arc;
 use rustc_hash::FxHashMap;
 
 pub use arrays::{from_singles, singles};
-pub use casts::cast;
+pub use casts::{cast, rounded};
+pub use vectors::{finite_magnitude, greatest_magnitude, mapped, vectorized};
 
 use crate::diagnostic::{Code, Error, Result};
 use crate::graph::{DType, Graph, Kind, Model, Node, Op, Tensor, Type, ValueId};
+use panels::Panels;
 
 /// What a plan may hold beside the model. Weights beyond that are converted on each use.
 const MAX_PLAN_BYTES: usize = 1 << 30;
@@ -49,6 +53,8 @@ pub struct Reference {
     fixed: FxHashMap<ValueId, Tensor>,
     /// The weights of layers, as aligned FLOAT32.
     weights: FxHashMap<ValueId, Tensor>,
+    /// In their place, the matrices of products, each by its product's result.
+    panels: FxHashMap<ValueId, Panels>,
 }
 
 /// An optional that holds something is that thing.
@@ -69,8 +75,9 @@ struct Runner<'a> {
 
 impl Reference {
     pub fn new(model: &Model) -> Self {
-        let (fixed, weights) = Default::default();
-        let mut plan = Self { model: model.clone(), last_uses: last_uses(&model.graph), fixed, weights };
+        let (fixed, weights, panels) = Default::default();
+        let mut plan =
+            Self { model: model.clone(), last_uses: last_uses(&model.graph), fixed, weights, panels };
         let mut bytes = 0;
         for node in &model.graph.nodes {
             if bytes < MAX_PLAN_BYTES {
@@ -118,6 +125,10 @@ impl Reference {
         self.model.values.constant(id).or_else(|| self.fixed.get(&id))
     }
 
+    fn panels_of(&self, node: &Node) -> Option<&Panels> {
+        self.panels.get(&node.output(0)?)
+    }
+
     /// Gives the number of bytes that the plan has gained.
     fn fix_results(&mut self, node: &Node) -> usize {
         if !node.op.is_pure() || node.operands().any(|id| self.constant(id).is_none()) {
@@ -132,6 +143,10 @@ impl Reference {
 
     /// Likewise.
     fn prepare_weights(&mut self, node: &Node) -> usize {
+        let panels = node.input(1).and_then(|id| products::panels_for(node, self.constant(id)?));
+        if let Some((result, panels)) = node.output(0).zip(panels) {
+            return self.panels.entry(result).or_insert(panels).bytes();
+        }
         let mut bytes = 0;
         for id in node.operands().filter(|_| node.op.is(Kind::Layer)) {
             let Some(tensor) = self.constant(id).filter(|_| !self.weights.contains_key(&id)) else {

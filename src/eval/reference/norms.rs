@@ -6,6 +6,7 @@ use rayon::prelude::*;
 use super::arrays::{Element, around, broadcast_with, from_reals, from_singles, row_major, runs_of, singles};
 use super::exponentials::decay;
 use super::reductions::over_axes;
+use super::vectors::vectorized;
 use crate::eval::{Call, lanes};
 use crate::graph::{DType, Op, Tensor};
 use crate::operators::axes_or_all;
@@ -53,10 +54,31 @@ pub fn along_axis(call: &Call) -> Option<Tensor> {
 }
 
 fn softmax_of_singles(lane: &mut [f32]) {
-    let peak = lane.iter().copied().fold(f32::NEG_INFINITY, f32::max);
-    lane.iter_mut().for_each(|x| *x = decay(*x - peak));
-    let total = lane.iter().copied().map(f64::from).sum::<f64>() as f32;
-    lane.iter_mut().for_each(|x| *x /= total);
+    vectorized(
+        #[inline(always)]
+        || {
+            let peak = lane.iter().copied().fold(f32::NEG_INFINITY, f32::max);
+            for x in lane.iter_mut() {
+                *x = decay(*x - peak);
+            }
+            let total = sum_of(lane, |x| x) as f32;
+            for x in lane.iter_mut() {
+                *x /= total;
+            }
+        },
+    );
+}
+
+/// In several sums side by side, since each addition has to wait for the one before.
+#[inline(always)]
+fn sum_of<T: Copy + Into<f64>>(lane: &[T], term: impl Fn(f64) -> f64) -> f64 {
+    let (mut sums, (blocks, rest)) = ([0.0; 8], lane.as_chunks::<8>());
+    for block in blocks {
+        for (sum, &x) in sums.iter_mut().zip(block) {
+            *sum += term(x.into());
+        }
+    }
+    sums.into_iter().chain(rest.iter().map(|&x| term(x.into()))).sum()
 }
 
 pub fn log_softmax(lane: &mut [f64]) {
@@ -72,9 +94,9 @@ pub fn lp_norm(lane: &[f64], power: f64) -> f64 {
 }
 
 fn mean_and_variance<T: Copy + Into<f64>>(lane: &[T]) -> (f64, f64) {
-    let (values, count) = (lane.iter().map(|&x| x.into()), lane.len() as f64);
-    let mean = values.clone().sum::<f64>() / count;
-    (mean, values.map(|x| (x - mean) * (x - mean)).sum::<f64>() / count)
+    let count = lane.len() as f64;
+    let mean = sum_of(lane, |x| x) / count;
+    (mean, sum_of(lane, |x| (x - mean) * (x - mean)) / count)
 }
 
 /// The mean and the variance along some axes, which stay with a size of 1.

@@ -30,7 +30,7 @@ fn pooled<T: Element>(
     let mut results = vec![start; count];
     runs_of(&mut results, window.stops()).zip(images.par_chunks(window.pixels().max(1))).for_each(
         |(results, image)| {
-            window.gather(image, results, 0, |_, result, pixel| *result = add(*result, pixel));
+            window.gather(image, results, |_, result, pixel| *result = add(*result, pixel));
         },
     );
     results

@@ -2,22 +2,19 @@
 
 use std::collections::BTreeMap;
 
-use ndarray::linalg::general_mat_mul;
 use ndarray::{Array2, ArrayD, ArrayView2, ArrayViewD, ArrayViewMut2, Axis, Dimension, Ix2, Zip};
 use rayon::prelude::*;
 
 use super::arrays::{Element, broadcast_with, from_reals, reals, row_major, runs_of};
+use super::panels::{MAX_WORK_OF_ONE_CORE, Panels};
 use crate::eval::Call;
-use crate::graph::{DType, Tensor};
-
-/// A product of more multiplications is shared among the cores.
-const MAX_WORK_OF_ONE_CORE: usize = 1 << 27;
+use crate::graph::{DType, Node, Op, Tensor};
 
 /// Adds `a` times `b` to `sum`. It never splits a sum, so the number of cores does not change a bit.
-pub fn add_product<T: Element>(a: ArrayView2<T>, b: ArrayView2<T>, mut sum: ArrayViewMut2<T>) {
+pub fn add_product<T: Element>(a: ArrayView2<T>, b: ArrayView2<T>, sum: ArrayViewMut2<T>) {
     let (rows, columns) = sum.dim();
     if rows * columns * a.ncols() <= MAX_WORK_OF_ONE_CORE || rows.max(columns) < 2 {
-        return general_mat_mul(T::one(), &a, &b, T::one(), &mut sum);
+        return T::add_product(a, b, sum);
     }
     if rows > columns {
         let ((top, bottom), sums) = (a.split_at(Axis(0), rows / 2), sum.split_at(Axis(0), rows / 2));
@@ -25,6 +22,33 @@ pub fn add_product<T: Element>(a: ArrayView2<T>, b: ArrayView2<T>, mut sum: Arra
     } else {
         let ((left, right), sums) = (b.split_at(Axis(1), columns / 2), sum.split_at(Axis(1), columns / 2));
         rayon::join(|| add_product(a, left, sums.0), || add_product(a, right, sums.1));
+    }
+}
+
+/// The weight of a MatMul or a Gemm of floats, ready for any number of products.
+pub fn panels_for(node: &Node, weight: &Tensor) -> Option<Panels> {
+    if !matches!(node.op, Op::Gemm | Op::MatMul)
+        || !matches!(weight.dtype(), DType::F32 | DType::F16 | DType::BF16)
+    {
+        return None;
+    }
+    let weight = f32::array(weight)?.into_dimensionality::<Ix2>().ok()?;
+    Panels::of(if node.op == Op::Gemm && node.flag("transB") { weight.t() } else { weight.view() })
+}
+
+/// A MatMul or a Gemm whose second operand is in these panels.
+pub fn with_panels(call: &Call, weight: &Panels) -> Option<Tensor> {
+    let (mut left, is_gemm) = (f32::array(call.operand(0)?)?, call.node.op == Op::Gemm);
+    if is_gemm && call.node.flag("transA") && left.ndim() >= 2 {
+        left.swap_axes(left.ndim() - 2, left.ndim() - 1);
+    }
+    let (&depth, stack) = left.shape().split_last()?;
+    let product = weight.after(left.to_shape((stack.iter().product(), depth)).ok()?.view())?;
+    let shape = [stack, &[product.ncols()]].concat();
+    let product = product.into_shape_with_order(shape).ok()?;
+    match is_gemm {
+        true => finish_gemm(call, product, call.node.float("alpha")?, call.node.float("beta")?),
+        false => Some(f32::tensor(product)),
     }
 }
 
@@ -97,17 +121,21 @@ pub fn gemm(call: &Call) -> Option<Tensor> {
             Some(factor)
         };
         let product = stacked_product(factor(0, "transA")?.view(), factor(1, "transB")?.view())?;
-        let Some(bias) = call.operand(2).filter(|_| !beta.is_zero()) else {
-            return Some(T::tensor(product.mapv_into(|x| alpha * x)));
-        };
-        broadcast_with(product.view(), T::array(bias)?.view(), product.shape(), |x, c| alpha * x + beta * c)
-            .map(T::tensor)
+        finish_gemm(call, product, alpha, beta)
     }
     let (alpha, beta) = (call.node.float("alpha")?, call.node.float("beta")?);
     match call.operand(0)?.dtype() {
         DType::F32 => of(call, alpha, beta),
         _ => of::<f64>(call, alpha.into(), beta.into()),
     }
+}
+
+fn finish_gemm<T: Element>(call: &Call, product: ArrayD<T>, alpha: T, beta: T) -> Option<Tensor> {
+    let Some(bias) = call.operand(2).filter(|_| !beta.is_zero()) else {
+        return Some(T::tensor(product.mapv_into(|x| alpha * x)));
+    };
+    broadcast_with(product.view(), T::array(bias)?.view(), product.shape(), |x, c| alpha * x + beta * c)
+        .map(T::tensor)
 }
 
 /// Each row times the matrices that are chosen for it.

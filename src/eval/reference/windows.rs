@@ -1,7 +1,11 @@
 //! The geometry of a window that slides over an image, for convolutions and pools alike.
 
+use std::borrow::Cow;
 use std::ops::Range;
 
+use ndarray::{ArrayD, ArrayViewD, Axis};
+
+use super::arrays::{Element, row_major};
 use crate::graph::Node;
 
 /// Along one axis.
@@ -20,6 +24,13 @@ pub struct Span {
 pub struct Window {
     pub spans: Vec<Span>,
     runs: Vec<Run>,
+}
+
+/// Into an image with its padding. The pixel under a tap at a stop is at the sum of their two.
+pub struct Offsets {
+    /// Channel by channel.
+    pub taps: Vec<usize>,
+    pub stops: Vec<usize>,
 }
 
 /// Neighbouring stops along the last axis at which one tap of the kernel lies inside the image.
@@ -146,11 +157,38 @@ impl Window {
         [batch, channels].into_iter().chain(self.spans.iter().map(|span| span.stops)).collect()
     }
 
-    /// Whether each stop sees its own pixel and no other.
-    pub fn is_pointwise(&self) -> bool {
-        self.spans
-            .iter()
-            .all(|span| span.kernel == 1 && span.stride == 1 && span.before == 0 && span.after == 0)
+    /// The channels of an image with their padding, and where the window's pixels are in that.
+    pub fn unfold<'a, T: Element>(&self, image: &'a [T]) -> Option<(Cow<'a, [T]>, Offsets)> {
+        let channels = image.len() / self.pixels();
+        let (mut taps, mut stops): (Vec<_>, _) = ((0..channels).collect(), vec![0]);
+        let (mut sizes, mut padded_sizes) = (vec![channels], vec![channels]);
+        for span in &self.spans {
+            let before = usize::try_from(span.before).ok()?;
+            let size = (before + span.size).max((span.stops - 1) * span.stride + span.reach());
+            let within = |outer: Vec<usize>, count: usize, step: usize| {
+                outer
+                    .into_iter()
+                    .flat_map(|outer| (0..count).map(move |at| outer * size + at * step))
+                    .collect()
+            };
+            (taps, stops) =
+                (within(taps, span.kernel, span.dilation), within(stops, span.stops, span.stride));
+            sizes.push(span.size);
+            padded_sizes.push(size);
+        }
+        if sizes == padded_sizes {
+            return Some((image.into(), Offsets { taps, stops }));
+        }
+        let mut padded = ArrayD::zeros(padded_sizes);
+        let mut inside = padded.view_mut();
+        for (axis, span) in self.spans.iter().enumerate() {
+            inside.slice_axis_inplace(
+                Axis(axis + 1),
+                (span.before as usize..span.before as usize + span.size).into(),
+            );
+        }
+        inside.assign(&ArrayViewD::from_shape(sizes, image).ok()?);
+        Some((row_major(padded).into(), Offsets { taps, stops }))
     }
 
     /// Visits each tap at each stop with the pixel under it, but none in the padding. The taps of one stop
@@ -164,19 +202,11 @@ impl Window {
         }
     }
 
-    /// The same for one channel, in a form that compiles to vector instructions. `results` has a row of
-    /// stops for each tap, `row_step` apart, which may be 0.
-    pub fn gather<T: Copy, R>(
-        &self,
-        image: &[T],
-        results: &mut [R],
-        row_step: usize,
-        visit: impl Fn(usize, &mut R, T),
-    ) {
+    /// The same for one channel and a result at each stop, in a form that compiles to vector instructions.
+    pub fn gather<T: Copy, R>(&self, image: &[T], results: &mut [R], visit: impl Fn(usize, &mut R, T)) {
         let stride = self.spans[self.spans.len() - 1].stride;
         for run in &self.runs {
-            let (results, pixels) =
-                (&mut results[run.tap * row_step..][run.stops.clone()], &image[run.first_pixel..]);
+            let (results, pixels) = (&mut results[run.stops.clone()], &image[run.first_pixel..]);
             let visit = |(result, &pixel)| visit(run.tap, result, pixel);
             match stride {
                 1 => results.iter_mut().zip(pixels).for_each(visit),

@@ -6,8 +6,8 @@ use std::path::PathBuf;
 use serde::{Deserialize, Serialize};
 
 use super::emitted::blame_the_builder;
-use super::session::{Session, Standard};
-use crate::data::{Case, Dataset};
+use super::session::{OnCpu, Session, Standard};
+use crate::data::{Case, Dataset, Sample};
 use crate::diagnostic::{Error, ErrorKind, Result};
 use crate::mapped::MappedFile;
 use crate::pipeline::job::{Job, Stage};
@@ -18,6 +18,8 @@ use crate::targets::tensorrt::{Flavor, Toolchain};
 use crate::worker::{Activity, Channel};
 
 const STAGE: &str = Stage::Verify.name();
+/// One run keeps about so many busy.
+const CORES_FOR_ONE_RUN: usize = 4;
 
 #[derive(Serialize, Deserialize)]
 pub struct Check {
@@ -57,7 +59,8 @@ impl Check {
         let engine = toolchain.load(&file.bytes).map_err(blame_the_builder)?;
         let mut results = vec![];
         for case in &cases {
-            results.push(engine.run(&case.inputs, case.profile as u32, 0).map_err(blame_the_builder));
+            let inferred = engine.run(&case.inputs, case.profile as u32, 0).map_err(blame_the_builder);
+            results.push(inferred.map(|inferred| inferred.outputs));
             // A failed kernel spoils all later runs of this process.
             if results.last().is_some_and(Result::is_err) {
                 break;
@@ -70,25 +73,36 @@ impl Check {
         let mut session = Session::new(&models, standard)?;
         let mut runs: Vec<_> = cases.iter().zip(results).collect();
         runs.sort_by_key(|(_, result)| result.is_ok());
-        for (case, result) in runs {
-            Channel::phase(&format!("running the graph on the CPU, on {}", case.label));
-            let on_cpu = session.on_cpu(std::slice::from_ref(case)).remove(0);
-            let outcome = match result {
-                Ok(inferred) => session.check(case, on_cpu, Some(&inferred.outputs)),
-                Err(error) if error.kind != ErrorKind::Builder || on_cpu.has_run() => {
-                    Err(error.details([format!("on {}", case.label)]))
-                }
-                Err(_) => {
-                    session.skip(format!(
-                        "the engine did not run on {}, which the model may not take",
-                        case.label
-                    ));
-                    session.check(case, on_cpu, None)
-                }
-            };
-            Channel::event(&session.found);
-            outcome?;
+        // Inputs of one size take equally long, so none has to wait for a slower one that may run out of time.
+        let side_by_side = rayon::current_num_threads().div_ceil(CORES_FOR_ONE_RUN);
+        for runs in
+            runs.chunk_by(|a, b| shapes(a.0).eq(shapes(b.0))).flat_map(|alike| alike.chunks(side_by_side))
+        {
+            Channel::phase(&format!("running the graph on the CPU, on {}", runs[0].0.label));
+            let on_cpu = session.on_cpu(runs.iter().map(|(case, _)| *case));
+            for ((case, result), on_cpu) in runs.iter().zip(on_cpu) {
+                let outcome = judge(&mut session, case, on_cpu, result);
+                Channel::event(&session.found);
+                outcome?;
+            }
         }
         Ok(())
+    }
+}
+
+fn shapes(case: &Case) -> impl Iterator<Item = &[usize]> {
+    case.inputs.iter().map(|(_, tensor)| tensor.shape())
+}
+
+fn judge(session: &mut Session, case: &Case, on_cpu: OnCpu, engine: &Result<Sample>) -> Result<()> {
+    match engine {
+        Ok(outputs) => session.check(case, on_cpu, Some(outputs)),
+        Err(error) if error.kind != ErrorKind::Builder || on_cpu.has_run() => {
+            Err(error.clone().details([format!("on {}", case.label)]))
+        }
+        Err(_) => {
+            session.skip(format!("the engine did not run on {}, which the model may not take", case.label));
+            session.check(case, on_cpu, None)
+        }
     }
 }

@@ -76,13 +76,13 @@ impl<'a> Session<'a> {
     }
 
     /// Runs the cases side by side.
-    pub fn on_cpu(&self, cases: &[Case]) -> Vec<OnCpu> {
+    pub fn on_cpu<'c>(&self, cases: impl IntoIterator<Item = &'c Case>) -> Vec<OnCpu> {
         let (first, prepared) = (&self.first, self.prepared.as_ref());
         let both = |case: &Case| {
             let run = |runnable: &Runnable| runnable.reference.each_output(&case.inputs, &mut |_, _| {});
             OnCpu(run(first), prepared.map(run))
         };
-        cases.par_iter().map(both).collect()
+        Vec::from_iter(cases).into_par_iter().map(both).collect()
     }
 
     /// Stops at the first difference. `engine` has the engine's outputs, if it has run.
