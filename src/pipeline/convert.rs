@@ -72,7 +72,8 @@ fn run_stages(run: &Run, pieces: &[Digest]) -> Result<Staged> {
     };
     let (job, mut notices) = (&run.job.with_named_types(&imported.interface)?, vec![]);
     let backend = Backend::find(run, &mut notices)?;
-    let target = backend.contract().with_loaded_plugins(!job.plugins.is_empty());
+    let target =
+        backend.contract().with_loaded_plugins(!job.plugins.is_empty()).with_refitting(job.builder.refit);
     job.precision.require_in(&target)?;
     if job.skip.contains(&Stage::Legalize) && !target.has_int64() {
         notices.push(Warning::new(

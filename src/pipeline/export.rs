@@ -49,7 +49,12 @@ pub fn emit(run: &Run, prepared: &Prepared, notices: Vec<Warning>) -> Result<Sta
     if step.cached {
         write()?;
     }
-    let has_builder_options = run.job.builder != BuilderOptions::default() || !run.job.plugins.is_empty();
+    // `--refit` changes what a release is known to read.
+    let heeded = BuilderOptions {
+        refit: run.job.builder.refit && run.job.prepare_for.is_some(),
+        ..BuilderOptions::default()
+    };
+    let has_builder_options = run.job.builder != heeded || !run.job.plugins.is_empty();
     step.warnings.extend(
         has_builder_options.then(|| {
             Warning::new(Code::OptionIgnored, "the builder's options have no effect on --target onnx")

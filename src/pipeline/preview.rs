@@ -39,7 +39,7 @@ pub struct Preview {
 }
 
 pub fn preview(path: &Path, shapes: &Shapes, target: &str) -> Result<Preview> {
-    let (target, mut job) = (contract_for(target)?, Job::new(path, ""));
+    let (target, mut job) = (contract_for(target)?.with_refitting(false), Job::new(path, ""));
     let source = Source::open(path)?;
     job.shapes = source.complete(shapes)?;
     let (mut log, mut warnings) = (RewriteLog::default(), vec![]);

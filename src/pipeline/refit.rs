@@ -48,7 +48,12 @@ impl Parts {
 fn takes_weights(node: &Node, operand: usize) -> bool {
     match node.op {
         Op::Gather => operand == 0,
-        Op::Add | Op::Sub | Op::Mul | Op::Div | Op::PRelu | Op::Concat | Op::BatchNormalization => true,
+        Op::Add | Op::Sub | Op::Mul | Op::Div | Op::PRelu | Op::Concat => true,
+        Op::BatchNormalization
+        | Op::GroupNormalization
+        | Op::InstanceNormalization
+        | Op::LayerNormalization
+        | Op::RMSNormalization => true,
         op => op.is(Kind::Layer),
     }
 }

@@ -49,6 +49,15 @@ fn a_weight_that_is_not_listed_or_a_doubtful_check_means_a_full_build() {
 }
 
 #[test]
+fn the_weights_of_a_norm_are_no_part_of_the_structure() {
+    let project = project("", "y = Abs(x)");
+    let normed = |gain| format!("const g = float32[4] {{{gain}, 2, 3, 4}}; y = LayerNormalization(x, g)");
+    convert(&project, &normed(1), "--skip verify");
+    let refit = convert(&project, &normed(5), "--skip verify");
+    assert!(refit["reason"].as_str().unwrap().contains("does not list `g`"), "{refit}");
+}
+
+#[test]
 fn weights_that_change_the_structure_mean_a_full_build() {
     let branch = "const w = float32[4] {1, 1, 1, 2}; const c = float32[] {FIRST}; const z = float32[] {0}; g = Greater(c, z)
         a = Mul(x, w); n = Neg(a); y = Where(g, a, n)";

@@ -98,6 +98,13 @@ pub enum Fault {
     StoredLevels,
     /// Where several nodes broadcast one constant of FLOAT32, the region around them only builds in FLOAT32.
     SharedWideConstant,
+    /// All between quantized products runs in FLOAT32, whatever its type. So attention is only fast in INT8, mask
+    /// or not, and a Cast breaks that kernel up.
+    WideAmongLevels,
+    /// Behind INT8 attention over 197 tokens, a ViT's next layers are wrong. Lengths of 72, 100 and 128 are right.
+    LongQuantizedAttention,
+    /// In a refittable engine, a Gemm that transposes its weight spoils the weights of other products beside it.
+    RefittedTranspose,
     /// With one query, fused attention gives every sequence the first one's mask, unless that is an input.
     MaskOfOneQuery,
     /// InstanceNormalization goes to a plugin that needs cuDNN, and that takes FP16 weights for FP32.

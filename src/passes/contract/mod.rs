@@ -78,6 +78,12 @@ impl Contract {
         }
     }
 
+    /// What only goes wrong in refittable engines is no reason to change the graph of others.
+    pub fn with_refitting(mut self, is_refittable: bool) -> Self {
+        self.faults.retain(|&fault| is_refittable || fault != Fault::RefittedTranspose);
+        self
+    }
+
     pub fn with_loaded_plugins(mut self, has_any: bool) -> Self {
         if let Runtime::Plugins { are_loaded } = &mut self.runtime {
             *are_loaded = has_any;

@@ -32,3 +32,10 @@ pub fn stack_times_vector(b: &Context, node: &Node) -> Option<Rewrite> {
     }
     Some(b.reduce(Op::ReduceSum, b.op(Op::Mul, [stack, vector]), &[-1], false).into())
 }
+
+/// Transposes the constant weight of a Gemm beforehand.
+pub fn upright_weight(b: &Context, node: &Node) -> Option<Rewrite> {
+    let weight = node.input(1).filter(|&id| node.flag("transB") && b.tensor(id).is_some())?;
+    let upright = b.op_with(Op::Transpose, [weight], [("perm", vec![1, 0].into())]);
+    Some(node.clone().without("transB").with_input(1, upright).into())
+}

@@ -89,6 +89,7 @@ pub fn workaround(fault: Fault, target: &Contract, precision: Precision) -> Opti
         Fault::BroadcastAmongSizes => Rule::new("where-of-sizes", [Where], defaults::broadcast_sizes),
         Fault::MaskOfOneQuery => Rule::new("single-query", [MatMul], attention::repeat_single_query),
         Fault::InstanceNormPlugin => Rule::new("formula", [InstanceNormalization], formulas::rewrite),
+        Fault::RefittedTranspose => Rule::new("gemm-weight-upright", [Gemm], arithmetic::upright_weight),
         Fault::AlwaysSaturates
         | Fault::BranchOutputsByName
         | Fault::CastSplitsNorm
@@ -98,13 +99,15 @@ pub fn workaround(fault: Fault, target: &Contract, precision: Precision) -> Opti
         | Fault::FlooredInFloats
         | Fault::FullLengthStack
         | Fault::HammingCoefficients
+        | Fault::LongQuantizedAttention
         | Fault::MixedDynamicAxes
         | Fault::OpenSlice
         | Fault::ReducesInFloats
         | Fault::ResizeRounding
         | Fault::SharedWideConstant
         | Fault::StoredLevels
-        | Fault::SumInLoop => return None,
+        | Fault::SumInLoop
+        | Fault::WideAmongLevels => return None,
     })
 }
 

@@ -73,5 +73,5 @@ fn explain(error: Error, job: &Job, risk: Option<Risk>) -> Error {
     if !job.builder.refit {
         return error;
     }
-    error.hint("try it without --refit, with which TensorRT 8.6 builds some transformers wrongly")
+    error.hint("try it without --refit, with which a builder takes other kernels")
 }
