@@ -49,7 +49,7 @@ def measure(kiln: str, case: Case, settings: list[str]) -> None:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("kiln")
-    parser.add_argument("cases", nargs="+", type=Path, help="from pretrained.py")
+    parser.add_argument("cases", nargs="+", type=Path, help="from pretrained.py or random_bert.py")
     parser.add_argument("--settings", default="fp16,int8,implicit", help="implicit needs TensorRT 8.6")
     arguments = parser.parse_args()
     heading("Model", "Engine", "Latency", "Error against FP32", "Check")

@@ -65,7 +65,7 @@ def measure(kiln: str, case: Case, always: list[str], folder: Path) -> Iterator[
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("kiln")
-    parser.add_argument("cases", nargs="+", type=Path, help="from pretrained.py")
+    parser.add_argument("cases", nargs="+", type=Path, help="from pretrained.py or random_bert.py")
     parser.add_argument("--always", default="--fp16 --tactic-sources=-CUDNN", metavar="FLAGS")
     arguments = parser.parse_args()
     heading("Model", "Step", "Time", "Stages", "Refitted", "Check", "Error", "Latency")

@@ -28,8 +28,8 @@ pub use lower::{finish_lowering, lower};
 pub use plain::reference_for;
 pub use precision::{Kept, KeptNode, Mixture, Precision, PrecisionOptions, halve};
 pub use quantize::{
-    Calibration, Format, Placement, Quantization, QuantizeOptions, QuantizedLayer, Ranges, Statistics, Table,
-    calibrate, quantize,
+    Calibration, Format, FusedAttention, Placement, Quantization, QuantizeOptions, QuantizedLayer, Ranges,
+    Statistics, Table, calibrate, quantize,
 };
 
 use crate::graph::{Model, verify};

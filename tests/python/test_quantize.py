@@ -65,6 +65,9 @@ class Trial:
         inputs = {"x": self.samples(16)}
         return worst_error(run_model(self.output, inputs), run_model(self.folder / "model.onnx", inputs))
 
+    def calibrations(self):
+        return sum(b'"magnitudes"' in path.read_bytes() for path in self.folder.glob("cache/**/*") if path.is_file())
+
     def scale_of(self, name):
         """That of the Quantize of a tensor, or of the Dequantize of a weight."""
         graph = onnx.load(self.output).graph
@@ -111,6 +114,44 @@ def test_attention_is_quantized_and_the_residual_stream_is_not(kiln, tmp_path):
     assert trial.error() < 0.1
 
 
+@pytest.mark.parametrize(("target", "is_quantized"), [("tensorrt-8.6", True), ("tensorrt-10.3", False)])
+def test_masked_attention_is_quantized_where_that_is_known_to_fuse(target, is_quantized, kiln, tmp_path):
+    causal = np.triu(np.full((8, 8), np.finfo(np.float32).min), 1)
+    graph = TRANSFORMER.replace("weights = Softmax(scores)", "masked = Add(scores, mask)  weights = Softmax(masked)")
+    trial = Trial(kiln, tmp_path, graph, weights(TRANSFORMER_WEIGHTS) | {"mask": causal})
+    layers = trial.quantize(f"--for={target}", "--tolerance=0.5")["quantization"]["layers"]
+    assert [layer["quantized"] for layer in layers if layer["operator"] == "Attention"] == [True] * is_quantized
+    # A Cast would break the fused kernel up.
+    assert ("Cast" in dict(trial.sources())) != is_quantized
+    assert trial.error() < 0.1
+
+
+@pytest.mark.parametrize(
+    ("target", "tokens", "is_quantized"),
+    [("8.6", 128, True), ("8.6", 132, False), ("8.6", 17, False), ("8.5", 17, False), ("10.3", 17, True)],
+)
+def test_tensorrt_8_gets_int8_attention_only_at_lengths_that_have_run_rightly(
+    target, tokens, is_quantized, kiln, tmp_path
+):
+    trial = Trial(kiln, tmp_path, TRANSFORMER.replace("n, 8,", f"n, {tokens},"))
+    np.save(tmp_path / "x.npy", trial.samples(8))
+    attention = trial.quantize(f"--for=tensorrt-{target}", "--tolerance=0.5")["quantization"]["layers"][3]
+    assert attention["reason"] == (
+        None if is_quantized else "attention of this length in 8 bits has given wrong engines"
+    )
+
+
+def test_nothing_comes_between_attention_and_the_next_quantize(kiln, tmp_path):
+    constants = weights(TRANSFORMER_WEIGHTS)
+    constants["gain"][3] = 200
+    for name in ("wq", "wk", "wv"):
+        constants[name][3] /= 200
+    constants["wv"][:, 5] *= 8
+    trial = Trial(kiln, tmp_path, TRANSFORMER, constants)
+    assert trial.quantize("--for=tensorrt-8.6", "--tolerance=0.5")["quantization"]["smoothed"]
+    assert [operands[0] for operator, operands in trial.sources() if operator == "Mul"] == ["LayerNormalization"]
+
+
 def test_outlying_channels_are_smoothed(kiln, tmp_path):
     constants = weights(TRANSFORMER_WEIGHTS)
     constants["gain"][3] = 200
@@ -120,6 +161,8 @@ def test_outlying_channels_are_smoothed(kiln, tmp_path):
     found = trial.quantize()["quantization"]
     assert found["smoothed"] and found["quantized_share"] == 1
     assert trial.error() < 0.03
+    assert not trial.quantize("--for=tensorrt-10.3", precision="fp8")["quantization"]["smoothed"]
+    assert trial.calibrations() == 1
 
 
 def test_the_most_sensitive_layer_returns_to_float(kiln, tmp_path):
@@ -145,9 +188,7 @@ def test_each_method_gives_its_own_scales_from_one_calibration(kiln, tmp_path):
     for method in ("max", "percentile", "entropy", "mse"):
         assert trial.quantize(f"--calibration={method}")["quantization"]["calibration"] == method
         scales[method] = float(trial.scale_of("a"))
-        entries.append(
-            sum(b'"magnitudes"' in path.read_bytes() for path in tmp_path.glob("cache/**/*") if path.is_file())
-        )
+        entries.append(trial.calibrations())
     assert entries == [1] * 4
     assert all(scales[method] < scales["max"] for method in ("percentile", "mse")), scales
     assert all(stage["cached"] for stage in trial.quantize("--calibration=max")["stages"])

@@ -28,8 +28,8 @@ use super::{Contract, Quantization, reference_for, remove_dead, verify_after};
 use crate::analysis::Analysis;
 use crate::data::Sample;
 use crate::diagnostic::{Code, Error, Result, Warning};
-use crate::eval::Reference;
-use crate::graph::{DType, Kind, Model, Op, Tensor, ValueId};
+use crate::eval::{Reference, vectorized};
+use crate::graph::{DType, Kind, Model, Node, Op, Tensor, ValueId};
 use crate::opsets::set_opset;
 use crate::profile::Envelope;
 use marks::Marks;
@@ -125,18 +125,22 @@ pub fn halve(
         set_opset(model, model.opset().max(scales::OPSET));
     }
     let samples = samples(model)?;
-    let (mut measured, first_outputs) = measure(
-        &reference_for(model)?,
-        &samples,
-        if half == DType::F16 { Precision::Fp16 } else { Precision::Bf16 },
-        warnings,
-    );
+    let analysis = Analysis::of(model, envelope);
+    let marks = Marks::of(model, &analysis, Reach::of(model, options.precision, target));
+    let asked_for = patterns::named(model, "--keep-fp32", &options.keep, warnings);
+    // Measuring only ever keeps more nodes, and a quantized model may have no arithmetic left to halve.
+    if options.precision.is_quantized() {
+        let (unmeasured, given) = ((&marks, &Measured::default()), [(&asked_for, "--keep-fp32")]);
+        let plan = choose::plan(model, &analysis, target, half, unmeasured, &given, has_half_scales);
+        let is_halved = |node: &&Node| node.results().any(|id| plan.halved.contains(&id));
+        if model.graph.all_nodes().into_iter().filter(is_halved).all(|node| node.op.is(Kind::MovesData)) {
+            return Ok(Kept { nodes: plan.kept, ..Kept::default() });
+        }
+    }
+    let tried = if half == DType::F16 { Precision::Fp16 } else { Precision::Bf16 };
+    let (mut measured, first_outputs) = measure(&reference_for(model)?, &samples, tried, warnings);
     let constants = model.constants().into_iter().filter(|(_, tensor)| tensor.dtype() == DType::F32);
     measured.extend(constants.map(|(id, tensor)| (id, Extremes::of(tensor))));
-    let analysis = Analysis::of(model, envelope);
-    let reach = if options.precision.is_quantized() { Reach::Fused } else { Reach::Exact };
-    let marks = Marks::of(model, &analysis, reach);
-    let asked_for = patterns::named(model, "--keep-fp32", &options.keep, warnings);
     // A sort only works if all its comparisons see the same values.
     let needs_float32 = |op: Op| op.is(Kind::NeedsFloat32) || op == Op::TopK;
     let inherited = options.origins.iter().filter_map(|(&id, &op)| needs_float32(op).then_some(id)).collect();
@@ -226,7 +230,12 @@ impl Extremes {
             let finite = bits.map(|bits| if bits < f32::INFINITY.to_bits().cast_signed() { bits } else { 0 });
             f64::from(f32::from_bits(finite.fold(0, i32::max).cast_unsigned()))
         };
-        let of_block = |block| Self { lo: -greatest(block, i32::MIN), hi: greatest(block, 0) };
+        let of_block = |block| {
+            vectorized(
+                #[inline(always)]
+                || Self { lo: -greatest(block, i32::MIN), hi: greatest(block, 0) },
+            )
+        };
         tensor.data().as_chunks().0.par_chunks(BLOCK).map(of_block).reduce(Self::default, Self::with)
     }
 

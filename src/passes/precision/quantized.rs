@@ -3,9 +3,11 @@
 
 use rustc_hash::FxHashSet;
 
+use super::Precision;
 use super::marks::is_layer;
 use crate::analysis::Analysis;
 use crate::graph::{DType, Kind, Model, Node, Op, ValueId};
+use crate::passes::{Contract, Fault};
 
 /// How far FLOAT32 reaches around a quantized layer.
 #[derive(Clone, Copy, PartialEq)]
@@ -13,8 +15,15 @@ pub enum Reach {
     /// From one rounding to the next, so that the levels are those of the model.
     Exact,
     /// Only over what a builder fuses with the layer. Behind a product that is nothing, and a transformer's
-    /// attention, norms and residual stream are much slower in FLOAT32.
+    /// attention, norms and residual stream are mostly slower in FLOAT32.
     Fused,
+}
+
+impl Reach {
+    pub fn of(model: &Model, precision: Precision, target: &Contract) -> Self {
+        let casts_cost_time = target.has_fault(Fault::WideAmongLevels) && has_quantized_attention(model);
+        if precision.is_quantized() && !casts_cost_time { Self::Fused } else { Self::Exact }
+    }
 }
 
 struct Search<'a> {
@@ -53,6 +62,15 @@ pub fn quantized_values(model: &Model, analysis: &Analysis, reach: Reach) -> FxH
         search.follow(node);
     }
     &(&search.quantized | &search.unrounded) | &borders
+}
+
+fn has_quantized_attention(model: &Model) -> bool {
+    let producers = model.graph.producers();
+    let source =
+        |node: &Node, op: Op| producers.get(&node.input(0)?).copied().filter(|source| source.op == op);
+    let softmax =
+        |product| source(source(source(product, Op::DequantizeLinear)?, Op::QuantizeLinear)?, Op::Softmax);
+    model.graph.all_nodes().into_iter().any(|node| node.op == Op::MatMul && softmax(node).is_some())
 }
 
 /// A Round quantizes if a Clip follows, with at most a zero point and a Reshape between them.

@@ -84,6 +84,11 @@ impl<'a> Judge<'a> {
         Ok(judge.right.iter().flatten().any(Option::is_some).then_some(judge))
     }
 
+    /// How many samples it takes to compare so many numbers.
+    pub fn samples_with(&self, numbers: usize) -> usize {
+        numbers.div_ceil(self.right[0].iter().flatten().map(Tensor::len).sum::<usize>().max(1))
+    }
+
     /// On the first `count` samples, of which it runs those that the tally lacks. The model has the values of
     /// the float one under their old ids.
     pub fn score(&self, model: Model, count: usize, tally: &mut Tally) -> Result<Score> {

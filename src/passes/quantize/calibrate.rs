@@ -3,19 +3,30 @@
 use std::collections::BTreeMap;
 
 use rayon::prelude::*;
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 use serde::{Deserialize, Serialize};
 
 use super::histogram::Histogram;
+use super::smooth;
 use crate::data::Case;
 use crate::diagnostic::{Code, Error, Result};
-use crate::eval::singles;
-use crate::graph::{DType, Model, Names, Op, Tensor, ValueId};
+use crate::eval::{Reference, finite_magnitude, greatest_magnitude, singles, vectorized};
+use crate::graph::{DType, Kind, Model, Names, Op, Tensor, ValueId};
 use crate::passes::reference_for;
+
+/// The same channels stand out in every sample, so a few show which to smooth.
+const RUNS_FOR_SMOOTHING: usize = 4;
+/// How many elements of a tensor each run counts. Few targets quantize those that no layer takes.
+const COUNTED_FOR_LAYERS: usize = 1 << 15;
+const COUNTED_FOR_OTHERS: usize = 1 << 12;
 
 /// By the tensors' names, which outlast a trip through the cache.
 #[derive(Default, Serialize, Deserialize)]
-pub struct Statistics(pub BTreeMap<String, Seen>);
+pub struct Statistics {
+    pub seen: BTreeMap<String, Seen>,
+    /// For the inputs of products in which some channels stand out.
+    pub smoothed: BTreeMap<String, Smoothed>,
+}
 
 #[derive(Default, Serialize, Deserialize)]
 pub struct Seen {
@@ -27,21 +38,96 @@ pub struct Seen {
     count: u64,
 }
 
+/// A tensor with each channel divided by a factor.
+#[derive(Default, Serialize, Deserialize)]
+pub struct Smoothed {
+    pub factors: Vec<f32>,
+    pub seen: Seen,
+}
+
+struct Calibrator<'a> {
+    reference: Reference,
+    names: FxHashMap<ValueId, &'a str>,
+    axes: FxHashMap<ValueId, i64>,
+    for_layers: FxHashSet<ValueId>,
+}
+
+/// One tensor in one run.
+struct Observation<'a> {
+    name: &'a str,
+    plain: Seen,
+    smoothed: Option<Seen>,
+}
+
 /// Only as many samples as there are cores are in memory at a time. `progress` gets how many are done.
 pub fn calibrate(
     model: &Model,
     mut cases: impl Iterator<Item = Result<Case>>,
     progress: &dyn Fn(usize),
 ) -> Result<Statistics> {
-    let (reference, names, axes) = (reference_for(model)?, Names::of(model), channel_axes(model));
-    let results = model.graph.nodes.iter().flat_map(|node| node.results());
-    let watched: FxHashMap<_, _> =
-        results.chain(model.graph.inputs.iter().copied()).map(|id| (id, names.get(id))).collect();
-    let run = |case: &Case| {
-        let mut seen = vec![];
-        let outputs = reference.each_output(&case.inputs, &mut |id, tensor| {
-            let name = watched.get(&id).filter(|_| tensor.dtype() == DType::F32);
-            seen.extend(name.map(|name| (*name, Seen::of(tensor, axes.get(&id).copied()))));
+    let (names, nodes) = (Names::of(model), &model.graph.nodes);
+    let values = nodes.iter().flat_map(|node| node.results()).chain(model.graph.inputs.iter().copied());
+    let calibrator = Calibrator {
+        reference: reference_for(model)?,
+        names: values.map(|id| (id, names.get(id))).collect(),
+        axes: channel_axes(model),
+        for_layers: nodes
+            .iter()
+            .filter(|node| node.op.is(Kind::Layer))
+            .flat_map(|node| node.operands())
+            .collect(),
+    };
+    let first: Vec<_> = cases.by_ref().take(RUNS_FOR_SMOOTHING).collect::<Result<_>>()?;
+    let mut statistics =
+        Statistics { smoothed: calibrator.find_smoothing(model, &first)?, ..Statistics::default() };
+    let (mut cases, mut done) = (first.into_iter().map(Ok).chain(cases), 0);
+    loop {
+        let batch: Vec<_> = cases.by_ref().take(rayon::current_num_threads()).collect::<Result<_>>()?;
+        if batch.is_empty() {
+            return Ok(statistics);
+        }
+        calibrator.add(&batch, &mut statistics)?;
+        done += batch.len();
+        progress(done);
+    }
+}
+
+impl Calibrator<'_> {
+    /// The factors have to be known first, so that one pass over the data measures both forms.
+    fn find_smoothing(&self, model: &Model, cases: &[Case]) -> Result<BTreeMap<String, Smoothed>> {
+        let (weights, mut glimpse) = (smooth::weights_by_input(model), Statistics::default());
+        if !weights.is_empty() {
+            self.add(cases, &mut glimpse)?;
+        }
+        let of_input = |(id, weights): (&ValueId, &Vec<&Tensor>)| {
+            let name = *self.names.get(id)?;
+            let factors = smooth::factors(&glimpse.seen.get(name)?.peaks, weights)?;
+            Some((name.into(), Smoothed { factors, ..Smoothed::default() }))
+        };
+        Ok(weights.par_iter().filter_map(of_input).collect())
+    }
+
+    fn add(&self, cases: &[Case], statistics: &mut Statistics) -> Result<()> {
+        let runs: Vec<_> =
+            cases.par_iter().map(|case| self.observe(case, statistics)).collect::<Result<_>>()?;
+        for Observation { name, plain, smoothed } in runs.into_iter().flatten() {
+            statistics.seen.entry(name.into()).or_default().merge(plain);
+            if let Some((all, smoothed)) = statistics.smoothed.get_mut(name).zip(smoothed) {
+                all.seen.merge(smoothed);
+            }
+        }
+        Ok(())
+    }
+
+    fn observe(&self, case: &Case, so_far: &Statistics) -> Result<Vec<Observation<'_>>> {
+        let mut observations = vec![];
+        let outputs = self.reference.each_output(&case.inputs, &mut |id, tensor| {
+            let Some(&name) = self.names.get(&id).filter(|_| tensor.dtype() == DType::F32) else { return };
+            let counted = if self.for_layers.contains(&id) { COUNTED_FOR_LAYERS } else { COUNTED_FOR_OTHERS };
+            let seen = |tensor: &Tensor| Seen::of(tensor, self.axes.get(&id).copied(), counted);
+            let smoothed =
+                so_far.smoothed.get(name).map(|smoothed| seen(&smooth::evened(tensor, &smoothed.factors)));
+            observations.push(Observation { name, plain: seen(tensor), smoothed });
         });
         // What kiln cannot run stays float, for want of a range.
         match outputs.into_iter().filter_map(Result::err).find(|error| error.code == Code::ModelCannotRun) {
@@ -49,20 +135,8 @@ pub fn calibrate(
                 Err(Error::refused(Code::ModelCannotRun, format!("the model cannot run on {}", case.label))
                     .details([fault.message]))
             }
-            None => Ok(seen),
+            None => Ok(observations),
         }
-    };
-    let (mut statistics, mut done) = (Statistics::default(), 0);
-    loop {
-        let batch: Vec<_> = cases.by_ref().take(rayon::current_num_threads()).collect::<Result<_>>()?;
-        if batch.is_empty() {
-            return Ok(statistics);
-        }
-        for (name, seen) in batch.par_iter().map(run).collect::<Result<Vec<_>>>()?.into_iter().flatten() {
-            statistics.0.entry(name.into()).or_default().merge(seen);
-        }
-        done += batch.len();
-        progress(done);
     }
 }
 
@@ -84,20 +158,29 @@ fn channel_axes(model: &Model) -> FxHashMap<ValueId, i64> {
 }
 
 impl Seen {
-    fn of(tensor: &Tensor, axis: Option<i64>) -> Self {
+    fn of(tensor: &Tensor, axis: Option<i64>, counted: usize) -> Self {
         let (values, shape) = (singles(tensor), tensor.shape());
-        let mut seen = Self { magnitudes: Histogram::of(&values), ..Self::default() };
+        let mut seen = Self { magnitudes: Histogram::of(&values, counted), ..Self::default() };
         let axis = axis.and_then(|axis| crate::operators::axis_index(axis, shape.len()));
         let Some(axis) = axis.filter(|_| !values.is_empty()) else { return seen };
         let channels = shape[axis];
-        (seen.peaks, seen.sums, seen.count) =
-            (vec![0.0; channels], vec![0.0; channels], (values.len() / channels) as u64);
-        for (run, channel) in values.chunks(shape[axis + 1..].iter().product()).zip((0..channels).cycle()) {
-            for value in run.iter().filter(|value| value.is_finite()) {
-                seen.peaks[channel] = seen.peaks[channel].max(value.abs());
-                seen.sums[channel] += f64::from(*value);
-            }
-        }
+        seen.count = (values.len() / channels) as u64;
+        // Element by element over all that precedes the axis, which vector instructions can do. Then by channel.
+        let period: usize = shape[axis..].iter().product();
+        let (mut peaks, mut sums) = (vec![0f32; period], vec![0f32; period]);
+        vectorized(
+            #[inline(always)]
+            || {
+                for row in values.chunks(period) {
+                    for ((peak, sum), &value) in peaks.iter_mut().zip(&mut sums).zip(row) {
+                        *peak = peak.max(finite_magnitude(value));
+                        *sum += finite_magnitude(value).copysign(value);
+                    }
+                }
+            },
+        );
+        seen.peaks = peaks.chunks(period / channels).map(greatest_magnitude).collect();
+        seen.sums = sums.chunks(period / channels).map(|run| ndarray::aview1(run).sum().into()).collect();
         seen
     }
 

@@ -1,12 +1,14 @@
 //! The magnitudes that one tensor has taken, and the threshold that each method draws from them.
 
+use std::sync::OnceLock;
+
 use serde::{Deserialize, Serialize};
+
+use crate::eval::greatest_magnitude;
 
 /// The range is a power of two, so at least half of these are in use.
 const BINS: usize = 4096;
 const LEVELS: usize = 128;
-/// A large tensor is counted by a sample of its elements. Its greatest magnitude is always exact.
-const MAX_COUNTED: usize = 1 << 16;
 const PERCENTILE: f64 = 0.9999;
 /// How many thresholds the searching methods try.
 const CANDIDATES: usize = 128;
@@ -31,18 +33,18 @@ pub struct Histogram {
     greatest: f32,
     /// Of equal parts of the range. Zeros are left out, since every scale keeps them.
     counts: Vec<u64>,
+    /// By each method, once it is asked for.
+    #[serde(skip)]
+    thresholds: [OnceLock<f32>; 4],
 }
 
 impl Histogram {
-    /// Infinities and NaN are left out.
-    pub fn of(values: &[f32]) -> Self {
-        // The bits of magnitudes are in the same order as they are, and compare faster.
-        let bits = values.iter().map(|value| value.abs().to_bits().cast_signed());
-        let finite = bits.map(|bits| if bits < f32::INFINITY.to_bits().cast_signed() { bits } else { 0 });
-        let greatest = f32::from_bits(finite.fold(0, i32::max).cast_unsigned());
-        let mut histogram = Self { greatest, counts: vec![0; BINS] };
+    /// Counts a sample of about `enough` elements, but the greatest magnitude is exact. Infinities and NaN are left out.
+    pub fn of(values: &[f32], enough: usize) -> Self {
+        let mut histogram =
+            Self { greatest: greatest_magnitude(values), counts: vec![0; BINS], ..Self::default() };
         // An odd stride does not keep to some of the channels or columns.
-        let (per_unit, stride) = (BINS as f64 / histogram.range(), (values.len() / MAX_COUNTED) | 1);
+        let (per_unit, stride) = (BINS as f64 / histogram.range(), (values.len() / enough) | 1);
         for value in values.iter().step_by(stride) {
             // Not a branch, which the zeros of a Relu would send either way at random.
             let is_counted = value.is_finite() & (*value != 0.0);
@@ -58,7 +60,10 @@ impl Histogram {
             std::mem::swap(self, &mut other);
         }
         let factor = (self.range() / other.range()) as usize;
-        other.counts.iter().enumerate().for_each(|(bin, count)| self.counts[bin / factor] += count);
+        for (own, parts) in self.counts.iter_mut().zip(other.counts.chunks(factor.max(1))) {
+            *own += parts.iter().sum::<u64>();
+        }
+        self.thresholds = Default::default();
     }
 
     fn range(&self) -> f64 {
@@ -66,6 +71,10 @@ impl Histogram {
     }
 
     pub fn threshold(&self, method: Calibration) -> f32 {
+        *self.thresholds[method as usize].get_or_init(|| self.find_threshold(method))
+    }
+
+    fn find_threshold(&self, method: Calibration) -> f32 {
         let used = self.counts.iter().rposition(|&count| count > 0).map_or(0, |last| last + 1);
         let counts: Vec<_> = self.counts[..used].iter().map(|&count| count as f64).collect();
         let least_by = |loss: fn(&[f64], usize) -> f64| {
@@ -120,6 +129,10 @@ fn divergence(counts: &[f64], cut: usize) -> f64 {
 mod tests {
     use super::*;
 
+    fn of(values: &[f32]) -> Histogram {
+        Histogram::of(values, usize::MAX)
+    }
+
     /// Magnitudes of an exponential distribution, whose 99.99th percentile is 9.2.
     fn exponential(count: usize) -> Vec<f32> {
         (0..count).map(|index| -((index as f32 + 0.5) / count as f32).ln()).collect()
@@ -127,9 +140,9 @@ mod tests {
 
     #[test]
     fn only_max_follows_an_outlier() {
-        let mut histogram = Histogram::of(&exponential(60_000));
-        (0..99).for_each(|_| histogram.merge(Histogram::of(&exponential(60_000))));
-        histogram.merge(Histogram::of(&[-60.0, f32::INFINITY, f32::NAN]));
+        let mut histogram = of(&exponential(60_000));
+        (0..99).for_each(|_| histogram.merge(of(&exponential(60_000))));
+        histogram.merge(of(&[-60.0, f32::INFINITY, f32::NAN]));
         assert_eq!(histogram.threshold(Calibration::Max), 60.0);
         assert!((9.1..9.4).contains(&histogram.threshold(Calibration::Percentile)));
         for method in [Calibration::Mse, Calibration::Entropy] {
@@ -141,7 +154,7 @@ mod tests {
     fn merging_gives_the_histogram_of_all() {
         let (small, large) = (exponential(100), [300.0, 0.0, 7.0]);
         let mut merged = Histogram::default();
-        [&small[..], &[0.0], &large].into_iter().for_each(|part| merged.merge(Histogram::of(part)));
-        assert_eq!(merged.counts, Histogram::of(&[&small[..], &large].concat()).counts);
+        [&small[..], &[0.0], &large].into_iter().for_each(|part| merged.merge(of(part)));
+        assert_eq!(merged.counts, of(&[&small[..], &large].concat()).counts);
     }
 }

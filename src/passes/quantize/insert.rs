@@ -2,25 +2,34 @@
 
 use std::sync::OnceLock;
 
+use rayon::prelude::*;
 use rustc_hash::FxHashMap;
 
-use super::calibrate::Statistics;
+use super::calibrate::{Seen, Statistics};
+use super::histogram::Calibration;
 use super::layers::{Form, Layer};
+use super::table::Table;
 use super::weights::Weight;
 use super::{Format, Placement, placement};
 use crate::eval::{cast, from_singles, singles};
 use crate::graph::{DType, Model, Names, Node, Op, Tensor, ValueId};
 use crate::passes::remove_dead;
 
-/// By the tensors' names.
-pub type Thresholds = FxHashMap<String, f32>;
+/// Where the range of each activation comes from.
+#[derive(Clone, Copy)]
+pub enum Thresholds<'a> {
+    Table(&'a Table),
+    Measured(Calibration),
+}
 
 /// A float model, with all about it that does not depend on the choice of layers and thresholds.
-pub struct Quantizer {
+pub struct Quantizer<'a> {
     pub model: Model,
     pub layers: Vec<Layer>,
-    pub statistics: Statistics,
-    pub names: Names,
+    /// For each tensor that smoothing has added, the one that it is made of.
+    pub smoothed: FxHashMap<ValueId, ValueId>,
+    statistics: &'a Statistics,
+    names: Names,
     format: Format,
     placement: Placement,
     /// For each layer, with its mean errors.
@@ -41,20 +50,30 @@ struct Writer {
     pairs: FxHashMap<ValueId, ValueId>,
 }
 
-impl Quantizer {
+impl<'a> Quantizer<'a> {
     pub fn new(
         model: Model,
         layers: Vec<Layer>,
-        statistics: Statistics,
+        statistics: &'a Statistics,
         format: Format,
         placement: Placement,
     ) -> Self {
         let weights = layers.iter().map(|_| OnceLock::new()).collect();
-        Self { names: Names::of(&model), model, layers, statistics, format, placement, weights }
+        Self {
+            names: Names::of(&model),
+            model,
+            layers,
+            smoothed: FxHashMap::default(),
+            statistics,
+            format,
+            placement,
+            weights,
+        }
     }
 
     /// `chosen` has positions in `layers`.
-    pub fn quantized(&self, chosen: &[usize], by_name: &Thresholds, purpose: Purpose) -> Model {
+    pub fn quantized(&self, chosen: &[usize], source: Thresholds, purpose: Purpose) -> Model {
+        chosen.par_iter().for_each(|&layer| _ = self.weight(layer));
         let (nodes, is_tidl) = (&self.model.graph.nodes, self.placement == Placement::Tidl);
         let operands = match self.placement {
             Placement::TensorRt => placement::for_tensorrt(
@@ -65,7 +84,7 @@ impl Quantizer {
         };
         let outputs = self.model.graph.outputs.iter().map(|output| output.value).filter(|_| is_tidl);
         let marked = operands.iter().filter_map(|&(node, operand)| nodes[node].input(operand)).chain(outputs);
-        let mut thresholds = marked.filter_map(|id| Some((id, self.threshold(id, by_name)?))).collect();
+        let mut thresholds = marked.filter_map(|id| Some((id, self.threshold(id, source)?))).collect();
         placement::share_scales(&self.model, &mut thresholds);
 
         let mut writer =
@@ -109,14 +128,26 @@ impl Quantizer {
     }
 
     /// `None` for a tensor that is not of FLOAT32, or that has no range.
-    pub fn threshold(&self, id: ValueId, by_name: &Thresholds) -> Option<f32> {
+    pub fn threshold(&self, id: ValueId, source: Thresholds) -> Option<f32> {
         match self.model.values.constant(id) {
             Some(constant) if constant.dtype() != DType::F32 => None,
             Some(constant) => Some(singles(constant).iter().fold(0f32, |peak, value| peak.max(value.abs())))
                 .filter(|peak| peak.is_finite()),
-            None => {
-                by_name.get(self.names.get(id)).or_else(|| by_name.get(&self.model.values[id].name)).copied()
-            }
+            None => match source {
+                Thresholds::Table(table) => table
+                    .0
+                    .get(self.names.get(id))
+                    .or_else(|| table.0.get(&self.model.values[id].name))
+                    .copied(),
+                Thresholds::Measured(method) => Some(self.seen(id)?.magnitudes.threshold(method)),
+            },
+        }
+    }
+
+    fn seen(&self, id: ValueId) -> Option<&Seen> {
+        match self.smoothed.get(&id) {
+            Some(&plain) => Some(&self.statistics.smoothed.get(self.names.get(plain))?.seen),
+            None => self.statistics.seen.get(self.names.get(id)),
         }
     }
 
@@ -132,7 +163,7 @@ impl Quantizer {
             let is_plain = node.op != Op::ConvTranspose
                 && !node.flag("transA")
                 && ["alpha", "beta"].iter().all(|name| node.float(name).is_none_or(|factor| factor == 1.0));
-            let seen = self.statistics.0.get(self.names.get(x)).filter(|_| is_plain);
+            let seen = self.seen(x).filter(|_| is_plain);
             let errors = seen.and_then(|seen| weight.mean_errors(original, axis, &seen.means()));
             (weight, errors)
         }))

@@ -1,13 +1,22 @@
 //! The layers that can be quantized, and those among them that would be slower for it.
 
 use rustc_hash::FxHashMap;
+use serde::Serialize;
 
 use super::Format;
 use crate::analysis::{Analysis, Dim};
 use crate::graph::{DType, Model, Node, Op, ValueId};
+use crate::passes::{Contract, Fault};
 
 /// Below this, a kernel for 8 bits mostly multiplies padding.
 const LEAST_CHANNELS: usize = 16;
+
+/// The attention that a target is known to run rightly, and faster, in 8 bits.
+#[derive(Clone, Copy, Serialize)]
+pub struct FusedAttention {
+    takes_masks: bool,
+    must_be_short: bool,
+}
 
 /// What is quantized or left float as a whole. Nodes go by their position in the main graph.
 pub struct Layer {
@@ -24,6 +33,27 @@ pub enum Form {
     Attention { second: usize },
 }
 
+impl FusedAttention {
+    pub fn of(target: &Contract) -> Self {
+        Self {
+            takes_masks: target.has_fault(Fault::WideAmongLevels),
+            must_be_short: target.has_fault(Fault::LongQuantizedAttention),
+        }
+    }
+
+    /// The sizes are the profile's greatest.
+    fn obstacle(self, head: Option<i128>, queries: Option<i128>, keys: Option<i128>) -> Option<&'static str> {
+        let is_fused =
+            matches!(head, Some(16 | 32 | 64)) && keys.is_some_and(|keys| keys <= 512) && queries != Some(1);
+        if !is_fused {
+            return Some("attention of this size has no fused kernel in 8 bits");
+        }
+        let has_run_rightly = keys.is_some_and(|keys| keys <= 128 && keys % 4 == 0);
+        (self.must_be_short && !has_run_rightly)
+            .then_some("attention of this length in 8 bits has given wrong engines")
+    }
+}
+
 impl Layer {
     /// The activations that it takes in 8 bits, each as a node and an operand.
     pub fn activations(&self) -> Vec<(usize, usize)> {
@@ -33,16 +63,21 @@ impl Layer {
         }
     }
 
-    /// Why TensorRT is faster with it in FP16, as far as shapes tell.
-    pub fn slower_because(&self, model: &Model, analysis: &Analysis, format: Format) -> Option<&'static str> {
+    /// Why TensorRT is better off with it in float, as far as shapes tell.
+    pub fn obstacle(
+        &self,
+        model: &Model,
+        analysis: &Analysis,
+        format: Format,
+        attention: FusedAttention,
+    ) -> Option<&'static str> {
         let node = &model.graph.nodes[self.node];
         let size = |id, axis: usize| {
             Some(analysis.fact(id).shape.as_ref()?.iter().rev().nth(axis)?.range().hi.value)
         };
         if let Form::Attention { .. } = self.form {
-            let (head, length) = (size(node.input(0)?, 0), size(node.output(0)?, 0));
-            let is_fused = matches!(head, Some(16 | 32 | 64)) && length.is_some_and(|length| length <= 512);
-            return (!is_fused).then_some("attention of this size has no fused kernel in 8 bits");
+            let (queries, scores) = (node.input(0)?, node.output(0)?);
+            return attention.obstacle(size(queries, 0), size(scores, 1), size(scores, 0));
         }
         let shape = model.values.constant(node.input(1)?)?.shape();
         let is_narrow = shape[0].min(shape[1]) < LEAST_CHANNELS;
@@ -66,7 +101,7 @@ impl Layer {
     }
 }
 
-pub fn layers(model: &Model, analysis: &Analysis) -> Vec<Layer> {
+pub fn layers(model: &Model, analysis: &Analysis, fused: FusedAttention) -> Vec<Layer> {
     let (nodes, uses) = (&model.graph.nodes, model.graph.use_counts());
     let users = nodes.iter().enumerate().flat_map(|(index, node)| node.operands().map(move |id| (id, index)));
     let only_user: FxHashMap<_, _> = users.filter(|(id, _)| uses[id] == 1).collect();
@@ -74,7 +109,7 @@ pub fn layers(model: &Model, analysis: &Analysis) -> Vec<Layer> {
     let layer = |(index, node): (usize, &Node)| {
         node.input(0).filter(|&x| is_activation(x))?;
         let Some(weight) = model.values.constant(node.input(1)?) else {
-            let second = attention(model, node, &only_user)
+            let second = attention(model, node, &only_user, fused.takes_masks)
                 .filter(|&second| nodes[second].operands().all(is_activation))?;
             return Some(Layer { node: index, form: Form::Attention { second }, multiply_accumulates: 0.0 });
         };
@@ -104,8 +139,13 @@ fn greatest_or_one(size: &Dim) -> f64 {
     if size.range().causes().is_empty() { size.range().hi.value as f64 } else { 1.0 }
 }
 
-/// The product with the values, if only a scale and a Softmax lie between. A mask keeps attention in float.
-fn attention(model: &Model, first: &Node, only_user: &FxHashMap<ValueId, usize>) -> Option<usize> {
+/// The product with the values, if only a scale, a mask that is allowed and a Softmax lie between.
+fn attention(
+    model: &Model,
+    first: &Node,
+    only_user: &FxHashMap<ValueId, usize>,
+    takes_masks: bool,
+) -> Option<usize> {
     let nodes = &model.graph.nodes;
     let next = |node: &Node| only_user.get(&node.output(0)?).copied();
     let is_scaling = |node: &Node| {
@@ -113,6 +153,7 @@ fn attention(model: &Model, first: &Node, only_user: &FxHashMap<ValueId, usize>)
     };
     let mut later =
         std::iter::successors(next(first).filter(|_| first.op == Op::MatMul), |&index| next(&nodes[index]));
-    later.find(|&index| !is_scaling(&nodes[index])).filter(|&index| nodes[index].op == Op::Softmax)?;
-    later.next().filter(|&index| nodes[index].op == Op::MatMul)
+    let scaled = later.find(|&index| !is_scaling(&nodes[index]))?;
+    let softmax = if takes_masks && nodes[scaled].op == Op::Add { later.next()? } else { scaled };
+    later.next().filter(|&index| nodes[softmax].op == Op::Softmax && nodes[index].op == Op::MatMul)
 }

@@ -15,11 +15,11 @@ mod smooth;
 mod table;
 mod weights;
 
-use clap::ValueEnum;
 use serde::Serialize;
 
 pub use calibrate::{Statistics, calibrate};
 pub use histogram::Calibration;
+pub use layers::FusedAttention;
 pub use report::{Quantization, QuantizedLayer};
 pub use table::Table;
 
@@ -28,7 +28,8 @@ use super::verify_after;
 use crate::analysis::Analysis;
 use crate::data::Sample;
 use crate::diagnostic::{Code, Result, Warning};
-use crate::graph::{DType, Model, ValueId};
+use crate::eval::singles;
+use crate::graph::{DType, Model};
 use crate::opsets::set_opset;
 use crate::profile::Envelope;
 use accuracy::Judge;
@@ -54,6 +55,7 @@ pub enum Placement {
 pub struct QuantizeOptions<'a> {
     pub format: Format,
     pub placement: Placement,
+    pub attention: FusedAttention,
     pub envelope: &'a Envelope,
     pub keep_float: &'a [String],
     pub ranges: Ranges<'a>,
@@ -75,38 +77,40 @@ pub fn quantize(
     options: &QuantizeOptions,
     warnings: &mut Vec<Warning>,
 ) -> Result<Quantization> {
-    let plain = options.quantizer(model.clone())?;
-    let obstacles = options.obstacles(&plain, warnings);
+    let statistics = match options.ranges {
+        Ranges::Table(_) => Statistics::default(),
+        Ranges::Measured(_, calibrate) => calibrate(model)?,
+    };
+    let (plain, thresholds) = (options.quantizer(model.clone(), &statistics), options.thresholds());
+    let obstacles = options.obstacles(&plain, thresholds[0], warnings);
     let chosen: Vec<_> = (0..obstacles.len()).filter(|&layer| obstacles[layer].is_none()).collect();
     let judge = Judge::new(model, options.held_aside, options.tolerance)?;
     let may_smooth =
         judge.is_some() && options.format == Format::Int8 && options.placement == Placement::TensorRt;
     let layers: Vec<_> = chosen.iter().filter(|_| may_smooth).map(|&layer| &plain.layers[layer]).collect();
     // It has the same layers in the same order.
-    let smoothed = smooth::smoothed(model, &layers, &plain.statistics)
-        .map(|model| options.quantizer(model))
-        .transpose()?;
+    let smoothed = smooth::smoothed(model, &layers, &statistics).map(|(model, origins)| {
+        let mut quantizer = options.quantizer(model, &statistics);
+        quantizer.smoothed = origins;
+        quantizer
+    });
 
-    let mut candidates = vec![];
-    for quantizer in [&plain].into_iter().chain(&smoothed) {
-        for (method, thresholds) in options.thresholds(quantizer) {
-            candidates.push(Candidate { quantizer, method, thresholds, chosen: chosen.clone(), score: None });
-        }
-    }
     let search = judge.as_ref().map(|judge| Search { judge, progress: options.progress });
     let mut best = match &search {
-        Some(search) => search.best(candidates)?,
-        None => candidates.swap_remove(0),
+        Some(search) => {
+            search.best(&[&plain].into_iter().chain(&smoothed).collect::<Vec<_>>(), &thresholds, &chosen)?
+        }
+        None => Candidate { quantizer: &plain, thresholds: thresholds[0], chosen, score: None },
     };
     // TIDL takes a model that is quantized throughout, or not at all.
     let search = search.filter(|_| options.placement == Placement::TensorRt);
     let ranking = search.map(|search| search.make_accurate(&mut best)).transpose()?.unwrap_or_default();
 
-    *model = best.quantizer.quantized(&best.chosen, &best.thresholds, Purpose::Delivery);
+    *model = best.quantizer.quantized(&best.chosen, best.thresholds, Purpose::Delivery);
     set_opset(model, model.opset().max(options.format.first_opset()));
     verify_after("quantizing", model);
     let report = Quantization {
-        smoothed: !std::ptr::eq(best.quantizer, &plain),
+        smoothed: !best.quantizer.smoothed.is_empty(),
         measured_on: best.score.map_or(0, |_| options.held_aside.len()),
         ..describe(&best, &obstacles, &ranking)
     };
@@ -114,54 +118,40 @@ pub fn quantize(
     Ok(report)
 }
 
-impl QuantizeOptions<'_> {
-    fn quantizer(&self, model: Model) -> Result<Quantizer> {
-        let statistics = match self.ranges {
-            Ranges::Table(_) => Statistics::default(),
-            Ranges::Measured(_, calibrate) => calibrate(&model)?,
-        };
-        let layers = layers::layers(&model, &Analysis::of(&model, self.envelope));
-        Ok(Quantizer::new(model, layers, statistics, self.format, self.placement))
+impl<'a> QuantizeOptions<'a> {
+    fn quantizer<'s>(&self, model: Model, statistics: &'s Statistics) -> Quantizer<'s> {
+        let layers = layers::layers(&model, &Analysis::of(&model, self.envelope), self.attention);
+        Quantizer::new(model, layers, statistics, self.format, self.placement)
     }
 
-    /// The ranges to choose from. The first serves if nothing can be measured.
-    fn thresholds(&self, quantizer: &Quantizer) -> Vec<(Option<Calibration>, Thresholds)> {
+    /// The ranges to choose from. The first is seldom far from the best, and serves if nothing can be measured.
+    fn thresholds(&self) -> Vec<Thresholds<'a>> {
+        use Calibration::*;
         let methods = match self.ranges {
-            Ranges::Table(table) => return vec![(None, table.0.clone().into_iter().collect())],
+            Ranges::Table(table) => return vec![Thresholds::Table(table)],
             Ranges::Measured(Some(method), _) => &[method],
             // The other methods trade range for even steps, which FP8 does not have.
-            Ranges::Measured(None, _) if self.format == Format::Fp8 => &[Calibration::Max][..],
-            Ranges::Measured(None, _) => Calibration::value_variants(),
+            Ranges::Measured(None, _) if self.format == Format::Fp8 => &[Max][..],
+            Ranges::Measured(None, _) => &[Percentile, Mse, Max, Entropy],
         };
-        let seen = || quantizer.statistics.0.iter();
-        let by = |&method| {
-            (
-                Some(method),
-                seen().map(|(name, seen)| (name.clone(), seen.magnitudes.threshold(method))).collect(),
-            )
-        };
-        methods.iter().map(by).collect()
+        methods.iter().copied().map(Thresholds::Measured).collect()
     }
 
     /// For each layer, why it stays float whatever is measured.
-    fn obstacles(&self, quantizer: &Quantizer, warnings: &mut Vec<Warning>) -> Vec<Option<&'static str>> {
+    fn obstacles(
+        &self,
+        quantizer: &Quantizer,
+        thresholds: Thresholds,
+        warnings: &mut Vec<Warning>,
+    ) -> Vec<Option<&'static str>> {
         let (model, nodes) = (&quantizer.model, &quantizer.model.graph.nodes);
         let (kept, analysis) =
             (named(model, "--keep-float", self.keep_float, warnings), Analysis::of(model, self.envelope));
-        let has_range = |id: ValueId| {
-            let mut names = [quantizer.names.get(id), &model.values[id].name].into_iter();
-            match self.ranges {
-                Ranges::Table(table) => names.any(|name| table.0.contains_key(name)),
-                Ranges::Measured(..) => names.any(|name| quantizer.statistics.0.contains_key(name)),
-            }
-        };
+        let has_range = |id| quantizer.threshold(id, thresholds).is_some();
         let obstacle = |layer: &Layer| {
             let is_infinite = |id| {
-                model
-                    .values
-                    .constant(id)
-                    .and_then(|weight| weight.floats())
-                    .is_some_and(|mut values| values.any(|value| !value.is_finite()))
+                let weight = model.values.constant(id).filter(|weight| weight.dtype().is_float());
+                weight.is_some_and(|weight| singles(weight).iter().any(|value| !value.is_finite()))
             };
             let activations = layer.activations();
             if activations.iter().any(|&(node, _)| nodes[node].results().any(|id| kept.contains(&id))) {
@@ -170,12 +160,12 @@ impl QuantizeOptions<'_> {
             if nodes[layer.node].operands().any(is_infinite) {
                 return Some("its weights are not all finite");
             }
-            let slower = layer
-                .slower_because(model, &analysis, self.format)
+            let by_shape = layer
+                .obstacle(model, &analysis, self.format, self.attention)
                 .filter(|_| self.placement == Placement::TensorRt);
             let has_ranges =
                 activations.iter().all(|&(node, operand)| nodes[node].input(operand).is_some_and(has_range));
-            slower.or((!has_ranges).then_some("the range of its input is not known"))
+            by_shape.or((!has_ranges).then_some("the range of its input is not known"))
         };
         quantizer.layers.iter().map(obstacle).collect()
     }
@@ -197,7 +187,10 @@ fn describe(best: &Candidate, obstacles: &[Option<&str>], ranking: &[(usize, f64
     let all: f64 = layers.iter().map(|layer| layer.multiply_accumulates).sum();
     let quantized = best.chosen.iter().fold(0.0, |sum, &layer| sum + layers[layer].multiply_accumulates);
     Quantization {
-        calibration: best.method,
+        calibration: match best.thresholds {
+            Thresholds::Measured(method) => Some(method),
+            Thresholds::Table(_) => None,
+        },
         layers: layers.iter().enumerate().map(of_layer).collect(),
         quantized_share: quantized / all.max(1.0),
         relative_error: best.score.map(|score| score.relative_error),

@@ -1,26 +1,28 @@
 //! Chooses the calibration that measures best, and then returns layers to float until the model is accurate.
 
 use super::accuracy::{Judge, Score, Tally};
-use super::histogram::Calibration;
 use super::insert::{Purpose, Quantizer, Thresholds};
 use crate::diagnostic::Result;
 use crate::graph::Model;
 
 /// Ranking runs the model once for each layer, so it takes few samples.
 const SAMPLES_FOR_RANKING: usize = 4;
-const SAMPLES_OF_FIRST_ROUND: usize = 8;
+/// A first comparison takes as many samples as give so many numbers, within these limits.
+const NUMBERS_OF_FIRST_ROUND: usize = 64;
+const SAMPLES_OF_FIRST_ROUND: (usize, usize) = (4, 8);
 const ALL_SAMPLES: usize = usize::MAX;
 
 /// One way to quantize a model.
 pub struct Candidate<'a> {
-    pub quantizer: &'a Quantizer,
-    /// `None` for the ranges of a calibration cache.
-    pub method: Option<Calibration>,
-    pub thresholds: Thresholds,
+    pub quantizer: &'a Quantizer<'a>,
+    pub thresholds: Thresholds<'a>,
     /// Positions among the quantizer's layers.
     pub chosen: Vec<usize>,
     pub score: Option<Score>,
 }
+
+/// A candidate with what it has shown so far.
+type Entrant<'a> = (Candidate<'a>, Tally);
 
 pub struct Search<'a> {
     pub judge: &'a Judge<'a>,
@@ -28,11 +30,30 @@ pub struct Search<'a> {
 }
 
 impl Search<'_> {
-    /// Each round drops the worse half of the candidates, and doubles the samples for the others.
-    pub fn best<'c>(&self, candidates: Vec<Candidate<'c>>) -> Result<Candidate<'c>> {
-        let mut field: Vec<_> =
-            candidates.into_iter().map(|candidate| (candidate, Tally::default())).collect();
-        let mut samples = SAMPLES_OF_FIRST_ROUND;
+    /// The first of the thresholds decides among the quantizers, and the winner then tries the others.
+    pub fn best<'c>(
+        &self,
+        quantizers: &[&'c Quantizer],
+        thresholds: &[Thresholds<'c>],
+        chosen: &[usize],
+    ) -> Result<Candidate<'c>> {
+        let entrant = |quantizer, thresholds| {
+            (Candidate { quantizer, thresholds, chosen: chosen.into(), score: None }, Tally::default())
+        };
+        let leader =
+            self.race(quantizers.iter().map(|&quantizer| entrant(quantizer, thresholds[0])).collect())?;
+        let rivals: Vec<_> =
+            thresholds[1..].iter().map(|&other| entrant(leader.0.quantizer, other)).collect();
+        let (best, mut tally) = self.race([leader].into_iter().chain(rivals).collect())?;
+        (self.progress)("measuring the accuracy".into());
+        let score = self.judge.score(best.trial(&best.chosen), ALL_SAMPLES, &mut tally)?;
+        Ok(Candidate { score: Some(score), ..best })
+    }
+
+    /// Each round drops the worse half of the field, and doubles the samples for the others.
+    fn race<'c>(&self, mut field: Vec<Entrant<'c>>) -> Result<Entrant<'c>> {
+        let (least, most) = SAMPLES_OF_FIRST_ROUND;
+        let mut samples = self.judge.samples_with(NUMBERS_OF_FIRST_ROUND).clamp(least, most);
         while field.len() > 1 {
             (self.progress)(format!("comparing {} calibrations", field.len()));
             for (candidate, tally) in &mut field {
@@ -43,10 +64,7 @@ impl Search<'_> {
             field.truncate(field.len() / 2);
             samples *= 2;
         }
-        (self.progress)("measuring the accuracy".into());
-        let (best, mut tally) = field.pop().expect("there is always a candidate");
-        let score = self.judge.score(best.trial(&best.chosen), ALL_SAMPLES, &mut tally)?;
-        Ok(Candidate { score: Some(score), ..best })
+        Ok(field.pop().expect("there is always a candidate"))
     }
 
     /// Gives the error that each layer causes by itself, the worst first. Empty if the model is accurate as it is.
@@ -82,7 +100,7 @@ impl Search<'_> {
 
 impl Candidate<'_> {
     fn trial(&self, chosen: &[usize]) -> Model {
-        self.quantizer.quantized(chosen, &self.thresholds, Purpose::Trial)
+        self.quantizer.quantized(chosen, self.thresholds, Purpose::Trial)
     }
 
     /// 0 until it is measured.

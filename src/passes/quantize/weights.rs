@@ -1,7 +1,7 @@
 //! A layer's weight in 8 bits, and the bias that makes up for its rounding.
 
 use super::Format;
-use crate::eval::{cast, from_singles, singles};
+use crate::eval::{cast, from_singles, greatest_magnitude, mapped, rounded, singles};
 use crate::graph::{DType, Tensor};
 
 pub struct Weight {
@@ -18,46 +18,59 @@ impl Weight {
         let (values, shape) = (singles(weight), weight.shape());
         let (count, run) =
             axis.map_or((1, values.len()), |axis| (shape[axis], shape[axis + 1..].iter().product()));
-        let runs = || values.chunks(run).zip((0..count).cycle());
-        let mut peaks = vec![0f32; count];
-        runs().for_each(|(run, slice)| {
-            peaks[slice] = run.iter().fold(peaks[slice], |peak, value| peak.max(value.abs()))
-        });
-        let scales: Vec<_> = peaks.into_iter().map(|peak| format.scale_for(peak)).collect();
+        // Each period has all slices once. Loops over a whole one compile to vector instructions.
+        let period = count * run;
+        let mut peaks = vec![0f32; period];
+        for values in values.chunks(period) {
+            peaks.iter_mut().zip(values).for_each(|(peak, value)| *peak = peak.max(value.abs()));
+        }
+        let scales: Vec<_> = peaks.chunks(run).map(|run| format.scale_for(greatest_magnitude(run))).collect();
+        let steps: Vec<_> = scales.iter().flat_map(|&scale| std::iter::repeat_n(scale, run)).collect();
 
-        let (scale_of, mut scaled) = (&scales, Vec::with_capacity(values.len()));
-        runs().for_each(|(run, slice)| scaled.extend(run.iter().map(|value| value / scale_of[slice])));
-        let (levels, mut rounded) = match format {
+        let mut scaled = values.into_owned();
+        for values in scaled.chunks_mut(period) {
+            values.iter_mut().zip(&steps).for_each(|(value, step)| *value /= step);
+        }
+        let levels = match format {
             Format::Int8 => {
-                scaled.iter_mut().for_each(|value| *value = value.round_ties_even());
-                let bytes: Vec<_> = scaled.iter().map(|&level| level as i8 as u8).collect();
-                (Tensor::new(DType::I8, shape.into(), bytes.into()).expect("a byte for each element"), scaled)
+                scaled.iter_mut().for_each(|value| *value = rounded(*value));
+                let bytes = mapped(&scaled, |level| (level as i8).cast_unsigned());
+                Tensor::new(DType::I8, shape.into(), bytes.into()).expect("a byte for each element")
             }
             Format::Fp8 => {
                 let levels = cast(&from_singles(shape, scaled), format.dtype());
-                let rounded = singles(&levels).into_owned();
-                (levels, rounded)
+                scaled = singles(&levels).into_owned();
+                levels
             }
         };
-        for (run, slice) in rounded.chunks_mut(run).zip((0..count).cycle()) {
-            run.iter_mut().for_each(|level| *level *= scales[slice]);
+        for levels in scaled.chunks_mut(period) {
+            levels.iter_mut().zip(&steps).for_each(|(level, step)| *level *= step);
         }
-        Self { levels, scales, axis, rounded: from_singles(shape, rounded) }
+        Self { levels, scales, axis, rounded: from_singles(shape, scaled) }
     }
 
     /// How far rounding moves each output channel on average, for inputs whose channels have these means.
     /// `None` if the means are not this weight's.
     pub fn mean_errors(&self, original: &Tensor, axis: usize, means: &[f64]) -> Option<Vec<f64>> {
         let shape = original.shape();
-        let (outputs, inputs, taps) = (shape[axis], shape[1 - axis], shape[2..].iter().product());
+        let (outputs, inputs, taps) = (shape[axis], shape[1 - axis], shape[2..].iter().product::<usize>());
         let groups =
             Some(means.len() / inputs).filter(|&groups| groups * inputs == means.len() && groups > 0)?;
         let (exact, rounded, mut errors) = (singles(original), singles(&self.rounded), vec![0.0; outputs]);
-        for (pair, (exact, rounded)) in exact.chunks(taps).zip(rounded.chunks(taps)).enumerate() {
-            let place = [pair / shape[1], pair % shape[1]];
-            let (output, input) = (place[axis], place[1 - axis]);
-            let error: f32 = rounded.iter().zip(exact).map(|(rounded, exact)| rounded - exact).sum();
-            errors[output] += f64::from(error) * means[output * groups / outputs * inputs + input];
+        let rows = exact.chunks(shape[1] * taps).zip(rounded.chunks(shape[1] * taps));
+        for (row, (exact, rounded)) in rows.enumerate() {
+            // Only a matrix has its outputs on the second axis.
+            if axis == 1 {
+                for ((error, exact), rounded) in errors.iter_mut().zip(exact).zip(rounded) {
+                    *error += f64::from(rounded - exact) * means[row];
+                }
+                continue;
+            }
+            let kernels = exact.chunks(taps).zip(rounded.chunks(taps));
+            for ((exact, rounded), mean) in kernels.zip(&means[row * groups / outputs * inputs..]) {
+                let error: f32 = rounded.iter().zip(exact).map(|(rounded, exact)| rounded - exact).sum();
+                errors[row] += f64::from(error) * mean;
+            }
         }
         Some(errors)
     }

@@ -7,8 +7,8 @@ use crate::data::{Case, Dataset, Sample};
 use crate::diagnostic::{Code, Error, Result, Warning};
 use crate::graph::{Model, Op};
 use crate::passes::{
-    self, Calibration, Format, Kept, Placement, Precision, QuantizeOptions, Ranges, Runtime, Statistics,
-    Table,
+    self, Calibration, Format, FusedAttention, Kept, Placement, Precision, QuantizeOptions, Ranges, Runtime,
+    Statistics, Table,
 };
 use crate::pipeline::job::{Job, Stage, Tolerances};
 use crate::pipeline::keys::Key;
@@ -17,9 +17,9 @@ use crate::profile::Profiles;
 use crate::rewrite::RewriteLog;
 use crate::worker::Channel;
 
-/// One run in so many is held aside, up to `MAX_HELD`.
-const HELD_EVERY: usize = 4;
-const MAX_HELD: usize = 32;
+/// One run in so many is held aside, and among the first `FEW_SAMPLES` twice as many. That makes 32 at most.
+const HELD_EVERY: usize = 8;
+const HELD_AMONG: usize = 224;
 /// Fewer samples than this seldom show an activation's range.
 const FEW_SAMPLES: usize = 32;
 
@@ -29,6 +29,8 @@ pub struct Quantize<'a> {
     format: Format,
     #[serde(rename = "the target's placement")]
     placement: Placement,
+    #[serde(rename = "the target's attention")]
+    attention: FusedAttention,
     #[serde(rename = "--calibration")]
     calibration: Option<Calibration>,
     #[serde(rename = "--calib")]
@@ -66,6 +68,7 @@ impl<'a> Quantize<'a> {
             } else {
                 Placement::TensorRt
             },
+            attention: FusedAttention::of(target),
             calibration: job.quantization.calibration,
             table: read_table(job)?,
             keep_float: &job.quantization.keep_float,
@@ -93,12 +96,12 @@ impl<'a> Quantize<'a> {
     fn held_aside(&self, model: &Model, warnings: &mut Vec<Warning>) -> Result<Vec<Sample>> {
         let inputs = Inputs::of(model, self.data.profiles)?;
         let (mut held, mut first, mut count) = (vec![], vec![], 0);
-        for (index, case) in self.data.cases(&inputs).take(HELD_EVERY * MAX_HELD).enumerate() {
+        for (index, case) in self.data.cases(&inputs).take(HELD_AMONG).enumerate() {
             let sample = case?.inputs;
             count += sample.first().and_then(|(_, tensor)| tensor.shape().first()).unwrap_or(&1);
             match index {
                 _ if is_held(index) => held.push(sample),
-                ..HELD_EVERY => first.push(sample),
+                _ if held.is_empty() => first.push(sample),
                 _ => {}
             }
         }
@@ -136,6 +139,7 @@ impl Pass for Quantize<'_> {
         let options = QuantizeOptions {
             format: self.format,
             placement: self.placement,
+            attention: self.attention,
             envelope: &self.data.profiles.envelope().of_inputs_only(),
             keep_float: self.keep_float,
             ranges: self.table.as_ref().map_or(Ranges::Measured(self.calibration, &calibrate), Ranges::Table),
@@ -157,7 +161,8 @@ impl<'a> Data<'a> {
 }
 
 fn is_held(index: usize) -> bool {
-    index % HELD_EVERY == HELD_EVERY - 1 && index < HELD_EVERY * MAX_HELD
+    let every = if index < FEW_SAMPLES { HELD_EVERY / 2 } else { HELD_EVERY };
+    (index + 1).is_multiple_of(every) && index < HELD_AMONG
 }
 
 pub fn read_table(job: &Job) -> Result<Option<Table>> {
