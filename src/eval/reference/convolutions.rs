@@ -4,6 +4,7 @@ use ndarray::{Array2, ArrayD, ArrayView2, ArrayViewD, ArrayViewMut2, Axis};
 use rayon::prelude::*;
 
 use super::arrays::{Element, Unfolded, broadcast_with, from_reals, reals, row_major, runs_of};
+use super::panels::MAX_WORK_OF_ONE_CORE;
 use super::products::{add_product, stacked_product};
 use super::windows::{Offsets, Span, Window};
 use crate::eval::Call;
@@ -12,6 +13,8 @@ use crate::graph::{DType, Node, Op, Tensor};
 
 /// The stops of a window that one core takes at a time.
 const STOPS_AT_ONCE: usize = 256;
+/// Each core unfolds the image for itself, which fewer filters would not repay.
+const LEAST_FILTERS: usize = 96;
 
 pub fn convolution(call: &Call) -> Option<Tensor> {
     fn of<T: Element>(call: &Call) -> Option<Tensor> {
@@ -61,10 +64,15 @@ fn convolve_group<T: Element>(
     mut sums: ArrayViewMut2<T>,
 ) -> Option<()> {
     let (padded, Offsets { taps, stops }) = window.unfold(image)?;
-    let parts: Vec<_> =
-        sums.axis_chunks_iter_mut(Axis(1), STOPS_AT_ONCE).zip(stops.chunks(STOPS_AT_ONCE)).collect();
-    parts.into_par_iter().for_each(|(sums, columns)| {
-        T::add_product_with_unfolded(weights, Unfolded { values: &padded, rows: &taps, columns }, sums);
+    let filters = (MAX_WORK_OF_ONE_CORE / taps.len() / stops.len().min(STOPS_AT_ONCE)).max(LEAST_FILTERS);
+    let bands: Vec<_> =
+        sums.axis_chunks_iter_mut(Axis(0), filters).zip(weights.axis_chunks_iter(Axis(0), filters)).collect();
+    bands.into_par_iter().for_each(|(mut sums, weights)| {
+        let parts: Vec<_> =
+            sums.axis_chunks_iter_mut(Axis(1), STOPS_AT_ONCE).zip(stops.chunks(STOPS_AT_ONCE)).collect();
+        parts.into_par_iter().for_each(|(sums, columns)| {
+            T::add_product_with_unfolded(weights, Unfolded { values: &padded, rows: &taps, columns }, sums);
+        });
     });
     Some(())
 }
@@ -174,4 +182,19 @@ fn combined(
         Some((tensor, _)) => tensor.clone(),
     };
     broadcast_with(values.view(), reals(&parameter)?.view(), values.shape(), function)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_convolution_that_is_shared_among_cores_has_every_part() {
+        let (filters, channels, stops) = (130, 5500, 260);
+        let node = Node::bare(Op::Conv);
+        let x = ArrayD::from_shape_fn(vec![1, channels, stops], |at| f64::from(at[1] == at[2]));
+        let weights = ArrayD::from_shape_fn(vec![filters, channels, 1], |at| (at[0] * 1000 + at[1]) as f64);
+        let right = ArrayD::from_shape_fn(vec![1, filters, stops], |at| (at[1] * 1000 + at[2]) as f64);
+        assert_eq!(convolve(&node, x.view(), weights.view()), Some(right));
+    }
 }

@@ -157,7 +157,7 @@ fn width() -> usize {
 
 impl PanelProduct<'_, '_> {
     fn compute(mut self) {
-        // Without optimization the tiles are a hundred times slower, so a debug build leaves them to the unit tests.
+        // Without optimization the tiles are far slower, so a debug build leaves them to the unit tests.
         if cfg!(all(debug_assertions, not(test))) {
             let panel =
                 ArrayView2::from_shape((self.left.ncols(), width()), self.panel).expect("a whole panel");
@@ -246,8 +246,8 @@ mod tests {
             let (left, right, mut sum) =
                 (matrix(depth, rows), matrix(depth, 2 * columns), matrix(rows, columns + 6));
             let (left, right, mut expected) = (left.t(), right.slice(s![.., ..;2]), sum.clone());
-            expected.slice_mut(s![.., 3..-3]).scaled_add(1.0, &left.dot(&right));
-            add_product(left, right, sum.slice_mut(s![.., 3..-3]));
+            expected.slice_mut(s![.., 3..3 + columns]).scaled_add(1.0, &left.dot(&right));
+            add_product(left, right, sum.slice_mut(s![.., 3..3 + columns]));
             assert_eq!(sum, expected);
         }
     }
