@@ -20,13 +20,13 @@ VIT, DISTILBERT = "google/vit-base-patch16-224", "distilbert/distilbert-base-unc
 CASE_BATCH, CASE_TOKENS, CASE_SAMPLES = 32, 128, 128
 
 
-class Logits(torch.nn.Module):
+class FirstOutput(torch.nn.Module):
     def __init__(self, model: torch.nn.Module) -> None:
         super().__init__()
         self.model = model
 
     def forward(self, *inputs: torch.Tensor) -> torch.Tensor:
-        return self.model(*inputs).logits
+        return self.model(*inputs)[0]
 
 
 def load(name: str, photos: Path, sentences: Path) -> tuple[torch.nn.Module, Arrays, np.ndarray]:
@@ -35,19 +35,20 @@ def load(name: str, photos: Path, sentences: Path) -> tuple[torch.nn.Module, Arr
         texts, labels = zip(*(line.split("\t") for line in sentences.read_text().splitlines()[1:]), strict=True)
         tokens = transformers.AutoTokenizer.from_pretrained(DISTILBERT)(list(texts), padding=True, return_tensors="np")
         model = transformers.AutoModelForSequenceClassification.from_pretrained(DISTILBERT, attn_implementation="eager")
-        return Logits(model), {key: tokens[key] for key in ("input_ids", "attention_mask")}, np.array(labels, int)
+        return FirstOutput(model), {key: tokens[key] for key in ("input_ids", "attention_mask")}, np.array(labels, int)
     if name in VISION:
         model = timm.create_model(VISION[name], pretrained=True)
         transform: Any = timm.data.create_transform(**timm.data.resolve_model_data_config(model))
     else:
-        model = Logits(transformers.AutoModelForImageClassification.from_pretrained(VIT, attn_implementation="eager"))
+        model = FirstOutput(
+            transformers.AutoModelForImageClassification.from_pretrained(VIT, attn_implementation="eager")
+        )
         transform = timm.data.create_transform(224, mean=(0.5,) * 3, std=(0.5,) * 3, crop_pct=1.0)
     images = np.stack([transform(Image.open(path).convert("RGB")) for path in sorted(photos.glob("*.JPEG"))])
     return model, {"x": images}, np.arange(len(images))
 
 
 def export_case(name: str, photos: Path, sentences: Path, folder: Path) -> None:
-    """Beside the case, data.npz has samples to calibrate on, and other.npz one batch of others."""
     model, samples, labels = load(name, photos, sentences)
     ranges = {}
     if name == "distilbert":
@@ -56,6 +57,11 @@ def export_case(name: str, photos: Path, sentences: Path, folder: Path) -> None:
     step = len(labels) // CASE_SAMPLES
     data = {key: values[::step][:CASE_SAMPLES] for key, values in samples.items()}
     other = {key: values[1 :: 4 * step][:CASE_BATCH] for key, values in samples.items()}
+    write_case(folder, model, data, other, ranges)
+
+
+def write_case(folder: Path, model: torch.nn.Module, data: Arrays, other: Arrays, ranges: dict[str, list[int]]) -> None:
+    """Beside the case, data.npz has samples to calibrate on, and other.npz one batch of others."""
     folder.mkdir(parents=True, exist_ok=True)
     np.savez(folder / "data.npz", allow_pickle=False, **data)
     np.savez(folder / "other.npz", allow_pickle=False, **other)

@@ -16,9 +16,11 @@ use crate::passes::reference_for;
 
 /// The same channels stand out in every sample, so a few show which to smooth.
 const RUNS_FOR_SMOOTHING: usize = 4;
-/// How many elements of a tensor each run counts. Few targets quantize those that no layer takes.
+/// How many elements of a tensor are counted for each sample of a batch. Few targets quantize those that no layer takes.
 const COUNTED_FOR_LAYERS: usize = 1 << 15;
 const COUNTED_FOR_OTHERS: usize = 1 << 12;
+/// A longer first axis is more likely one of tokens.
+const MAX_BATCH: usize = 32;
 
 /// By the tensors' names, which outlast a trip through the cache.
 #[derive(Default, Serialize, Deserialize)]
@@ -160,7 +162,8 @@ fn channel_axes(model: &Model) -> FxHashMap<ValueId, i64> {
 impl Seen {
     fn of(tensor: &Tensor, axis: Option<i64>, counted: usize) -> Self {
         let (values, shape) = (singles(tensor), tensor.shape());
-        let mut seen = Self { magnitudes: Histogram::of(&values, counted), ..Self::default() };
+        let batch = shape.first().map_or(1, |&size| size.clamp(1, MAX_BATCH));
+        let mut seen = Self { magnitudes: Histogram::of(&values, batch * counted), ..Self::default() };
         let axis = axis.and_then(|axis| crate::operators::axis_index(axis, shape.len()));
         let Some(axis) = axis.filter(|_| !values.is_empty()) else { return seen };
         let channels = shape[axis];
@@ -197,5 +200,20 @@ impl Seen {
 
     pub fn means(&self) -> Vec<f64> {
         self.sums.iter().map(|sum| sum / self.count as f64).collect()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::eval::from_singles;
+    use crate::passes::Calibration;
+
+    #[test]
+    fn a_batch_is_counted_as_closely_as_its_samples_would_be() {
+        let mut values = vec![1.0; 32 * COUNTED_FOR_OTHERS];
+        values[1..30].fill(8.0);
+        let seen = Seen::of(&from_singles(&[32, COUNTED_FOR_OTHERS], values), None, COUNTED_FOR_OTHERS);
+        assert_eq!(seen.magnitudes.threshold(Calibration::Percentile), 8.0);
     }
 }

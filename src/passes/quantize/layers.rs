@@ -11,7 +11,7 @@ use crate::passes::{Contract, Fault};
 /// Below this, a kernel for 8 bits mostly multiplies padding.
 const LEAST_CHANNELS: usize = 16;
 
-/// The attention that a target is known to run rightly, and faster, in 8 bits.
+/// How a target differs in the attention that it gets in 8 bits.
 #[derive(Clone, Copy, Serialize)]
 pub struct FusedAttention {
     takes_masks: bool,
