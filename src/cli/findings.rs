@@ -55,7 +55,7 @@ fn quantization(found: &Quantization) -> Vec<String> {
     let (count, all) = (found.layers.iter().filter(|layer| layer.quantized).count(), found.layers.len());
     let method =
         found.calibration.map_or("a calibration cache".into(), |method| format!("{method:?}").to_lowercase());
-    let smoothing = if found.smoothed { " and SmoothQuant" } else { "" };
+    let smoothing = if found.smoothed { " with smoothed channels" } else { "" };
     let mut lines = vec![format!(
         "quantized {count} of {all} layers, {:.0}% of their work, by {method}{smoothing}",
         100.0 * found.quantized_share

@@ -8,7 +8,7 @@ use walkdir::WalkDir;
 
 use super::{Preprocessing, Sample, Slot, convert, numpy};
 use crate::diagnostic::{Code, Error, Result, Warning, join, name_list};
-use crate::graph::Tensor;
+use crate::graph::{DType, Tensor};
 use crate::mapped::MappedFile;
 
 /// Sample inputs, for calibration, for choosing precisions and for verification.
@@ -169,7 +169,19 @@ impl Case {
     /// An error if an input has a NaN or an infinity, other than the negative one of a mask.
     pub fn finite(self) -> Result<Self> {
         let odd = |(name, tensor): &(String, Tensor)| {
-            Some((name.clone(), tensor.floats()?.find(|value| value.is_nan() || *value == f64::INFINITY)?))
+            let is_odd = |value: &f64| value.is_nan() || *value == f64::INFINITY;
+            let value = match tensor.dtype() {
+                // Calibration passes all its data through here.
+                DType::F32 => tensor
+                    .data()
+                    .as_chunks()
+                    .0
+                    .iter()
+                    .map(|&bytes| f32::from_le_bytes(bytes).into())
+                    .find(is_odd),
+                _ => tensor.floats()?.find(is_odd),
+            };
+            Some((name.clone(), value?))
         };
         match self.inputs.iter().find_map(odd) {
             Some((name, value)) => {

@@ -28,7 +28,8 @@ pub fn read_npz(path: &Path) -> Result<Sample> {
 /// The one array of a `.npy` file has the empty name.
 pub fn read(file: &MappedFile) -> Result<Sample> {
     let arrays = match file.bytes.starts_with(b"\x93NUMPY") {
-        true => read_array(&mut &file.bytes[..]).map(|array| vec![(String::new(), array)]),
+        true => read_array(&mut &file.bytes[..], Some(file.bytes.clone()))
+            .map(|array| vec![(String::new(), array)]),
         false => unpack(&file.bytes),
     };
     arrays.map_err(|cause| unreadable(&file.path, &cause))
@@ -52,19 +53,23 @@ pub fn write_npz(sample: &Sample) -> Result<Bytes> {
     pack().map_err(Error::output)
 }
 
-fn unpack(bytes: &[u8]) -> io::Result<Sample> {
+fn unpack(bytes: &Bytes) -> io::Result<Sample> {
     let mut archive = ZipArchive::new(Cursor::new(bytes))?;
     let member = |index| {
         let mut member = archive.by_index(index)?;
         let name = String::from_utf8_lossy(member.name_raw()).into_owned();
-        let array =
-            read_array(&mut member).map_err(|cause| io::Error::other(format!("`{name}`: {cause}")))?;
+        let start = member.data_start().filter(|_| member.compression() == CompressionMethod::Stored);
+        let plain =
+            start.and_then(|start| bytes.get(start as usize..)?.get(..member.compressed_size() as usize));
+        let array = read_array(&mut member, plain.map(|plain| bytes.slice_ref(plain)))
+            .map_err(|cause| io::Error::other(format!("`{name}`: {cause}")))?;
         Ok((name.strip_suffix(".npy").unwrap_or(&name).to_owned(), array))
     };
     (0..ZipArchive::new(Cursor::new(bytes))?.len()).map(member).collect()
 }
 
-fn read_array(reader: &mut impl Read) -> io::Result<Tensor> {
+/// `plain` has all that the reader gives, if it lies so in a file. The array is then a view of that, however large.
+fn read_array(reader: &mut impl Read, plain: Option<Bytes>) -> io::Result<Tensor> {
     let header = NpyHeader::from_reader(&mut *reader)?;
     let unsupported =
         || io::Error::other(format!("its type {} is not a plain number", header.dtype().descr()));
@@ -76,18 +81,23 @@ fn read_array(reader: &mut impl Read) -> io::Result<Tensor> {
 
     let (shape, width): (Vec<_>, _) =
         (header.shape().iter().map(|&size| size as usize).collect(), dtype.bits() / 8);
-    let mut data = vec![];
-    // One byte more than the shape takes shows a mismatch, however far a zip would go on expanding.
-    let length = Tensor::count(&shape).and_then(|count| dtype.bytes_for(count)).unwrap_or(0);
-    reader.take((length as u64).saturating_add(1)).read_to_end(&mut data)?;
+    let mut data = match plain {
+        // Reading to the end is what checks an archive's sums.
+        Some(plain) => plain.slice(plain.len() - io::copy(reader, &mut io::sink())? as usize..),
+        None => {
+            // One byte more than the shape takes shows a mismatch, however far a zip would go on expanding.
+            let (mut data, length) = (vec![], Tensor::count(&shape).and_then(|count| dtype.bytes_for(count)));
+            reader.take((length.unwrap_or(0) as u64).saturating_add(1)).read_to_end(&mut data)?;
+            data.into()
+        }
+    };
     if descriptor.endianness() == Endianness::Big {
-        data.chunks_mut(width).for_each(<[u8]>::reverse);
+        data = data.chunks(width).flat_map(|element| element.iter().rev().copied()).collect();
     }
     if header.order() == Order::Fortran {
-        data = row_major(&data, &shape, width).unwrap_or_default();
+        data = row_major(&data, &shape, width).unwrap_or_default().into();
     }
-    Tensor::new(dtype, shape, data.into())
-        .ok_or_else(|| io::Error::other("its data does not match its shape"))
+    Tensor::new(dtype, shape, data).ok_or_else(|| io::Error::other("its data does not match its shape"))
 }
 
 /// NumPy saves a transposed array as it lies in memory.
@@ -128,11 +138,23 @@ mod tests {
     }
 
     #[test]
+    fn an_archive_s_array_is_a_view_whose_damage_is_noticed() {
+        let archive = write_npz(&vec![("x".to_owned(), Tensor::vector(&[1, 2, 3]))]).unwrap();
+        let start = unpack(&archive).unwrap()[0].1.data().as_ptr().addr() - archive.as_ptr().addr();
+        let mut damaged = archive.to_vec();
+        damaged[start] ^= 4;
+        assert!(unpack(&damaged.into()).is_err());
+    }
+
+    #[test]
     fn a_transposed_big_endian_array_is_read_by_value() {
         let header = "{'descr': '>i2', 'fortran_order': True, 'shape': (2, 3), }\n";
         let data = [0, 1, 0, 4, 0, 2, 0, 5, 0, 3, 0, 6];
         let file = [b"\x93NUMPY\x01\x00", &[header.len() as u8, 0][..], header.as_bytes(), &data].concat();
-        assert_eq!(read_array(&mut &file[..]).unwrap(), Tensor::from_ints(DType::I16, vec![2, 3], 1..=6));
-        assert!(read_array(&mut &file[..file.len() - 1]).is_err());
+        assert_eq!(
+            read_array(&mut &file[..], None).unwrap(),
+            Tensor::from_ints(DType::I16, vec![2, 3], 1..=6)
+        );
+        assert!(read_array(&mut &file[..file.len() - 1], None).is_err());
     }
 }

@@ -25,7 +25,7 @@ pub use legalize::{Int64Survey, Int64Tensor};
 #[cfg(test)]
 pub use lower::rewritten_operators;
 pub use lower::{finish_lowering, lower};
-pub use plain::reference_for;
+pub use plain::{reference_for, rough_reference_for};
 pub use precision::{Kept, KeptNode, Mixture, Precision, PrecisionOptions, halve};
 pub use quantize::{
     Calibration, Format, FusedAttention, Placement, Quantization, QuantizeOptions, QuantizedLayer, Ranges,

@@ -262,3 +262,59 @@ def test_engines_build(graph, precision, kiln, for_rtx, tmp_path):
     if precision == "fp8":
         older = trial.convert(*flags, "--compute-capability=8.6", precision=precision, output=tmp_path / "out.engine")
         assert "FP8 needs 8.9" in older["error"]["hint"]
+
+
+STREAMS = """(float[n, 16, 8, 8] x) => (float[n, 16] y) {
+    stem = Conv(x, w0, b0)  a = Relu(stem)
+    grouped = Conv <group = 2, pads = [1, 1, 1, 1]> (a, w1, b1)  b = LeakyRelu(grouped)
+    last = Conv(b, w2)  sum = Add(a, last)  c = Relu(sum)
+    small = MaxPool <kernel_shape = [2, 2]> (c)  pooled = GlobalAveragePool(small)
+    flat = Flatten(pooled)  y = Gemm(flat, w3)
+}"""
+
+
+def uneven_streams():
+    """One channel of each stream is 30 times the others, and its readers make up for that."""
+    shapes = dict(w0=(64, 16, 1, 1), b0=(64,), w1=(64, 32, 3, 3), b1=(64,), w2=(64, 64, 1, 1), w3=(64, 16))
+    constants = weights(shapes)
+    for name, channel in dict(w0=40, b0=40, w2=40, w1=3, b1=3).items():
+        constants[name][channel] *= 30
+    constants["w1"][32:, 8] /= 30
+    constants["w2"][:, 3] /= 30
+    constants["w3"][40] /= 30
+    return constants
+
+
+def test_uneven_channels_between_convolutions_are_evened_out_without_a_node(kiln, tmp_path):
+    trial = Trial(kiln, tmp_path, STREAMS, uneven_streams())
+    plain = trial.quantize("--for=tidl", "--dim=n=2", "--calibration=max")["quantization"]
+    assert not plain["smoothed"]
+    found = trial.quantize("--calibration=max", "--verify")["quantization"]
+    assert found["smoothed"] and found["quantized_share"] == 1
+    assert trial.error() < plain["relative_error"] / 2
+    assert "Mul" not in dict(trial.sources())
+
+
+@pytest.mark.parametrize(
+    ("old", "new"),
+    [
+        ("(float[n, 16] y)", "(float[n, 16] y, float[n, 64, 8, 8] c)"),
+        ("c = Relu(sum)", "c = Tanh(sum)"),
+        ("sum = Add(a, last)", "both = Add(a, last)  one = Constant <value_float = 1.0> ()  sum = Add(both, one)"),
+    ],
+)
+def test_a_stream_that_something_else_reads_keeps_its_sizes(old, new, kiln, tmp_path):
+    trial = Trial(kiln, tmp_path, STREAMS.replace(old, new), uneven_streams())
+    found = trial.quantize("--tolerance=9", "--calibration=max")["quantization"]
+    assert trial.error() < 2 * found["relative_error"] < 0.5
+    assert trial.scale_of("w0")[40] > 10 * np.median(trial.scale_of("w0"))
+
+
+def test_channels_that_differ_by_more_than_16_bits_are_calibrated_in_floats(kiln, tmp_path):
+    graph = "(float[n, 64] x) => (float[n, 64] y) { a = MatMul(x, w0)  b = MatMul(a, w1)  y = MatMul(b, w2) }"
+    constants = weights(dict(w0=(64, 64), w1=(64, 64), w2=(64, 64)))
+    constants["w0"][:, 0] *= 1e7
+    constants["w1"][0] /= 1e7
+    trial = Trial(kiln, tmp_path, graph, constants)
+    trial.quantize("--keep-float=a", "--keep-float=b", "--calibration=max")
+    assert trial.error() < 0.03

@@ -164,7 +164,10 @@ fn by_rows<T: Element>(
         .as_slice()
         .filter(|_| a.shape() == shape && b.ndim() <= shape.len() && shape.ends_with(&own_shape))?;
     match *b.as_slice()? {
-        [number] => Some(mapped(values, move |value| function(value, number))),
+        [number] => {
+            let function = &function;
+            Some(mapped(values, move |value| function(value, number)))
+        }
         ref row if row.len() >= SHORTEST => Some(zipped(values, row, function)),
         _ => None,
     }

@@ -131,7 +131,7 @@ pub fn dequantize(call: &Call) -> Option<Tensor> {
 fn with_parameters<A: Copy + Sync, B: Copy + Default + Send>(
     call: &Call,
     values: &[A],
-    function: impl Fn(A, f32, f32) -> B + Sync,
+    function: impl Fn(A, f32, f32) -> B + Copy + Sync,
 ) -> Option<Vec<B>> {
     let zero = call.operand(2).filter(|zero| level_limits(zero.dtype()).is_some());
     let parameters = Parameters::of(call.node, call.operand(0)?.shape(), &widened(call.operand(1)?)?, zero)?;

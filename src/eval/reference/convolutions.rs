@@ -52,16 +52,18 @@ fn convolve<T: Element>(node: &Node, x: ArrayViewD<T>, weights: ArrayViewD<T>) -
             return Some(());
         }
         let weights = ArrayView2::from_shape((rows, terms), weights).ok()?;
-        convolve_group(&window, image, weights, ArrayViewMut2::from_shape((rows, window.stops()), sums).ok()?)
+        let sums = ArrayViewMut2::from_shape((rows, window.stops()), sums).ok()?;
+        convolve_group(&window, image, weights, sums, T::add_product_with_unfolded)
     })?;
     Some(result)
 }
 
-fn convolve_group<T: Element>(
+pub fn convolve_group<T: Copy + Default + Sync, Sum: Send>(
     window: &Window,
     image: &[T],
     weights: ArrayView2<T>,
-    mut sums: ArrayViewMut2<T>,
+    mut sums: ArrayViewMut2<Sum>,
+    add_product: fn(ArrayView2<T>, Unfolded<T>, ArrayViewMut2<Sum>),
 ) -> Option<()> {
     let (padded, Offsets { taps, stops }) = window.unfold(image)?;
     let filters = (MAX_WORK_OF_ONE_CORE / taps.len() / stops.len().min(STOPS_AT_ONCE)).max(LEAST_FILTERS);
@@ -71,7 +73,7 @@ fn convolve_group<T: Element>(
         let parts: Vec<_> =
             sums.axis_chunks_iter_mut(Axis(1), STOPS_AT_ONCE).zip(stops.chunks(STOPS_AT_ONCE)).collect();
         parts.into_par_iter().for_each(|(sums, columns)| {
-            T::add_product_with_unfolded(weights, Unfolded { values: &padded, rows: &taps, columns }, sums);
+            add_product(weights, Unfolded { values: &padded, rows: &taps, columns }, sums);
         });
     });
     Some(())

@@ -52,7 +52,7 @@ fn unary(call: &Call, x: &Tensor) -> Option<Tensor> {
     })
 }
 
-fn map_singles(x: &Tensor, function: impl Fn(f32) -> f32 + Sync) -> Tensor {
+fn map_singles(x: &Tensor, function: impl Fn(f32) -> f32 + Copy + Sync) -> Tensor {
     from_singles(x.shape(), mapped(&singles(x), function))
 }
 

@@ -33,8 +33,8 @@ pub fn compute(plan: &Reference, node: &Node, operands: Vec<Option<&Tensor>>) ->
         *operand = wide.as_ref().or(*operand);
     }
     // Operands that no kernel foresaw must not end a build, which only runs the model to check it.
-    let run = || match plan.panels_of(node) {
-        Some(weight) => Some(vec![products::with_panels(&call, weight)?]),
+    let run = || match plan.layer_of(node).and_then(|layer| layer.compute(&call)) {
+        Some(result) => Some(vec![result]),
         None => dispatch(&call),
     };
     let results = catch_unwind(AssertUnwindSafe(run)).ok().flatten();
@@ -86,7 +86,7 @@ fn widened_operands(plan: &Reference, call: &Call) -> Vec<Option<Tensor>> {
         return vec![];
     }
     let widen = |(index, operand): (usize, &Option<&Tensor>)| {
-        if index == 1 && plan.panels_of(call.node).is_some() {
+        if index == 1 && plan.layer_of(call.node).is_some() {
             return None;
         }
         let planned = call.node.input(index).and_then(|id| plan.weights.get(&id));

@@ -4,6 +4,7 @@
 //! tests. A node of 16-bit floats computes in FLOAT32 and rounds its results, as a GPU's kernels do.
 
 mod arrays;
+mod bands;
 mod casts;
 mod containers;
 mod control;
@@ -12,6 +13,7 @@ mod elementwise;
 mod exponentials;
 mod indexing;
 mod kernel;
+mod layers;
 mod norms;
 mod panels;
 mod pools;
@@ -19,10 +21,12 @@ mod products;
 mod recurrent;
 mod reductions;
 mod resize;
+mod rough;
 mod sampling;
 mod selection;
 mod small_floats;
 mod spectra;
+mod tiles;
 mod vectors;
 mod windows;
 
@@ -36,7 +40,7 @@ pub use vectors::{finite_magnitude, greatest_magnitude, mapped, vectorized};
 
 use crate::diagnostic::{Code, Error, Result};
 use crate::graph::{DType, Graph, Kind, Model, Node, Op, Tensor, Type, ValueId};
-use panels::Panels;
+use layers::PlannedLayer;
 
 /// What a plan may hold beside the model. Weights beyond that are converted on each use.
 const MAX_PLAN_BYTES: usize = 1 << 30;
@@ -53,8 +57,8 @@ pub struct Reference {
     fixed: FxHashMap<ValueId, Tensor>,
     /// The weights of layers, as aligned FLOAT32.
     weights: FxHashMap<ValueId, Tensor>,
-    /// In their place, the matrices of products, each by its product's result.
-    panels: FxHashMap<ValueId, Panels>,
+    /// In their place, those that a kernel reads in a form of its own, each by its layer's result.
+    layers: FxHashMap<ValueId, PlannedLayer>,
 }
 
 /// An optional that holds something is that thing.
@@ -75,13 +79,18 @@ struct Runner<'a> {
 
 impl Reference {
     pub fn new(model: &Model) -> Self {
-        let (fixed, weights, panels) = Default::default();
+        Self::rough(model, &|_| false)
+    }
+
+    /// Sooner done, but the layers that `may_be_rough` names are only about as precise as in FLOAT16.
+    pub fn rough(model: &Model, may_be_rough: &dyn Fn(&Node) -> bool) -> Self {
+        let (fixed, weights, layers) = Default::default();
         let mut plan =
-            Self { model: model.clone(), last_uses: last_uses(&model.graph), fixed, weights, panels };
+            Self { model: model.clone(), last_uses: last_uses(&model.graph), fixed, weights, layers };
         let mut bytes = 0;
         for node in &model.graph.nodes {
             if bytes < MAX_PLAN_BYTES {
-                bytes += plan.fix_results(node) + plan.prepare_weights(node);
+                bytes += plan.fix_results(node) + plan.prepare_weights(node, may_be_rough(node));
             }
         }
         plan
@@ -125,8 +134,8 @@ impl Reference {
         self.model.values.constant(id).or_else(|| self.fixed.get(&id))
     }
 
-    fn panels_of(&self, node: &Node) -> Option<&Panels> {
-        self.panels.get(&node.output(0)?)
+    fn layer_of(&self, node: &Node) -> Option<&PlannedLayer> {
+        self.layers.get(&node.output(0)?)
     }
 
     /// Gives the number of bytes that the plan has gained.
@@ -142,10 +151,10 @@ impl Reference {
     }
 
     /// Likewise.
-    fn prepare_weights(&mut self, node: &Node) -> usize {
-        let panels = node.input(1).and_then(|id| products::panels_for(node, self.constant(id)?));
-        if let Some((result, panels)) = node.output(0).zip(panels) {
-            return self.panels.entry(result).or_insert(panels).bytes();
+    fn prepare_weights(&mut self, node: &Node, may_be_rough: bool) -> usize {
+        let layer = node.input(1).and_then(|id| PlannedLayer::of(node, self.constant(id)?, may_be_rough));
+        if let Some((result, layer)) = node.output(0).zip(layer) {
+            return self.layers.entry(result).or_insert(layer).bytes();
         }
         let mut bytes = 0;
         for id in node.operands().filter(|_| node.op.is(Kind::Layer)) {

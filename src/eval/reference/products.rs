@@ -6,9 +6,9 @@ use ndarray::{Array2, ArrayD, ArrayView2, ArrayViewD, ArrayViewMut2, Axis, Dimen
 use rayon::prelude::*;
 
 use super::arrays::{Element, broadcast_with, from_reals, reals, row_major, runs_of};
-use super::panels::{MAX_WORK_OF_ONE_CORE, Panels};
+use super::panels::MAX_WORK_OF_ONE_CORE;
 use crate::eval::Call;
-use crate::graph::{DType, Node, Op, Tensor};
+use crate::graph::{DType, Op, Tensor};
 
 /// Adds `a` times `b` to `sum`. It never splits a sum, so the number of cores does not change a bit.
 pub fn add_product<T: Element>(a: ArrayView2<T>, b: ArrayView2<T>, sum: ArrayViewMut2<T>) {
@@ -25,25 +25,17 @@ pub fn add_product<T: Element>(a: ArrayView2<T>, b: ArrayView2<T>, sum: ArrayVie
     }
 }
 
-/// The weight of a MatMul or a Gemm of floats, ready for any number of products.
-pub fn panels_for(node: &Node, weight: &Tensor) -> Option<Panels> {
-    if !matches!(node.op, Op::Gemm | Op::MatMul)
-        || !matches!(weight.dtype(), DType::F32 | DType::F16 | DType::BF16)
-    {
-        return None;
-    }
-    let weight = f32::array(weight)?.into_dimensionality::<Ix2>().ok()?;
-    Panels::of(if node.op == Op::Gemm && node.flag("transB") { weight.t() } else { weight.view() })
-}
-
-/// A MatMul or a Gemm whose second operand is in these panels.
-pub fn with_panels(call: &Call, weight: &Panels) -> Option<Tensor> {
+/// A MatMul or a Gemm whose second operand is ready, so that `multiply` only takes the rows of the first.
+pub fn with_planned_weight(
+    call: &Call,
+    multiply: impl Fn(ArrayView2<f32>) -> Option<Array2<f32>>,
+) -> Option<Tensor> {
     let (mut left, is_gemm) = (f32::array(call.operand(0)?)?, call.node.op == Op::Gemm);
     if is_gemm && call.node.flag("transA") && left.ndim() >= 2 {
         left.swap_axes(left.ndim() - 2, left.ndim() - 1);
     }
     let (&depth, stack) = left.shape().split_last()?;
-    let product = weight.after(left.to_shape((stack.iter().product(), depth)).ok()?.view())?;
+    let product = multiply(left.to_shape((stack.iter().product(), depth)).ok()?.view())?;
     let shape = [stack, &[product.ncols()]].concat();
     let product = product.into_shape_with_order(shape).ok()?;
     match is_gemm {

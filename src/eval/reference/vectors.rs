@@ -15,13 +15,14 @@ pub fn vectorized<R>(work: impl FnOnce() -> R) -> R {
 
 pub fn mapped<A: Copy + Sync, B: Copy + Default + Send>(
     values: &[A],
-    function: impl Fn(A) -> B + Sync,
+    function: impl Fn(A) -> B + Copy + Sync,
 ) -> Vec<B> {
     let mut results = vec![B::default(); values.len()];
     results.par_chunks_mut(GRAIN).zip(values.par_chunks(GRAIN)).for_each(|(results, values)| {
         vectorized(
             #[inline(always)]
-            || {
+            // A copy, or what it has captured would be read again after each byte that is written.
+            move || {
                 for (result, &value) in results.iter_mut().zip(values) {
                     *result = function(value);
                 }

@@ -5,7 +5,7 @@ use std::ops::Range;
 
 use ndarray::{ArrayD, ArrayViewD, Axis};
 
-use super::arrays::{Element, row_major};
+use super::arrays::row_major;
 use crate::graph::Node;
 
 /// Along one axis.
@@ -158,7 +158,7 @@ impl Window {
     }
 
     /// The channels of an image with their padding, and where the window's pixels are in that.
-    pub fn unfold<'a, T: Element>(&self, image: &'a [T]) -> Option<(Cow<'a, [T]>, Offsets)> {
+    pub fn unfold<'a, T: Copy + Default>(&self, image: &'a [T]) -> Option<(Cow<'a, [T]>, Offsets)> {
         let channels = image.len() / self.pixels();
         let (mut taps, mut stops): (Vec<_>, _) = ((0..channels).collect(), vec![0]);
         let (mut sizes, mut padded_sizes) = (vec![channels], vec![channels]);
@@ -179,7 +179,7 @@ impl Window {
         if sizes == padded_sizes {
             return Some((image.into(), Offsets { taps, stops }));
         }
-        let mut padded = ArrayD::zeros(padded_sizes);
+        let mut padded = ArrayD::default(padded_sizes);
         let mut inside = padded.view_mut();
         for (axis, span) in self.spans.iter().enumerate() {
             inside.slice_axis_inplace(
@@ -210,6 +210,10 @@ impl Window {
             let visit = |(result, &pixel)| visit(run.tap, result, pixel);
             match stride {
                 1 => results.iter_mut().zip(pixels).for_each(visit),
+                2 if pixels.len() >= 2 * results.len() => results
+                    .iter_mut()
+                    .zip(pixels.as_chunks().0.iter().map(|[first, _]| first))
+                    .for_each(visit),
                 _ => results.iter_mut().zip(pixels.iter().step_by(stride)).for_each(visit),
             }
         }

@@ -88,6 +88,7 @@ pub fn workaround(fault: Fault, target: &Contract, precision: Precision) -> Opti
         }
         Fault::BroadcastAmongSizes => Rule::new("where-of-sizes", [Where], defaults::broadcast_sizes),
         Fault::MaskOfOneQuery => Rule::new("single-query", [MatMul], attention::repeat_single_query),
+        Fault::WideAmongLevels => Rule::new("mask-without-repeats", [Add], attention::mask_without_repeats),
         Fault::InstanceNormPlugin => Rule::new("formula", [InstanceNormalization], formulas::rewrite),
         Fault::RefittedTranspose => Rule::new("gemm-weight-upright", [Gemm], arithmetic::upright_weight),
         Fault::AlwaysSaturates
@@ -106,8 +107,7 @@ pub fn workaround(fault: Fault, target: &Contract, precision: Precision) -> Opti
         | Fault::ResizeRounding
         | Fault::SharedWideConstant
         | Fault::StoredLevels
-        | Fault::SumInLoop
-        | Fault::WideAmongLevels => return None,
+        | Fault::SumInLoop => return None,
     })
 }
 

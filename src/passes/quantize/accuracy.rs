@@ -8,8 +8,8 @@ use rustc_hash::FxHashSet;
 use crate::data::Sample;
 use crate::diagnostic::Result;
 use crate::eval::singles;
-use crate::graph::{DType, Kind, Model, Op, Output, Tensor, ValueId};
-use crate::passes::{reference_for, remove_dead};
+use crate::graph::{DType, Kind, Model, Node, Op, Output, Tensor, ValueId};
+use crate::passes::{remove_dead, rough_reference_for};
 
 /// The relative error that is allowed unless the user says otherwise.
 pub const DEFAULT_TOLERANCE: f64 = 0.15;
@@ -64,6 +64,7 @@ impl<'a> Judge<'a> {
         model: &Model,
         samples: &'a [Sample],
         tolerance: &dyn Fn(&str) -> Option<f64>,
+        may_be_rough: bool,
     ) -> Result<Option<Self>> {
         let (mut watched, mut ranked) = (vec![], FxHashSet::default());
         for node in &model.graph.nodes {
@@ -79,8 +80,10 @@ impl<'a> Judge<'a> {
         let outputs =
             model.graph.outputs.iter().enumerate().filter(|(_, output)| !ranked.contains(&output.value));
         watched.splice(..0, outputs.map(|(index, output)| (Watched::Output(index), tolerance(&output.name))));
+        // Roughness adds to an error, but little beside the default tolerance. The user's may be far lower.
+        let is_rough = may_be_rough && watched.iter().all(|(_, tolerance)| tolerance.is_none());
         let mut judge = Self { samples, watched, right: vec![] };
-        judge.right = judge.run(model.clone(), 0..samples.len())?;
+        judge.right = judge.run(model.clone(), 0..samples.len(), &|_| is_rough)?;
         Ok(judge.right.iter().flatten().any(Option::is_some).then_some(judge))
     }
 
@@ -93,7 +96,11 @@ impl<'a> Judge<'a> {
     /// the float one under their old ids.
     pub fn score(&self, model: Model, count: usize, tally: &mut Tally) -> Result<Score> {
         let new = tally.samples..count.clamp(tally.samples, self.samples.len());
-        for (actual, right) in self.run(model, new.clone())?.iter().zip(&self.right[new]) {
+        // Rounding to 16 bits adds next to nothing to a layer that is rounded to 8.
+        let dequantizers = model.graph.nodes.iter().filter(|node| node.op == Op::DequantizeLinear);
+        let dequantized: FxHashSet<_> = dequantizers.flat_map(Node::results).collect();
+        let is_quantized = |node: &Node| node.input(0).is_some_and(|x| dequantized.contains(&x));
+        for (actual, right) in self.run(model, new.clone(), &is_quantized)?.iter().zip(&self.right[new]) {
             tally.add(actual, right);
         }
         let top_1 = (tally.rows > 0).then(|| tally.agreeing_rows as f64 / tally.rows as f64);
@@ -110,14 +117,19 @@ impl<'a> Judge<'a> {
         Ok(score)
     }
 
-    fn run(&self, mut model: Model, samples: Range<usize>) -> Result<Vec<Vec<Option<Tensor>>>> {
+    fn run(
+        &self,
+        mut model: Model,
+        samples: Range<usize>,
+        is_rough: &dyn Fn(&Node) -> bool,
+    ) -> Result<Vec<Vec<Option<Tensor>>>> {
         let output = |(watched, _): &(Watched, _)| match *watched {
             Watched::Output(index) => model.graph.outputs[index].clone(),
             Watched::Inner(value) => Output { name: model.values[value].name.clone(), value, declared: None },
         };
         model.graph.outputs = self.watched.iter().map(output).collect();
         remove_dead(&mut model);
-        let reference = reference_for(&model)?;
+        let reference = rough_reference_for(&model, is_rough)?;
         let floats = |sample: &Sample| {
             let outputs = reference.each_output(sample, &mut |_, _| {}).into_iter();
             outputs

@@ -1,13 +1,14 @@
 //! The magnitudes that one tensor has taken, and the threshold that each method draws from them.
 
+use std::hint::select_unpredictable;
 use std::sync::OnceLock;
 
 use serde::{Deserialize, Serialize};
 
-use crate::eval::greatest_magnitude;
-
 /// The range is a power of two, so at least half of these are in use.
 const BINS: usize = 4096;
+/// What is left out takes turns in these. In a single one, each count would wait for the one before.
+const SPARE_BINS: usize = 64;
 const LEVELS: usize = 128;
 const PERCENTILE: f64 = 0.9999;
 /// How many thresholds the searching methods try.
@@ -39,19 +40,18 @@ pub struct Histogram {
 }
 
 impl Histogram {
-    /// Counts a sample of about `enough` elements, but the greatest magnitude is exact. Infinities and NaN are left out.
-    pub fn of(values: &[f32], enough: usize) -> Self {
-        let mut histogram =
-            Self { greatest: greatest_magnitude(values), counts: vec![0; BINS], ..Self::default() };
-        // An odd stride does not keep to some of the channels or columns.
-        let (per_unit, stride) = (BINS as f64 / histogram.range(), (values.len() / enough) | 1);
-        for value in values.iter().step_by(stride) {
+    /// Each of the sample stands for `stride` elements, whose `greatest` magnitude is exact. Infinities and NaN are left out.
+    pub fn of(sample: impl Iterator<Item = f32>, stride: usize, greatest: f32) -> Self {
+        let per_unit = BINS as f64 / Self { greatest, ..Self::default() }.range();
+        let mut counts = [0u32; BINS + SPARE_BINS];
+        for (index, value) in sample.enumerate() {
             // Not a branch, which the zeros of a Relu would send either way at random.
-            let is_counted = value.is_finite() & (*value != 0.0);
-            let bin = (f64::from(value.abs()) * per_unit) as u32;
-            histogram.counts[(bin as usize).min(BINS - 1)] += u64::from(is_counted) * stride as u64;
+            let is_counted = value.is_finite() & (value != 0.0);
+            let bin = ((f64::from(value.abs()) * per_unit) as u32 as usize).min(BINS - 1);
+            counts[select_unpredictable(is_counted, bin, BINS + index % SPARE_BINS)] += 1;
         }
-        histogram
+        let counts = counts[..BINS].iter().map(|&count| u64::from(count) * stride as u64).collect();
+        Self { greatest, counts, ..Self::default() }
     }
 
     /// Exact, so the order of merging does not matter.
@@ -130,7 +130,7 @@ mod tests {
     use super::*;
 
     fn of(values: &[f32]) -> Histogram {
-        Histogram::of(values, usize::MAX)
+        Histogram::of(values.iter().copied(), 1, crate::eval::greatest_magnitude(values))
     }
 
     /// Magnitudes of an exponential distribution, whose 99.99th percentile is 9.2.

@@ -5,9 +5,9 @@ use std::sync::OnceLock;
 use rayon::prelude::*;
 use rustc_hash::FxHashMap;
 
-use super::calibrate::{Seen, Statistics};
 use super::histogram::Calibration;
 use super::layers::{Form, Layer};
+use super::statistics::{Seen, Statistics};
 use super::table::Table;
 use super::weights::Weight;
 use super::{Format, Placement, placement};
@@ -26,7 +26,7 @@ pub enum Thresholds<'a> {
 pub struct Quantizer<'a> {
     pub model: Model,
     pub layers: Vec<Layer>,
-    /// For each tensor that smoothing has added, the one that it is made of.
+    /// For each tensor that smoothing has added or changed, the plain one.
     pub smoothed: FxHashMap<ValueId, ValueId>,
     statistics: &'a Statistics,
     names: Names,
@@ -84,7 +84,8 @@ impl<'a> Quantizer<'a> {
         };
         let outputs = self.model.graph.outputs.iter().map(|output| output.value).filter(|_| is_tidl);
         let marked = operands.iter().filter_map(|&(node, operand)| nodes[node].input(operand)).chain(outputs);
-        let mut thresholds = marked.filter_map(|id| Some((id, self.threshold(id, source)?))).collect();
+        let with_threshold = |id| Some((id, self.threshold(id, source)?));
+        let mut thresholds = Vec::from_iter(marked).into_par_iter().filter_map(with_threshold).collect();
         placement::share_scales(&self.model, &mut thresholds);
 
         let mut writer =

@@ -5,6 +5,7 @@
 
 mod accuracy;
 mod calibrate;
+mod equalize;
 mod histogram;
 mod insert;
 mod layers;
@@ -12,15 +13,17 @@ mod placement;
 mod report;
 mod search;
 mod smooth;
+mod statistics;
 mod table;
 mod weights;
 
 use serde::Serialize;
 
-pub use calibrate::{Statistics, calibrate};
+pub use calibrate::calibrate;
 pub use histogram::Calibration;
 pub use layers::FusedAttention;
 pub use report::{Quantization, QuantizedLayer};
+pub use statistics::Statistics;
 pub use table::Table;
 
 use super::precision::named;
@@ -84,7 +87,7 @@ pub fn quantize(
     let (plain, thresholds) = (options.quantizer(model.clone(), &statistics), options.thresholds());
     let obstacles = options.obstacles(&plain, thresholds[0], warnings);
     let chosen: Vec<_> = (0..obstacles.len()).filter(|&layer| obstacles[layer].is_none()).collect();
-    let judge = Judge::new(model, options.held_aside, options.tolerance)?;
+    let judge = Judge::new(model, options.held_aside, options.tolerance, statistics.is_rough)?;
     let may_smooth =
         judge.is_some() && options.format == Format::Int8 && options.placement == Placement::TensorRt;
     let layers: Vec<_> = chosen.iter().filter(|_| may_smooth).map(|&layer| &plain.layers[layer]).collect();

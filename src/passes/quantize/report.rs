@@ -10,7 +10,7 @@ use super::Calibration;
 pub struct Quantization {
     /// `None` for the ranges of a calibration cache.
     pub calibration: Option<Calibration>,
-    /// Whether SmoothQuant was applied.
+    /// Whether uneven channels were evened out, by SmoothQuant or between convolutions.
     pub smoothed: bool,
     /// Every layer with weights, and every attention that could be fused.
     pub layers: Vec<QuantizedLayer>,

@@ -3,8 +3,9 @@
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::calibrate::Statistics;
+use super::equalize;
 use super::layers::{Form, Layer};
+use super::statistics::Statistics;
 use crate::eval::{from_singles, greatest_magnitude, singles};
 use crate::graph::{Kind, Model, Names, Node, Op, Tensor, ValueId};
 
@@ -44,26 +45,32 @@ pub fn factors(peaks: &[f32], weights: &[&Tensor]) -> Option<Vec<f32>> {
     Some(peaks.iter().zip(weight_peaks).map(factor).collect())
 }
 
-/// What the smoothed model computes in the place of `x`.
-pub fn evened(x: &Tensor, factors: &[f32]) -> Tensor {
-    let (inverse, mut values) = (inverse(factors), singles(x).into_owned());
-    for row in values.chunks_mut(factors.len()) {
-        row.iter_mut().zip(&inverse).for_each(|(value, inverse)| *value *= inverse);
-    }
-    from_singles(x.shape(), values)
-}
-
-fn inverse(factors: &[f32]) -> Vec<f32> {
-    factors.iter().map(|factor| factor.recip()).collect()
-}
-
-/// The model with the inputs of these layers smoothed, and for each new tensor the one that it is made of.
+/// The model with the inputs of these layers evened out, and for each tensor that is so the plain one.
 /// `None` if no layer would gain.
 pub fn smoothed(
     model: &Model,
     layers: &[&Layer],
     statistics: &Statistics,
 ) -> Option<(Model, FxHashMap<ValueId, ValueId>)> {
+    let (mut equalized, mut origins) = (model.clone(), FxHashMap::default());
+    let (names, chosen) = (Names::of(model), layers.iter().map(|layer| layer.node).collect::<FxHashSet<_>>());
+    for stream in equalize::streams(model) {
+        let is_read = stream.readers.iter().any(|reader| chosen.contains(reader));
+        let form = stream.measured.first().and_then(|&id| statistics.smoothed.get(names.get(id)));
+        let Some(form) = form.filter(|_| is_read) else { continue };
+        stream.divide(&mut equalized, &form.factors);
+        origins.extend(stream.measured.iter().map(|&id| (id, id)));
+    }
+    let (smoothed, products) = with_products_smoothed(&equalized, layers, statistics);
+    origins.extend(products);
+    (!origins.is_empty()).then_some((smoothed, origins))
+}
+
+fn with_products_smoothed(
+    model: &Model,
+    layers: &[&Layer],
+    statistics: &Statistics,
+) -> (Model, FxHashMap<ValueId, ValueId>) {
     let (names, attended) = (Names::of(model), results_of_attention(model, layers));
     let chosen: FxHashSet<_> = layers.iter().map(|layer| layer.node).collect();
     let factors_of = |index, node: &Node| {
@@ -81,7 +88,8 @@ pub fn smoothed(
             continue;
         };
         let evened = *replaced.entry(x).or_insert_with(|| {
-            let inverse = from_singles(&[factors.len()], inverse(factors));
+            let inverse =
+                from_singles(&[factors.len()], factors.iter().map(|factor| factor.recip()).collect());
             let inverse = smoothed.values.derive_constant(x, "smoothing", inverse);
             let evened = smoothed.values.derive(x, "smoothed");
             smoothed.graph.nodes.push(Node::new(Op::Mul, [x, inverse], evened));
@@ -95,7 +103,7 @@ pub fn smoothed(
             smoothed.values.derive_constant(weight, "smoothed", from_singles(tensor.shape(), scaled));
         smoothed.graph.nodes.push(node.clone().with_input(0, evened).with_input(1, scaled));
     }
-    (!replaced.is_empty()).then(|| (smoothed, replaced.into_iter().map(|(x, evened)| (evened, x)).collect()))
+    (smoothed, replaced.into_iter().map(|(x, evened)| (evened, x)).collect())
 }
 
 /// The fused kernel of attention ends with the next layer's Quantize, so a Mul in between would break it up.

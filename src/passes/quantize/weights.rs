@@ -1,7 +1,8 @@
 //! A layer's weight in 8 bits, and the bias that makes up for its rounding.
 
 use super::Format;
-use crate::eval::{cast, from_singles, greatest_magnitude, mapped, rounded, singles};
+use super::statistics::peaks_and_sums;
+use crate::eval::{cast, from_singles, mapped, rounded, singles};
 use crate::graph::{DType, Tensor};
 
 pub struct Weight {
@@ -18,19 +19,11 @@ impl Weight {
         let (values, shape) = (singles(weight), weight.shape());
         let (count, run) =
             axis.map_or((1, values.len()), |axis| (shape[axis], shape[axis + 1..].iter().product()));
-        // Each period has all slices once. Loops over a whole one compile to vector instructions.
-        let period = count * run;
-        let mut peaks = vec![0f32; period];
-        for values in values.chunks(period) {
-            peaks.iter_mut().zip(values).for_each(|(peak, value)| *peak = peak.max(value.abs()));
-        }
-        let scales: Vec<_> = peaks.chunks(run).map(|run| format.scale_for(greatest_magnitude(run))).collect();
-        let steps: Vec<_> = scales.iter().flat_map(|&scale| std::iter::repeat_n(scale, run)).collect();
+        let (peaks, _) = peaks_and_sums(&values, count, run);
+        let scales: Vec<_> = peaks.into_iter().map(|peak| format.scale_for(peak)).collect();
 
         let mut scaled = values.into_owned();
-        for values in scaled.chunks_mut(period) {
-            values.iter_mut().zip(&steps).for_each(|(value, step)| *value /= step);
-        }
+        with_scales(&mut scaled, &scales, run, |value, scale| value / scale);
         let levels = match format {
             Format::Int8 => {
                 scaled.iter_mut().for_each(|value| *value = rounded(*value));
@@ -43,9 +36,7 @@ impl Weight {
                 levels
             }
         };
-        for levels in scaled.chunks_mut(period) {
-            levels.iter_mut().zip(&steps).for_each(|(level, step)| *level *= step);
-        }
+        with_scales(&mut scaled, &scales, run, |level, scale| level * scale);
         Self { levels, scales, axis, rounded: from_singles(shape, scaled) }
     }
 
@@ -73,6 +64,19 @@ impl Weight {
             }
         }
         Some(errors)
+    }
+}
+
+/// Each scale is for a `run` of neighbours. Either loop compiles to vector instructions.
+fn with_scales(values: &mut [f32], scales: &[f32], run: usize, function: impl Fn(f32, f32) -> f32) {
+    if run == 1 {
+        for row in values.chunks_mut(scales.len()) {
+            row.iter_mut().zip(scales).for_each(|(value, &scale)| *value = function(*value, scale));
+        }
+        return;
+    }
+    for (values, &scale) in values.chunks_mut(run).zip(scales.iter().cycle()) {
+        values.iter_mut().for_each(|value| *value = function(*value, scale));
     }
 }
 

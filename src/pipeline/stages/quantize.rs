@@ -5,7 +5,7 @@ use serde::Serialize;
 use super::pass::{Context, Measurements, Pass};
 use crate::data::{Case, Dataset, Sample};
 use crate::diagnostic::{Code, Error, Result, Warning};
-use crate::graph::{Model, Op};
+use crate::graph::{Model, Op, Tensor};
 use crate::passes::{
     self, Calibration, Format, FusedAttention, Kept, Placement, Precision, QuantizeOptions, Ranges, Runtime,
     Statistics, Table,
@@ -100,8 +100,8 @@ impl<'a> Quantize<'a> {
             let sample = case?.inputs;
             count += sample.first().and_then(|(_, tensor)| tensor.shape().first()).unwrap_or(&1);
             match index {
-                _ if is_held(index) => held.push(sample),
-                _ if held.is_empty() => first.push(sample),
+                _ if is_held(index) => held.push(copied(&sample)),
+                _ if held.is_empty() => first.push(copied(&sample)),
                 _ => {}
             }
         }
@@ -158,6 +158,13 @@ impl<'a> Data<'a> {
     {
         inputs.given(self.dataset).map(|case| case.and_then(Case::finite))
     }
+}
+
+/// A view would keep its whole file's arrays in memory.
+fn copied(sample: &Sample) -> Sample {
+    let copy =
+        |tensor: &Tensor| Tensor::new(tensor.dtype(), tensor.shape().into(), tensor.data().to_vec().into());
+    sample.iter().map(|(name, tensor)| (name.clone(), copy(tensor).expect("it has the same size"))).collect()
 }
 
 fn is_held(index: usize) -> bool {

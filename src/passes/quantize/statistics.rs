@@ -1,0 +1,173 @@
+//! What quantizing needs to know of each activation.
+
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize};
+
+use super::histogram::Histogram;
+use crate::eval::{finite_magnitude, greatest_magnitude, singles, vectorized};
+use crate::graph::Tensor;
+use crate::operators::axis_index;
+
+/// A longer first axis is more likely one of tokens.
+const MAX_BATCH: usize = 32;
+/// A sum in so many parts has the same bits with vectors of any width.
+const LANES: usize = 8;
+
+/// By the tensors' names, which outlast a trip through the cache.
+#[derive(Default, Serialize, Deserialize)]
+pub struct Statistics {
+    pub seen: BTreeMap<String, Seen>,
+    /// For the tensors whose channels can be evened out.
+    pub smoothed: BTreeMap<String, Smoothed>,
+    /// Whether rough runs were close enough to gather these.
+    pub is_rough: bool,
+}
+
+#[derive(Default, Serialize, Deserialize)]
+pub struct Seen {
+    pub magnitudes: Histogram,
+    /// For a tensor with an axis of channels, the greatest magnitude and the sum of each.
+    pub peaks: Vec<f32>,
+    sums: Vec<f64>,
+    /// How many elements each of those sums has.
+    count: u64,
+}
+
+/// A tensor with each channel divided by a factor.
+#[derive(Default, Serialize, Deserialize)]
+pub struct Smoothed {
+    pub factors: Vec<f32>,
+    pub seen: Seen,
+}
+
+/// How one tensor is looked at.
+#[derive(Clone, Copy)]
+pub struct Probe {
+    /// That of its channels.
+    pub axis: Option<i64>,
+    /// How many elements are counted for each sample of a batch.
+    pub counted: usize,
+}
+
+impl Probe {
+    pub fn see(self, tensor: &Tensor) -> Seen {
+        let (values, stride) = (singles(tensor), self.stride(tensor));
+        let sample = values.iter().copied().step_by(stride);
+        let Some((channels, run)) = self.channels_and_run(tensor) else {
+            return Seen {
+                magnitudes: Histogram::of(sample, stride, greatest_magnitude(&values)),
+                ..Seen::default()
+            };
+        };
+        let (peaks, sums) = peaks_and_sums(&values, channels, run);
+        let magnitudes = Histogram::of(sample, stride, greatest_magnitude(&peaks));
+        let sums = sums.into_iter().map(f64::from).collect();
+        Seen { magnitudes, peaks, sums, count: (values.len() / channels) as u64 }
+    }
+
+    /// What [`Self::see`] would give if each channel were divided by its factor. `plain` is what it gave.
+    pub fn see_divided(self, tensor: &Tensor, plain: &Seen, factors: &[f32]) -> Option<Seen> {
+        let (channels, run) =
+            self.channels_and_run(tensor).filter(|&(channels, _)| channels == factors.len())?;
+        let (values, stride) = (singles(tensor), self.stride(tensor));
+        let sample = (0..values.len()).step_by(stride).map(|at| values[at] / factors[at / run % channels]);
+        let peaks: Vec<_> = plain.peaks.iter().zip(factors).map(|(peak, factor)| peak / factor).collect();
+        let sums = plain.sums.iter().zip(factors).map(|(sum, &factor)| sum / f64::from(factor)).collect();
+        let magnitudes = Histogram::of(sample, stride, greatest_magnitude(&peaks));
+        Some(Seen { magnitudes, peaks, sums, count: plain.count })
+    }
+
+    /// An odd one does not keep to some of the channels or columns.
+    fn stride(self, tensor: &Tensor) -> usize {
+        let batch = tensor.shape().first().map_or(1, |&size| size.clamp(1, MAX_BATCH));
+        (tensor.len() / (batch * self.counted)) | 1
+    }
+
+    fn channels_and_run(self, tensor: &Tensor) -> Option<(usize, usize)> {
+        let shape = tensor.shape();
+        let axis = axis_index(self.axis?, shape.len()).filter(|_| tensor.len() > 0)?;
+        Some((shape[axis], shape[axis + 1..].iter().product()))
+    }
+}
+
+/// For each channel, which has a `run` of neighbouring elements at a time.
+pub fn peaks_and_sums(values: &[f32], channels: usize, run: usize) -> (Vec<f32>, Vec<f32>) {
+    let (mut peaks, mut sums) = (vec![0.0; channels], vec![0.0; channels]);
+    vectorized(
+        #[inline(always)]
+        || {
+            if run == 1 {
+                return values.chunks(channels).for_each(
+                    #[inline(always)]
+                    |row| add_row(&mut peaks, &mut sums, row),
+                );
+            }
+            for (values, channel) in values.chunks(run).zip((0..channels).cycle()) {
+                let ((rows, rest), mut lanes) = (values.as_chunks::<LANES>(), ([0.0; LANES], [0.0; LANES]));
+                for row in rows {
+                    add_row(&mut lanes.0, &mut lanes.1, row);
+                }
+                add_row(&mut lanes.0, &mut lanes.1, rest);
+                peaks[channel] = lanes.0.into_iter().fold(peaks[channel], f32::max);
+                sums[channel] += lanes.1.iter().sum::<f32>();
+            }
+        },
+    );
+    (peaks, sums)
+}
+
+/// Leaves out infinities and NaN.
+#[inline(always)]
+fn add_row(peaks: &mut [f32], sums: &mut [f32], row: &[f32]) {
+    for ((peak, sum), &value) in peaks.iter_mut().zip(sums).zip(row) {
+        *peak = f32::from_bits(peak.to_bits().max(finite_magnitude(value).to_bits()));
+        *sum += finite_magnitude(value).copysign(value);
+    }
+}
+
+impl Seen {
+    pub fn merge(&mut self, other: Self) {
+        self.magnitudes.merge(other.magnitudes);
+        if self.count == 0 {
+            (self.peaks, self.sums, self.count) = (other.peaks, other.sums, other.count);
+            return;
+        }
+        self.peaks.iter_mut().zip(other.peaks).for_each(|(own, other)| *own = own.max(other));
+        self.sums.iter_mut().zip(other.sums).for_each(|(own, other)| *own += other);
+        self.count += other.count;
+    }
+
+    pub fn means(&self) -> Vec<f64> {
+        self.sums.iter().map(|sum| sum / self.count as f64).collect()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::eval::from_singles;
+    use crate::passes::Calibration;
+
+    #[test]
+    fn a_batch_is_counted_as_closely_as_its_samples_would_be() {
+        let mut values = vec![1.0; 32 * 4096];
+        values[1..30].fill(8.0);
+        let seen = Probe { axis: None, counted: 4096 }.see(&from_singles(&[32, 4096], values));
+        assert_eq!(seen.magnitudes.threshold(Calibration::Percentile), 8.0);
+    }
+
+    #[test]
+    fn each_channel_has_its_peak_and_its_mean_before_and_after_a_division() {
+        for shape in [&[6, 2][..], &[3, 2, 19]] {
+            let run: usize = shape[2..].iter().product();
+            let values = (0..shape.iter().product()).map(|at: usize| [-8.0, 1.0][at / run % 2]).collect();
+            let (tensor, probe) = (from_singles(shape, values), Probe { axis: Some(1), counted: 4096 });
+            let plain = probe.see(&tensor);
+            assert_eq!((&plain.peaks[..], plain.means()), (&[8.0, 1.0][..], vec![-8.0, 1.0]));
+            let divided = probe.see_divided(&tensor, &plain, &[4.0, 0.25]).unwrap();
+            assert_eq!((&divided.peaks[..], divided.means()), (&[2.0, 4.0][..], vec![-2.0, 4.0]));
+            assert_eq!(divided.magnitudes.threshold(Calibration::Percentile), 4.0);
+        }
+    }
+}
