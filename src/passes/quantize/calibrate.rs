@@ -19,7 +19,7 @@ const RUNS_FOR_SMOOTHING: usize = 4;
 /// The cores wait for each other after so many runs each.
 const RUNS_IN_A_ROW: usize = 6;
 /// How many elements of a tensor are counted for each sample of a batch. Few targets quantize those that no layer takes.
-const COUNTED_FOR_LAYERS: usize = 1 << 14;
+const COUNTED_FOR_LAYERS: usize = 1 << 15;
 const COUNTED_FOR_OTHERS: usize = 1 << 12;
 /// How far a rough run may move the greatest magnitude of a tensor.
 const MAX_ROUGHNESS: f32 = 0.03;

@@ -52,16 +52,13 @@ pub struct Probe {
 
 impl Probe {
     pub fn see(self, tensor: &Tensor) -> Seen {
-        let (values, stride) = (singles(tensor), self.stride(tensor));
-        let sample = values.iter().copied().step_by(stride);
+        let values = singles(tensor);
         let Some((channels, run)) = self.channels_and_run(tensor) else {
-            return Seen {
-                magnitudes: Histogram::of(sample, stride, greatest_magnitude(&values)),
-                ..Seen::default()
-            };
+            let magnitudes = self.histogram(tensor, greatest_magnitude(&values), |at| values[at]);
+            return Seen { magnitudes, ..Seen::default() };
         };
         let (peaks, sums) = peaks_and_sums(&values, channels, run);
-        let magnitudes = Histogram::of(sample, stride, greatest_magnitude(&peaks));
+        let magnitudes = self.histogram(tensor, greatest_magnitude(&peaks), |at| values[at]);
         let sums = sums.into_iter().map(f64::from).collect();
         Seen { magnitudes, peaks, sums, count: (values.len() / channels) as u64 }
     }
@@ -70,18 +67,27 @@ impl Probe {
     pub fn see_divided(self, tensor: &Tensor, plain: &Seen, factors: &[f32]) -> Option<Seen> {
         let (channels, run) =
             self.channels_and_run(tensor).filter(|&(channels, _)| channels == factors.len())?;
-        let (values, stride) = (singles(tensor), self.stride(tensor));
-        let sample = (0..values.len()).step_by(stride).map(|at| values[at] / factors[at / run % channels]);
         let peaks: Vec<_> = plain.peaks.iter().zip(factors).map(|(peak, factor)| peak / factor).collect();
         let sums = plain.sums.iter().zip(factors).map(|(sum, &factor)| sum / f64::from(factor)).collect();
-        let magnitudes = Histogram::of(sample, stride, greatest_magnitude(&peaks));
+        let values = singles(tensor);
+        let magnitudes = self
+            .histogram(tensor, greatest_magnitude(&peaks), |at| values[at] / factors[at / run % channels]);
         Some(Seen { magnitudes, peaks, sums, count: plain.count })
     }
 
-    /// An odd one does not keep to some of the channels or columns.
-    fn stride(self, tensor: &Tensor) -> usize {
-        let batch = tensor.shape().first().map_or(1, |&size| size.clamp(1, MAX_BATCH));
-        (tensor.len() / (batch * self.counted)) | 1
+    /// A transformer's outliers sit in a few channels of a few tokens, so no place may be left out for good.
+    fn histogram(self, tensor: &Tensor, greatest: f32, element: impl Fn(usize) -> f32) -> Histogram {
+        let (length, batch) =
+            (tensor.len(), tensor.shape().first().map_or(1, |&size| size.clamp(1, MAX_BATCH)));
+        // A stride that shared a factor with an axis would keep to some of its places.
+        let shares_a_factor = |stride: usize| {
+            (2..=stride).any(|factor| stride.is_multiple_of(factor) && length.is_multiple_of(factor))
+        };
+        let least = (length / (batch * self.counted)).max(1);
+        let stride = (least..).find(|&stride| !shares_a_factor(stride)).unwrap_or(1);
+        // As good as random from one sample to the next, and yet the same in every conversion.
+        let start = greatest.to_bits() as usize % stride;
+        Histogram::of((start..length).step_by(stride).map(element), stride, greatest)
     }
 
     fn channels_and_run(self, tensor: &Tensor) -> Option<(usize, usize)> {
@@ -155,6 +161,19 @@ mod tests {
         values[1..30].fill(8.0);
         let seen = Probe { axis: None, counted: 4096 }.see(&from_singles(&[32, 4096], values));
         assert_eq!(seen.magnitudes.threshold(Calibration::Percentile), 8.0);
+    }
+
+    #[test]
+    fn an_outlier_in_a_fixed_place_is_counted_over_the_samples() {
+        for place in 0..6 {
+            let mut all = Seen::default();
+            for sample in 0..64u8 {
+                let mut values = vec![1.0; 6 * 768];
+                values[place] = 8.0 + f32::from(sample) / 7.0;
+                all.merge(Probe { axis: None, counted: 1536 }.see(&from_singles(&[1, 6, 768], values)));
+            }
+            assert!(all.magnitudes.threshold(Calibration::Percentile) >= 8.0, "at {place}");
+        }
     }
 
     #[test]
