@@ -16,7 +16,8 @@ mod sets;
 mod tract;
 
 use bytes::Bytes;
-use ndarray::{ArrayD, ArrayViewD};
+use ndarray::{ArrayD, ArrayViewD, Axis};
+use rayon::prelude::*;
 
 pub use channels::channels;
 pub use distance::Distance;
@@ -26,8 +27,9 @@ pub use reference::{
 };
 pub use sets::distance_as_sets;
 
-use crate::graph::{DType, Graph, Kind, Model, Node, Output, Tensor};
-use crate::operators::{Operands, axis_index, rearrange};
+use crate::graph::buffers::{GRAIN, zeros};
+use crate::graph::{DType, Graph, Kind, Model, Node, Op, Output, Tensor};
+use crate::operators::{Operands, axis_index, flat, permuted, rearrange};
 
 /// The one that tract knows best. A node that needs a later one gets that.
 const OPSET: i64 = 17;
@@ -122,9 +124,28 @@ impl<'a> Call<'a> {
     }
 
     fn moved_bytes<const N: usize>(&self, shapes: &[Vec<usize>]) -> Option<Vec<Bytes>> {
+        if self.node.op == Op::Transpose {
+            let elements = transposed::<N>(permuted(self.node, self.data(0)?)?);
+            return Some(vec![elements.into()]);
+        }
         let results = rearrange::<[u8; N]>(self.node, self, shapes)?;
         Some(results.into_iter().map(|elements| elements.into_flattened().into()).collect())
     }
+}
+
+/// The bytes of a permuted view in row-major order. Weights and activations are large, so all cores take parts.
+fn transposed<const N: usize>(view: ArrayViewD<[u8; N]>) -> Vec<u8> {
+    let Some(axis) = view.shape().iter().position(|&size| size > 1).filter(|_| view.len() > GRAIN) else {
+        return flat(view).into_flattened();
+    };
+    let (step, mut bytes) = (view.len() / view.shape()[axis], zeros(view.len() * N));
+    let steps = GRAIN.div_ceil(step);
+    let parts: Vec<_> = view.axis_chunks_iter(Axis(axis), steps).collect();
+    bytes
+        .par_chunks_mut(steps * step * N)
+        .zip(parts)
+        .for_each(|(to, part)| to.copy_from_slice(flat(part).as_flattened()));
+    bytes
 }
 
 impl<const N: usize> Operands<[u8; N]> for Call<'_> {
@@ -136,5 +157,18 @@ impl<const N: usize> Operands<[u8; N]> for Call<'_> {
     fn ints(&self, index: usize) -> Option<ArrayD<i64>> {
         let tensor = self.operand(index)?;
         ArrayD::from_shape_vec(tensor.shape(), tensor.ints()?.map(|value| value as i64).collect()).ok()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_transposition_in_parts_has_every_element_in_its_place() {
+        let values =
+            ArrayD::from_shape_fn(vec![301, 1, 700], |at| ((at[0] * 700 + at[2]) as u32).to_le_bytes());
+        let view = values.view().permuted_axes(vec![1, 2, 0]);
+        assert_eq!(transposed(view.view()), view.iter().flatten().copied().collect::<Vec<_>>());
     }
 }

@@ -4,6 +4,7 @@
 //! other. Constants belong to no graph and are visible in all. Outputs carry their own names, so a
 //! pass may put any value in place of another without renaming what users see.
 
+pub mod buffers;
 mod dtype;
 pub mod dtype_set;
 mod model;

@@ -120,7 +120,7 @@ impl Tensor {
     /// Converts on all cores, in blocks that stay in their caches.
     fn in_blocks<A: Pod, B: Pod>(&self, convert: impl Fn(&[A]) -> Vec<B> + Sync) -> Bytes {
         const BLOCK: usize = 1 << 14;
-        let mut results = vec![0; self.len() * size_of::<B>()];
+        let mut results = super::buffers::zeros(self.len() * size_of::<B>());
         let blocks = self.data.par_chunks(BLOCK * size_of::<A>());
         blocks.zip(results.par_chunks_mut(BLOCK * size_of::<B>())).for_each(|(block, results)| {
             let aligned = bytemuck::pod_collect_to_vec(block);

@@ -12,7 +12,7 @@ pub use arithmetic::{Binary, Unary};
 pub use dtypes::{choose_dtype, chosen_dtype, possible_dtypes};
 pub use form::{MAX_WINDOW, require_well_formed};
 pub use loops::{State, states};
-pub use movement::{Operands, axes_or_all, axis_index, rearrange};
+pub use movement::{Operands, axes_or_all, axis_index, flat, permuted, rearrange};
 pub use patterns::{layer_norm_members, spelled_out_norms};
 pub use shape_inputs::shape_inputs;
 

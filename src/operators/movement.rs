@@ -46,13 +46,7 @@ pub fn rearrange<T: Clone>(
     let elements = match node.op {
         _ if node.op.is(Kind::Reshapes) => flat(data),
         Op::Expand => flat(data.broadcast(shape)?),
-        Op::Transpose => match node.ints("perm") {
-            Some(perm) => {
-                let perm: Option<Vec<_>> = perm.iter().map(|&axis| axis_index(axis, perm.len())).collect();
-                flat(data.permuted_axes(perm?))
-            }
-            None => flat(data.reversed_axes()),
-        },
+        Op::Transpose => flat(permuted(node, data)?),
         Op::Concat => {
             let parts: Option<Vec<_>> = (0..node.inputs.len()).map(|index| operands.data(index)).collect();
             flat(ndarray::concatenate(axis()?, &parts?).ok()?.view())
@@ -103,7 +97,15 @@ pub fn rearrange<T: Clone>(
     (elements.len() == shape.iter().product::<usize>()).then(|| vec![elements])
 }
 
-fn flat<T: Clone>(view: ArrayViewD<T>) -> Vec<T> {
+/// What a Transpose gives.
+pub fn permuted<'a, T>(node: &Node, data: ArrayViewD<'a, T>) -> Option<ArrayViewD<'a, T>> {
+    let Some(perm) = node.ints("perm") else { return Some(data.reversed_axes()) };
+    let perm: Option<Vec<_>> = perm.iter().map(|&axis| axis_index(axis, perm.len())).collect();
+    Some(data.permuted_axes(perm?))
+}
+
+/// The elements in row-major order.
+pub fn flat<T: Clone>(view: ArrayViewD<T>) -> Vec<T> {
     let mut elements = Vec::with_capacity(view.len());
     append(view, &mut elements);
     elements

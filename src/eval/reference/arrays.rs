@@ -5,14 +5,15 @@ use std::borrow::Cow;
 use bytes::Bytes;
 use ndarray::linalg::general_mat_mul;
 use ndarray::{
-    Array2, ArrayD, ArrayView2, ArrayViewD, ArrayViewMut2, ArrayViewMutD, Axis, CowArray, IxDyn,
-    LinalgScalar, Zip,
+    Array, Array2, ArrayD, ArrayView2, ArrayViewD, ArrayViewMut2, ArrayViewMutD, Axis, CowArray, Dimension,
+    IntoDimension, IxDyn, LinalgScalar, Zip,
 };
 use rayon::prelude::*;
 
 use super::cast;
-use super::vectors::{GRAIN, mapped, zipped};
+use super::vectors::{mapped, zipped};
 use crate::eval::Call;
+use crate::graph::buffers::{GRAIN, zeros};
 use crate::graph::{DType, Tensor};
 use crate::operators::axis_index;
 
@@ -96,6 +97,12 @@ pub fn runs_of<T: Send>(values: &mut [T], length: usize) -> impl IndexedParallel
     values.par_chunks_mut(length).with_min_len(GRAIN.div_ceil(length))
 }
 
+pub fn zeroed<T: Element, D: Dimension>(shape: impl IntoDimension<Dim = D>) -> Array<T, D> {
+    let shape = shape.into_dimension();
+    let length = shape.size_checked().expect("the shape is a tensor's");
+    Array::from_shape_vec(shape, zeros(length)).expect("one for each element")
+}
+
 pub fn is_aligned_singles(tensor: &Tensor) -> bool {
     tensor.dtype() == DType::F32 && tensor.data().as_ptr().cast::<f32>().is_aligned()
 }
@@ -145,7 +152,7 @@ pub fn broadcast_with<T: Element>(
     if let Some(values) = of_rows {
         return ArrayD::from_shape_vec(shape, values).ok();
     }
-    let mut result = ArrayD::zeros(shape);
+    let mut result = zeroed(shape);
     fill_by_halves(result.view_mut(), [a.broadcast(shape)?, b.broadcast(shape)?], &function);
     Some(result)
 }

@@ -3,7 +3,7 @@
 use ndarray::{Array2, ArrayD, ArrayView2, ArrayViewD, ArrayViewMut2, Axis};
 use rayon::prelude::*;
 
-use super::arrays::{Element, Unfolded, broadcast_with, from_reals, reals, row_major, runs_of};
+use super::arrays::{Element, Unfolded, broadcast_with, from_reals, reals, row_major, runs_of, zeroed};
 use super::panels::MAX_WORK_OF_ONE_CORE;
 use super::products::{add_product, stacked_product};
 use super::windows::{Offsets, Span, Window};
@@ -38,7 +38,7 @@ fn convolve<T: Element>(node: &Node, x: ArrayViewD<T>, weights: ArrayViewD<T>) -
     let (([batch, _], sizes), ([filters, depth], kernel)) =
         (x.shape().split_first_chunk()?, weights.shape().split_first_chunk()?);
     let (window, groups) = (Window::of(node, sizes, kernel)?, usize::try_from(node.int("group")?).ok()?);
-    let mut result = ArrayD::zeros(window.result_shape(*batch, *filters));
+    let mut result = zeroed(window.result_shape(*batch, *filters));
     if result.is_empty() || x.is_empty() {
         return Some(result);
     }

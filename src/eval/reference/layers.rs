@@ -1,9 +1,9 @@
 //! Weights that a plan brings into their kernel's form once, for all samples.
 
-use ndarray::{ArrayD, Ix2};
+use ndarray::Ix2;
 use rayon::prelude::*;
 
-use super::arrays::{Element, runs_of, singles};
+use super::arrays::{Element, runs_of, singles, zeroed};
 use super::bands::BandFilters;
 use super::convolutions::with_bias;
 use super::panels::Panels;
@@ -80,7 +80,7 @@ fn image_by_image(
     let (x, weight) = (call.operand(0).filter(|x| x.len() > 0)?, call.operand(1)?.shape());
     let (&[batch, channels], sizes) = x.shape().split_first_chunk()?;
     let window = Window::of(call.node, sizes, &weight[2..])?;
-    let (x, mut result) = (singles(x), ArrayD::zeros(window.result_shape(batch, weight[0])));
+    let (x, mut result) = (singles(x), zeroed(window.result_shape(batch, weight[0])));
     let images = runs_of(result.as_slice_mut()?, weight[0] * window.stops())
         .zip(x.par_chunks(channels * window.pixels()));
     images.try_for_each(|(sums, image)| convolve(&window, image, sums))?;

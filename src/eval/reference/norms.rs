@@ -8,6 +8,7 @@ use super::exponentials::decay;
 use super::reductions::over_axes;
 use super::vectors::vectorized;
 use crate::eval::{Call, lanes};
+use crate::graph::buffers::copy_of;
 use crate::graph::{DType, Op, Tensor};
 use crate::operators::axes_or_all;
 
@@ -33,7 +34,8 @@ pub fn map_lanes<T: Element>(
 pub fn along_axis(call: &Call) -> Option<Tensor> {
     let (x, axis) = (call.operand(0)?, call.axis()?);
     if call.node.op == Op::Softmax && x.dtype() == DType::F32 {
-        return Some(f32::tensor(map_lanes(f32::array(x)?.into_owned(), axis, softmax_of_singles)));
+        let values = ArrayD::from_shape_vec(x.shape(), copy_of(&singles(x))).ok()?;
+        return Some(f32::tensor(map_lanes(values, axis, softmax_of_singles)));
     }
     let change = |lane: &mut [f64]| match call.node.op {
         Op::LogSoftmax => log_softmax(lane),
@@ -125,7 +127,7 @@ fn per_channel(call: &Call, means: &[f64], variances: &[f64]) -> Option<Tensor> 
             x.floats()?.enumerate().map(|(index, x)| function(index / area)(x)),
         ));
     }
-    let mut values = singles(x).into_owned();
+    let mut values = copy_of(&singles(x));
     runs_of(&mut values, area).enumerate().for_each(|(channel, values)| {
         let function = function(channel);
         values.iter_mut().for_each(|x| *x = function((*x).into()) as f32);
@@ -184,7 +186,7 @@ fn layer_of_rows(call: &Call) -> Option<Tensor> {
     if x.dtype() != DType::F32 || call.node.outputs.len() > 1 {
         return None;
     }
-    let (scales, biases, mut values) = (parameter(1)?, parameter(2)?, singles(x).into_owned());
+    let (scales, biases, mut values) = (parameter(1)?, parameter(2)?, copy_of(&singles(x)));
     runs_of(&mut values, scales.len()).for_each(|row| {
         let (mean, variance) = mean_and_variance(row);
         let factor = (variance + epsilon).sqrt().recip();

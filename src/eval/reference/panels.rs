@@ -9,9 +9,10 @@ use std::ops::Range;
 use ndarray::{Array2, ArrayView2, ArrayViewMut2, Axis, s};
 use rayon::prelude::*;
 
-use super::arrays::Unfolded;
+use super::arrays::{Unfolded, zeroed};
 use super::tiles::{ROWS, Term};
 use super::vectors::vectorized;
+use crate::graph::buffers::zeros;
 
 /// A copy of this fixed length is a few instructions, where one of any length is a call.
 const BLOCK: usize = 8;
@@ -31,7 +32,7 @@ impl<T: Term> Panels<T> {
     /// `None` for an empty matrix.
     pub fn of(matrix: ArrayView2<T>) -> Option<Self> {
         let ((depth, columns), width) = (Some(matrix.dim()).filter(|_| !matrix.is_empty())?, T::width());
-        let mut values = vec![T::default(); depth * columns.next_multiple_of(width)];
+        let mut values = zeros(depth * columns.next_multiple_of(width));
         let parts: Vec<_> = matrix.axis_chunks_iter(Axis(1), width).collect();
         values.par_chunks_mut(depth * width).zip(parts).for_each(|(panel, part)| fill(panel, part, width));
         Some(Self { values, depth, columns })
@@ -43,8 +44,7 @@ impl<T: Term> Panels<T> {
 
     /// `left` times this matrix, unless their sizes do not fit.
     pub fn after(&self, left: ArrayView2<T>) -> Option<Array2<f32>> {
-        let mut product =
-            (left.ncols() == self.depth).then(|| Array2::zeros((left.nrows(), self.columns)))?;
+        let mut product = (left.ncols() == self.depth).then(|| zeroed((left.nrows(), self.columns)))?;
         share_among_cores(left.as_standard_layout().view(), &self.values, product.view_mut());
         Some(product)
     }

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use ndarray::{Array2, ArrayD, ArrayView2, ArrayViewD, ArrayViewMut2, Axis, Dimension, Ix2, Zip};
 use rayon::prelude::*;
 
-use super::arrays::{Element, broadcast_with, from_reals, reals, row_major, runs_of};
+use super::arrays::{Element, broadcast_with, from_reals, reals, row_major, runs_of, zeroed};
 use super::panels::MAX_WORK_OF_ONE_CORE;
 use crate::eval::Call;
 use crate::graph::{DType, Op, Tensor};
@@ -65,7 +65,7 @@ pub fn stacked_product<T: Element>(a: ArrayViewD<T>, b: ArrayViewD<T>) -> Option
     }
     if b.ndim() == 2 {
         let (&depth, stack) = a.shape().split_last()?;
-        let mut product = Array2::zeros((stack.iter().product(), b.shape()[1]));
+        let mut product = zeroed((stack.iter().product(), b.shape()[1]));
         let (rows, shape) =
             (a.to_shape((product.nrows(), depth)).ok()?, [stack, &[product.ncols()]].concat());
         add_product(rows.view(), b.into_dimensionality().ok()?, product.view_mut());
@@ -84,7 +84,7 @@ pub fn stacked_product<T: Element>(a: ArrayViewD<T>, b: ArrayViewD<T>) -> Option
     let (rows, depth, columns) = (size(a.shape(), 1), size(a.shape(), 0), size(b.shape(), 0));
     let a = a.broadcast([&stack[..], &[rows, depth]].concat())?;
     let b = b.broadcast([&stack[..], &[depth, columns]].concat())?;
-    let mut product = ArrayD::zeros([&stack[..], &[rows, columns]].concat());
+    let mut product = zeroed([&stack[..], &[rows, columns]].concat());
     let positions: Vec<_> = ndarray::indices(&stack[..]).into_iter().collect();
     runs_of(product.as_slice_mut()?, rows * columns).zip(positions).try_for_each(|(sum, at)| {
         let sum = ArrayViewMut2::from_shape((rows, columns), sum).ok()?;

@@ -3,9 +3,7 @@
 use rayon::prelude::*;
 
 use super::arrays::{Element, runs_of};
-
-/// Fewer elements than this are not worth handing to another core.
-pub const GRAIN: usize = 1 << 16;
+use crate::graph::buffers::{GRAIN, zeros};
 
 /// Compiles `work` once for each set of instructions, as far as it is inlined. That changes no bit of its result.
 #[inline(always)]
@@ -17,7 +15,7 @@ pub fn mapped<A: Copy + Sync, B: Copy + Default + Send>(
     values: &[A],
     function: impl Fn(A) -> B + Copy + Sync,
 ) -> Vec<B> {
-    let mut results = vec![B::default(); values.len()];
+    let mut results = zeros(values.len());
     results.par_chunks_mut(GRAIN).zip(values.par_chunks(GRAIN)).for_each(|(results, values)| {
         vectorized(
             #[inline(always)]
@@ -34,7 +32,7 @@ pub fn mapped<A: Copy + Sync, B: Copy + Default + Send>(
 
 /// Pairs each of `values` with one of `repeated`, which starts over when it ends. Its length divides theirs.
 pub fn zipped<T: Element>(values: &[T], repeated: &[T], function: impl Fn(T, T) -> T + Sync) -> Vec<T> {
-    let mut results = vec![T::zero(); values.len()];
+    let mut results = zeros(values.len());
     let rows = runs_of(&mut results, repeated.len()).zip(values.par_chunks(repeated.len()));
     rows.for_each(|(results, values)| {
         let parts =

@@ -1,5 +1,8 @@
 //! Fuses a BatchNormalization into the weights of the Conv before it.
 
+use rayon::prelude::*;
+
+use crate::graph::buffers::{GRAIN, zeros};
 use crate::graph::{DType, Node, Op, Tensor};
 use crate::rewrite::{Context, Rewrite};
 
@@ -24,14 +27,15 @@ pub fn into_conv(b: &Context, norm: &Node) -> Option<Rewrite> {
         return None;
     }
 
-    let mut scaled = weights.data().as_chunks::<4>().0.to_vec();
+    let (mut scaled, length) = (zeros(weights.data().len()), weights.data().len() / filters);
+    let each = scaled.par_chunks_mut(length).zip(weights.data().par_chunks(length)).zip(&gains);
+    each.with_min_len(GRAIN.div_ceil(length)).for_each(|((scaled, filter), &gain)| {
+        for (scaled, weight) in scaled.as_chunks_mut().0.iter_mut().zip(filter.as_chunks().0) {
+            *scaled = ((f64::from(f32::from_le_bytes(*weight)) * gain) as f32).to_le_bytes();
+        }
+    });
     crate::mapped::evict(weights.data());
-    for (filter, gain) in scaled.chunks_mut(weights.len() / filters).zip(&gains) {
-        filter
-            .iter_mut()
-            .for_each(|w| *w = ((f64::from(f32::from_le_bytes(*w)) * gain) as f32).to_le_bytes());
-    }
-    let weights = Tensor::new(DType::F32, weights.shape().into(), scaled.into_flattened().into())?;
+    let weights = Tensor::new(DType::F32, weights.shape().into(), scaled.into())?;
     let bias = Tensor::from_floats(
         DType::F32,
         vec![filters],
