@@ -293,6 +293,8 @@ def test_uneven_channels_between_convolutions_are_evened_out_without_a_node(kiln
     assert found["smoothed"] and found["quantized_share"] == 1
     assert trial.error() < plain["relative_error"] / 2
     assert "Mul" not in dict(trial.sources())
+    names = {name for node in onnx.load(trial.output).graph.node for name in node.output}
+    assert "sum_equalized" in names and "sum" not in names
 
 
 @pytest.mark.parametrize(

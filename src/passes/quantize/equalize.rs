@@ -22,7 +22,7 @@ pub struct Stream {
     pub measured: BTreeSet<ValueId>,
     pub readers: Vec<usize>,
     writers: Vec<usize>,
-    tensors: BTreeSet<ValueId>,
+    pub tensors: BTreeSet<ValueId>,
     /// How many uses of its tensors can take the factors.
     uses: usize,
 }

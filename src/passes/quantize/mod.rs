@@ -110,6 +110,10 @@ pub fn quantize(
     let ranking = search.map(|search| search.make_accurate(&mut best)).transpose()?.unwrap_or_default();
 
     *model = best.quantizer.quantized(&best.chosen, best.thresholds, Purpose::Delivery);
+    // Tensors are compared by name with those of the float model, and these now hold other values.
+    for (&id, _) in best.quantizer.smoothed.iter().filter(|(id, plain)| id == plain) {
+        model.values[id].name += "_equalized";
+    }
     set_opset(model, model.opset().max(options.format.first_opset()));
     verify_after("quantizing", model);
     let report = Quantization {

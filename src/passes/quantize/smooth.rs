@@ -59,7 +59,7 @@ pub fn smoothed(
         let form = stream.measured.first().and_then(|&id| statistics.smoothed.get(names.get(id)));
         let Some(form) = form.filter(|_| is_read) else { continue };
         stream.divide(&mut equalized, &form.factors);
-        origins.extend(stream.measured.iter().map(|&id| (id, id)));
+        origins.extend(stream.tensors.iter().map(|&id| (id, id)));
     }
     let (smoothed, products) = with_products_smoothed(&equalized, layers, statistics);
     origins.extend(products);
