@@ -320,3 +320,16 @@ def test_channels_that_differ_by_more_than_16_bits_are_calibrated_in_floats(kiln
     trial = Trial(kiln, tmp_path, graph, constants)
     trial.quantize("--keep-float=a", "--keep-float=b", "--calibration=max")
     assert trial.error() < 0.03
+
+
+def test_a_loss_that_the_first_sample_does_not_show_is_measured(kiln, tmp_path):
+    graph = "(float[n, 64] x) => (float[n, 64] y) { a = MatMul(x, w0)  y = MatMul(a, w1) }"
+    constants = weights(dict(w0=(64, 64), w1=(64, 64)))
+    constants["w0"][:, 0] *= 1e9
+    constants["w1"][0] = 0
+    trial = Trial(kiln, tmp_path, graph, constants)
+    samples = trial.samples(64)[:, None]
+    samples[0] = 0
+    np.save(tmp_path / "x.npy", samples)
+    trial.quantize()
+    assert trial.error() < 0.15

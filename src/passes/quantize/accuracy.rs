@@ -64,7 +64,6 @@ impl<'a> Judge<'a> {
         model: &Model,
         samples: &'a [Sample],
         tolerance: &dyn Fn(&str) -> Option<f64>,
-        may_be_rough: bool,
     ) -> Result<Option<Self>> {
         let (mut watched, mut ranked) = (vec![], FxHashSet::default());
         for node in &model.graph.nodes {
@@ -80,10 +79,9 @@ impl<'a> Judge<'a> {
         let outputs =
             model.graph.outputs.iter().enumerate().filter(|(_, output)| !ranked.contains(&output.value));
         watched.splice(..0, outputs.map(|(index, output)| (Watched::Output(index), tolerance(&output.name))));
-        // Roughness adds to an error, but little beside the default tolerance. The user's may be far lower.
-        let is_rough = may_be_rough && watched.iter().all(|(_, tolerance)| tolerance.is_none());
         let mut judge = Self { samples, watched, right: vec![] };
-        judge.right = judge.run(model.clone(), 0..samples.len(), &|_| is_rough)?;
+        // Never rough: that would lose the same small channels as 8 bits do, and so hide their loss.
+        judge.right = judge.run(model.clone(), 0..samples.len(), &|_| false)?;
         Ok(judge.right.iter().flatten().any(Option::is_some).then_some(judge))
     }
 

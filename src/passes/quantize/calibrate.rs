@@ -52,7 +52,7 @@ pub fn calibrate(
     let (calibrator, other) = if is_rough { (rough, exact) } else { (exact, rough) };
     drop(other);
     let smoothed = calibrator.find_smoothing(model, &streams, &first)?;
-    let mut statistics = Statistics { smoothed, is_rough, ..Statistics::default() };
+    let mut statistics = Statistics { smoothed, ..Statistics::default() };
     let (mut cases, mut done) = (first.into_iter().map(Ok).chain(cases), 0);
     loop {
         let batch: Vec<_> =

@@ -87,7 +87,7 @@ pub fn quantize(
     let (plain, thresholds) = (options.quantizer(model.clone(), &statistics), options.thresholds());
     let obstacles = options.obstacles(&plain, thresholds[0], warnings);
     let chosen: Vec<_> = (0..obstacles.len()).filter(|&layer| obstacles[layer].is_none()).collect();
-    let judge = Judge::new(model, options.held_aside, options.tolerance, statistics.is_rough)?;
+    let judge = Judge::new(model, options.held_aside, options.tolerance)?;
     let may_smooth =
         judge.is_some() && options.format == Format::Int8 && options.placement == Placement::TensorRt;
     let layers: Vec<_> = chosen.iter().filter(|_| may_smooth).map(|&layer| &plain.layers[layer]).collect();

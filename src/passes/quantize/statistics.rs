@@ -20,8 +20,6 @@ pub struct Statistics {
     pub seen: BTreeMap<String, Seen>,
     /// For the tensors whose channels can be evened out.
     pub smoothed: BTreeMap<String, Smoothed>,
-    /// Whether rough runs were close enough to gather these.
-    pub is_rough: bool,
 }
 
 #[derive(Default, Serialize, Deserialize)]
