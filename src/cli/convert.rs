@@ -202,7 +202,9 @@ impl Convert {
     }
 
     pub fn run(self, matches: &ArgMatches) -> Result<(), Error> {
-        let convert = |job| {
+        let convert = |mut job: Job| {
+            // Only the JSON shows it.
+            job.skip_sha256 = !self.json;
             let mut display = progress::Display::new(Stage::Import.name(), self.quiet);
             Ok(super::kiln()?.convert(&job, |progress| display.show(progress)))
         };

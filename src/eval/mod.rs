@@ -5,21 +5,22 @@
 //! included, gives `None`, and the node stays.
 
 mod channels;
+mod derived;
 mod distance;
 mod functions;
-
 mod lanes;
 mod numeric;
 pub mod quantized;
 mod reference;
 mod sets;
 mod tract;
+mod transpose;
 
 use bytes::Bytes;
-use ndarray::{ArrayD, ArrayViewD, Axis};
-use rayon::prelude::*;
+use ndarray::{ArrayD, ArrayViewD};
 
 pub use channels::channels;
+pub use derived::derive;
 pub use distance::Distance;
 pub use reference::{
     Reference, Value, cast, finite_magnitude, from_singles, greatest_magnitude, mapped, rounded, singles,
@@ -27,9 +28,9 @@ pub use reference::{
 };
 pub use sets::distance_as_sets;
 
-use crate::graph::buffers::{GRAIN, zeros};
-use crate::graph::{DType, Graph, Kind, Model, Node, Op, Output, Tensor};
-use crate::operators::{Operands, axis_index, flat, permuted, rearrange};
+use crate::graph::{DType, Graph, Kind, Model, Node, Op, Output, Tensor, Transform};
+use crate::operators::{Operands, axis_index, permuted, rearrange};
+use transpose::transposed;
 
 /// The one that tract knows best. A node that needs a later one gets that.
 const OPSET: i64 = 17;
@@ -55,10 +56,20 @@ impl<'a> Call<'a> {
     }
 
     fn by_own_rules(&self) -> Option<Vec<Tensor>> {
-        let single = numeric::evaluate(self).or_else(|| lanes::evaluate(self));
-
+        let single = self.derived().or_else(|| numeric::evaluate(self)).or_else(|| lanes::evaluate(self));
         let results = single.map(|result| vec![result]).or_else(|| quantized::evaluate(self));
         results.or_else(|| self.moved()).filter(|results| self.agrees_with(results))
+    }
+
+    /// A Transpose, which exporters leave in front of the weights of most products.
+    fn derived(&self) -> Option<Tensor> {
+        let source = self.operand(0).filter(|_| self.node.op == Op::Transpose)?;
+        let rank = source.shape().len();
+        let order = match self.node.ints("perm") {
+            Some(perm) => perm.iter().map(|&axis| axis_index(axis, rank)).collect::<Option<_>>()?,
+            None => (0..rank).rev().collect(),
+        };
+        derive(source, Transform::Transpose(order))
     }
 
     fn agrees_with(&self, results: &[Tensor]) -> bool {
@@ -133,21 +144,6 @@ impl<'a> Call<'a> {
     }
 }
 
-/// The bytes of a permuted view in row-major order. Weights and activations are large, so all cores take parts.
-fn transposed<const N: usize>(view: ArrayViewD<[u8; N]>) -> Vec<u8> {
-    let Some(axis) = view.shape().iter().position(|&size| size > 1).filter(|_| view.len() > GRAIN) else {
-        return flat(view).into_flattened();
-    };
-    let (step, mut bytes) = (view.len() / view.shape()[axis], zeros(view.len() * N));
-    let steps = GRAIN.div_ceil(step);
-    let parts: Vec<_> = view.axis_chunks_iter(Axis(axis), steps).collect();
-    bytes
-        .par_chunks_mut(steps * step * N)
-        .zip(parts)
-        .for_each(|(to, part)| to.copy_from_slice(flat(part).as_flattened()));
-    bytes
-}
-
 impl<const N: usize> Operands<[u8; N]> for Call<'_> {
     fn data(&self, index: usize) -> Option<ArrayViewD<'_, [u8; N]>> {
         let tensor = self.operand(index).filter(|tensor| tensor.dtype() == self.results[0].dtype)?;
@@ -157,18 +153,5 @@ impl<const N: usize> Operands<[u8; N]> for Call<'_> {
     fn ints(&self, index: usize) -> Option<ArrayD<i64>> {
         let tensor = self.operand(index)?;
         ArrayD::from_shape_vec(tensor.shape(), tensor.ints()?.map(|value| value as i64).collect()).ok()
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn a_transposition_in_parts_has_every_element_in_its_place() {
-        let values =
-            ArrayD::from_shape_fn(vec![301, 1, 700], |at| ((at[0] * 700 + at[2]) as u32).to_le_bytes());
-        let view = values.view().permuted_axes(vec![1, 2, 0]);
-        assert_eq!(transposed(view.view()), view.iter().flatten().copied().collect::<Vec<_>>());
     }
 }

@@ -5,6 +5,7 @@
 //! pass may put any value in place of another without renaming what users see.
 
 pub mod buffers;
+mod derivation;
 mod dtype;
 pub mod dtype_set;
 mod model;
@@ -17,6 +18,7 @@ pub mod text;
 mod types;
 mod verify;
 
+pub use derivation::{Derivation, Step, Transform};
 pub use dtype::DType;
 pub use dtype_set::DTypeSet;
 pub use model::{Graph, Model, Output, Value, ValueId, Values};

@@ -1,5 +1,7 @@
 //! Constant tensors.
 
+use std::sync::Arc;
+
 use bytemuck::Pod;
 use bytes::Bytes;
 use half::slice::{HalfBitsSliceExt, HalfFloatSliceExt};
@@ -7,24 +9,34 @@ use half::vec::HalfFloatVecExt;
 use half::{bf16, f16};
 use rayon::prelude::*;
 
-use super::DType;
+use super::{DType, Derivation};
 
 /// An immutable tensor. Its data is usually a view of a mapped file, and cloning never copies it.
 ///
 /// Elements are row-major, little-endian and unaligned, as in ONNX's `raw_data`. Each string is
 /// preceded by its length as a `u64`.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug)]
 pub struct Tensor {
     dtype: DType,
     shape: Vec<usize>,
     data: Bytes,
+    derivation: Option<Arc<Derivation>>,
 }
+
+/// Where the data comes from makes no difference.
+impl PartialEq for Tensor {
+    fn eq(&self, other: &Self) -> bool {
+        (self.dtype, &self.shape, &self.data) == (other.dtype, &other.shape, &other.data)
+    }
+}
+
+impl Eq for Tensor {}
 
 impl Tensor {
     /// `None` if the data is not as long as the type and shape demand.
     pub fn new(dtype: DType, shape: Vec<usize>, data: Bytes) -> Option<Self> {
         let agrees = dtype == DType::String || dtype.bytes_for(Self::count(&shape)?)? == data.len();
-        agrees.then_some(Self { dtype, shape, data })
+        agrees.then_some(Self { dtype, shape, data, derivation: None })
     }
 
     /// The number of elements in a shape, unless that overflows, or the shape is empty and still too large to walk.
@@ -63,6 +75,7 @@ impl Tensor {
             dtype: DType::String,
             shape,
             data: framed.collect(),
+            derivation: None,
         })
     }
 
@@ -85,6 +98,14 @@ impl Tensor {
 
     pub fn data(&self) -> &Bytes {
         &self.data
+    }
+
+    pub fn derivation(&self) -> Option<&Derivation> {
+        self.derivation.as_deref()
+    }
+
+    pub fn with_derivation(self, derivation: Derivation) -> Self {
+        Self { derivation: Some(derivation.into()), ..self }
     }
 
     pub fn len(&self) -> usize {
@@ -114,7 +135,7 @@ impl Tensor {
                 }
             },
         };
-        Self { dtype, shape: self.shape.clone(), data }
+        Self { dtype, shape: self.shape.clone(), data, derivation: None }
     }
 
     /// Converts on all cores, in blocks that stay in their caches.

@@ -52,7 +52,8 @@ pub fn encode_files(model: &Model, metadata: &Bytes, data_name: &str) -> Result<
     let (mut file, mut data) = (encode_as_is(model, &mut |_| None), None);
     if file.len() + metadata.len() > MAX_MESSAGE_BYTES {
         let (pieces, mut end) = (&mut data.insert(Encoded::default()).0, 0usize);
-        file = encode_as_is(model, &mut |weight| {
+        file = encode_as_is(model, &mut |tensor| {
+            let weight = tensor.data();
             let offset = end.next_multiple_of(PAGE);
             pieces.extend([Bytes::from_static(&[0; PAGE][..]).slice(..offset - end), weight.clone()]);
             end = offset + weight.len();
@@ -64,32 +65,55 @@ pub fn encode_files(model: &Model, metadata: &Bytes, data_name: &str) -> Result<
 }
 
 /// Encodes a model. `place` may move each weight out of it.
-pub fn encode(model: &Model, place: &mut dyn FnMut(&Bytes) -> Option<External>) -> Result<Encoded> {
+pub fn encode(model: &Model, place: &mut dyn FnMut(&Tensor) -> Option<External>) -> Result<Encoded> {
     Ok(encode_as_is(&*spell(model)?, place))
 }
 
 /// For a model whose nodes have the form of its opset already.
-pub fn encode_as_is(model: &Model, place: &mut dyn FnMut(&Bytes) -> Option<External>) -> Encoded {
+pub fn encode_as_is(model: &Model, place: &mut dyn FnMut(&Tensor) -> Option<External>) -> Encoded {
     let mut writer = Writer { model, names: Names::of(model), node_names: Names::default() };
-    let mut graph = Encoded::from(&writer.graph(&model.graph));
-    for (id, tensor) in model.constants() {
-        graph.push_field(5, initializer(writer.names.get(id), tensor, place));
-    }
+    let graph = writer.graph(&model.graph);
+    let initializers =
+        model.constants().into_iter().map(|(id, tensor)| initializer(writer.names.get(id), tensor, place));
     let opsets =
         model.opsets.iter().map(|(domain, &version)| proto::Opset { domain: domain.clone(), version });
-    let mut file = Encoded::from(&proto::Model { ir_version: Some(model.ir_version), ..Default::default() });
+    assemble(Some(model.ir_version), &graph, initializers, opsets.collect())
+}
+
+/// What [`encode`] would have written with other locations, to the byte. `locate` gives the new one for each.
+pub fn relocate(encoded: Bytes, locate: &mut dyn FnMut(&str) -> Option<String>) -> Option<Encoded> {
+    let model = proto::Model::decode(encoded).ok()?;
+    let mut graph = model.graph?;
+    let mut initializers = std::mem::take(&mut graph.initializer);
+    for entry in initializers.iter_mut().flat_map(|tensor| &mut tensor.external_data) {
+        if entry.key == "location" {
+            entry.value = locate(&entry.value)?;
+        }
+    }
+    Some(assemble(model.ir_version, &graph, initializers.iter().map(Encoded::from), model.opset_import))
+}
+
+fn assemble(
+    ir_version: Option<i64>,
+    graph: &proto::Graph,
+    initializers: impl Iterator<Item = Encoded>,
+    opset_import: Vec<proto::Opset>,
+) -> Encoded {
+    let mut graph = Encoded::from(graph);
+    initializers.for_each(|initializer| graph.push_field(5, initializer));
+    let mut file = Encoded::from(&proto::Model { ir_version, ..Default::default() });
     file.push_field(7, graph);
-    file.0.extend(Encoded::from(&proto::Model { opset_import: opsets.collect(), ..Default::default() }).0);
+    file.0.extend(Encoded::from(&proto::Model { opset_import, ..Default::default() }).0);
     file
 }
 
-fn initializer(name: &str, tensor: &Tensor, place: &mut dyn FnMut(&Bytes) -> Option<External>) -> Encoded {
+fn initializer(name: &str, tensor: &Tensor, place: &mut dyn FnMut(&Tensor) -> Option<External>) -> Encoded {
     let data = tensor.data();
     if data.len() < WEIGHT_BYTES || tensor.dtype() == DType::String {
         return Encoded::from(&tensors::write(name, tensor));
     }
     let header = tensors::header(name, tensor);
-    let Some(External { location, offset }) = place(data) else {
+    let Some(External { location, offset }) = place(tensor) else {
         let mut encoded = Encoded::from(&header);
         encoded.push_field(9, Encoded(vec![data.clone()]));
         return encoded;

@@ -46,6 +46,7 @@ pub fn convert(job: &Job, scratch: &Path, plain_folder: Option<&Path>, overruns:
         dataset,
         plugin_files: Default::default(),
         store,
+        recipes: Default::default(),
         explainer,
         has_found_damage: Cell::new(false),
         lap,

@@ -28,7 +28,7 @@ pub const DATA: &str = "data";
 /// The files that a worker has left in the scratch folder.
 #[derive(Serialize, Deserialize)]
 pub struct Staged {
-    pub sha256: Digest,
+    pub sha256: Option<Digest>,
     pub companion: Option<String>,
     pub cheaper: Option<String>,
     /// Further files that are in their places already.
@@ -38,7 +38,7 @@ pub struct Staged {
 }
 
 impl Staged {
-    pub fn of(sha256: Digest) -> Self {
+    pub fn of(sha256: Option<Digest>) -> Self {
         Self { sha256, companion: None, cheaper: None, written: vec![], read: vec![] }
     }
 }
@@ -162,7 +162,7 @@ pub fn publish(staged: Staged, scratch: &Path, job: &Job) -> Result<Artifact> {
     companions.extend(job.depfile.iter().cloned().chain(staged.written));
     Ok(Artifact {
         path: output.into(),
-        sha256: staged.sha256.to_string(),
+        sha256: staged.sha256.map(String::from).unwrap_or_default(),
         companions,
         cheaper: staged.cheaper,
     })

@@ -53,6 +53,8 @@ pub struct EmitEngine<'a> {
 struct Emitter<'a> {
     run: &'a Run<'a>,
     prepared: &'a Prepared,
+    /// What stands for that graph in the engine's key.
+    content: Digest,
     /// With the ranges of floats, which only choose sample inputs, and so are in no engine's key.
     profiles_to_check: &'a Profiles,
     profiles: &'a Profiles,
@@ -74,7 +76,8 @@ pub fn emit(
     let corrections = corrections(prepared, platform.release, &run.job.builder);
     let (profiles_to_check, profiles) =
         (profiles, &Profiles { float_ranges: Default::default(), ..profiles.clone() });
-    let emitter = Emitter { run, prepared, profiles_to_check, profiles, platform, corrections };
+    let content = run.content_digest(prepared.graph)?;
+    let emitter = Emitter { run, prepared, content, profiles_to_check, profiles, platform, corrections };
     let no_refit = emitter.why_not_refittable();
     let options =
         &BuilderOptions { refit: run.job.builder.refit && no_refit.is_none(), ..run.job.builder.clone() };
@@ -134,7 +137,7 @@ pub fn emit(
     step.warnings.extend(platform.toolchain.iter().filter_map(Toolchain::caveat).chain(notices));
     run.finish(Stage::Emit, &step, &prepared.interface);
     Ok((
-        Staged { companion: Some(MANIFEST.into()), cheaper, ..Staged::of(step.output.blob) },
+        Staged { companion: Some(MANIFEST.into()), cheaper, ..Staged::of(Some(step.output.blob)) },
         step.output,
         manifest,
     ))
@@ -162,7 +165,7 @@ pub fn overrun_key(engine: &Key) -> Digest {
 
 impl Emitter<'_> {
     fn key(&self, options: &BuilderOptions) -> Key {
-        self.key_for(self.prepared.graph, options)
+        self.key_for(self.content, options)
     }
 
     fn key_for(&self, graph: Digest, options: &BuilderOptions) -> Key {

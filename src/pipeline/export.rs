@@ -31,10 +31,13 @@ pub fn emit(run: &Run, prepared: &Prepared, notices: Vec<Warning>) -> Result<Sta
     Channel::enter(Stage::Emit.name(), Activity::Computing);
     let (metadata, data_name) = (run.source.metadata(), deliver::file_name(&run.job.output, DATA));
     let (file, data) = onnx::encode_files(&run.load(prepared.graph)?, &metadata, &data_name)?;
+    let scratch = run.scratch;
     let write = || {
-        data.iter().try_for_each(|data| deliver::write(run.scratch, DATA, &data.0))?;
-        deliver::write(run.scratch, MAIN, &file.0)
+        data.iter().try_for_each(|data| deliver::write(scratch, DATA, &data.0))?;
+        deliver::write(scratch, MAIN, &file.0)
     };
+    let skips_hash = run.job.skip_sha256;
+    let hash = || (!skips_hash).then(|| Digest::of_pieces(&file.0));
     let key = EmitOnnx { graph: prepared.graph, metadata: Digest::of(&metadata) }.key();
     let mut step = run.cached(
         Stage::Emit,
@@ -42,7 +45,7 @@ pub fn emit(run: &Run, prepared: &Prepared, notices: Vec<Warning>) -> Result<Sta
         |_| true,
         |_| {
             // With external data, the file holds the output's name, which is in no key.
-            let (written, digest) = rayon::join(write, || data.is_none().then(|| Digest::of_pieces(&file.0)));
+            let (written, digest) = rayon::join(write, || data.is_none().then(hash).flatten());
             written.map(|()| (digest, vec![]))
         },
     )?;
@@ -62,6 +65,6 @@ pub fn emit(run: &Run, prepared: &Prepared, notices: Vec<Warning>) -> Result<Sta
     );
     step.warnings.extend(notices);
     run.finish(Stage::Emit, &step, &prepared.interface);
-    let sha256 = step.output.unwrap_or_else(|| Digest::of_pieces(&file.0));
+    let sha256 = step.output.filter(|_| !skips_hash).or_else(hash);
     Ok(Staged { companion: data.map(|_| DATA.into()), ..Staged::of(sha256) })
 }

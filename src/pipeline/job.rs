@@ -94,6 +94,9 @@ pub struct Job {
     pub depfile: Option<PathBuf>,
     /// Where to put the engine for Triton as well.
     pub triton: Option<TritonModel>,
+    /// Leave an ONNX file's [`Artifact::sha256`](crate::Artifact::sha256) empty. Hashing takes longer than writing.
+    #[serde(default)]
+    pub skip_sha256: bool,
     /// How long each stage may take.
     pub timeouts: Timeouts,
 }
@@ -230,6 +233,7 @@ impl Job {
             platform: None,
             depfile: None,
             triton: None,
+            skip_sha256: false,
             timeouts: Timeouts::default(),
         }
     }

@@ -28,6 +28,7 @@ mod keys;
 mod manifest;
 mod page;
 mod preview;
+mod recipes;
 mod reduce;
 mod refit;
 mod report;

@@ -37,11 +37,12 @@ impl Parts {
                 weights.insert(names.get(id).into(), tensor.clone());
             }
         }
-        Ok(Self { structure: graphs::digest(store, &blank)?, weights })
+        Ok(Self { structure: graphs::content_digest(store, &blank)?, weights })
     }
 
     pub fn digests(&self, store: &Store) -> BTreeMap<String, Digest> {
-        self.weights.iter().map(|(name, tensor)| (name.clone(), store.digest(tensor.data()))).collect()
+        let data: Vec<_> = self.weights.values().map(Tensor::data).collect();
+        self.weights.keys().cloned().zip(store.digests(&data)).collect()
     }
 }
 

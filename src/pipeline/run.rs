@@ -7,11 +7,13 @@ use std::time::Instant;
 
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
+use serde_json::json;
 
 use super::explain::Explainer;
 use super::graphs::{self, Prepared};
 use super::job::{Job, Stage};
 use super::keys::Key;
+use super::recipes::Recipes;
 use super::report::{Event, Finished, Interface, StageReport};
 use super::source::Source;
 use crate::data::Dataset;
@@ -36,6 +38,7 @@ pub struct Run<'a> {
     /// The plugins, and the libraries that they link to, once those are in a key.
     pub plugin_files: RefCell<Vec<MappedFile>>,
     pub store: Store,
+    pub recipes: Recipes,
     pub explainer: Explainer,
     /// Set when a stored graph turns out to be damaged. Until then, a hit does not read its graph.
     pub has_found_damage: Cell<bool>,
@@ -117,12 +120,12 @@ impl Run<'_> {
         make: impl FnOnce(&mut RewriteLog, &mut Vec<Warning>) -> Result<(Model, Kept)>,
     ) -> Result<Step<Prepared>> {
         let is_usable = |prepared: &Prepared| {
-            !self.has_found_damage.get() || graphs::load(&self.store, prepared.graph).is_some()
+            !self.has_found_damage.get() || graphs::load(&self.store, &self.recipes, prepared.graph).is_some()
         };
         let step = self.cached(stage, key, is_usable, |warnings| {
             let mut log = RewriteLog::default();
             let (model, kept) = make(&mut log, warnings)?;
-            let (graph, blobs) = graphs::save(&self.store, &model)?;
+            let (graph, blobs) = graphs::save(&self.store, &self.recipes, &model)?;
             let (interface, mixture) = (Interface::of(&model), Mixture::of(&model));
             let rewrites = log.counts.into_iter().map(|(rule, count)| (rule.into(), count)).collect();
             let operators = model.graph.operator_counts();
@@ -153,10 +156,25 @@ impl Run<'_> {
     }
 
     pub fn load(&self, graph: Digest) -> Result<Model> {
-        graphs::load(&self.store, graph).ok_or_else(|| {
-            self.has_found_damage.set(true);
-            Error::internal(format!("the graph {graph} cannot be read back"))
-        })
+        graphs::load(&self.store, &self.recipes, graph).ok_or_else(|| self.damaged(graph))
+    }
+
+    /// Identifies a graph by its weights and not by their recipes, which another release or another format of the
+    /// model would change. It has an entry, so that a hit computes no weight.
+    pub fn content_digest(&self, graph: Digest) -> Result<Digest> {
+        let key = Key::new("content", &json!({"graph": graph})).digest();
+        if let Some(digest) = self.store.lookup(key) {
+            return Ok(digest);
+        }
+        let digest = graphs::content_digest_of_saved(&self.store, &self.recipes, graph);
+        let digest = digest.ok_or_else(|| self.damaged(graph))?;
+        self.require_unchanged_source()?;
+        self.store.publish(key, &digest, vec![]).map(|()| digest)
+    }
+
+    fn damaged(&self, graph: Digest) -> Error {
+        self.has_found_damage.set(true);
+        Error::internal(format!("the graph {graph} cannot be read back"))
     }
 
     /// Weights are views of the source, so a write to it would put new bytes under old digests.

@@ -117,7 +117,7 @@ pub fn emit(
     write_folder(&run.scratch.join(MAIN), &files)?;
     step.warnings.extend(notices);
     run.finish(Stage::Emit, &step, &interface);
-    Ok(Staged::of(sha256))
+    Ok(Staged::of(Some(sha256)))
 }
 
 fn find_or_compile(run: &Run, key: &Key, tools: &Tools, bundle: &Bundle) -> Result<Step<Compiled>> {

@@ -1,7 +1,9 @@
 //! SHA-256 digests, of content and of keys.
 
+use std::cmp::Reverse;
 use std::fmt;
 
+use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
 use sha2::{Digest as _, Sha256};
 
@@ -17,6 +19,16 @@ impl Digest {
     /// The digest of the pieces' concatenation.
     pub fn of_pieces(pieces: &[impl AsRef<[u8]>]) -> Self {
         Self(pieces.iter().fold(Sha256::new(), Sha256::chain_update).finalize().into())
+    }
+
+    /// On all cores. One digest cannot be shared among them, so the longest pieces start first.
+    pub fn of_each(pieces: &[impl AsRef<[u8]> + Sync]) -> Vec<Self> {
+        let mut order: Vec<_> = (0..pieces.len()).collect();
+        order.sort_by_key(|&index| Reverse(pieces[index].as_ref().len()));
+        let hash = |index: usize| (index, Self::of(pieces[index].as_ref()));
+        let mut digests: Vec<_> = order.into_iter().par_bridge().map(hash).collect();
+        digests.sort_unstable();
+        digests.into_iter().map(|(_, digest)| digest).collect()
     }
 
     /// A key. JSON keeps fields apart, so no two values run together into the same bytes.

@@ -89,7 +89,7 @@ impl Store {
     /// Serves pieces of the user's own files as blobs, without a copy on disk. Any run that reaches
     /// an entry through these pieces' digests has the same pieces to lend.
     pub fn borrow(&self, pieces: &[Bytes]) -> Vec<Digest> {
-        let digests: Vec<_> = pieces.par_iter().with_max_len(1).map(|piece| Digest::of(piece)).collect();
+        let digests = Digest::of_each(pieces);
         pieces.iter().zip(&digests).for_each(|(piece, &digest)| self.remember(digest, piece, true));
         digests
     }
@@ -101,12 +101,10 @@ impl Store {
 
     /// Stores blobs in parallel, except those that are already known.
     pub fn put_all(&self, blobs: &[&Bytes]) -> Result<()> {
-        let is_new = |bytes: &&Bytes| !self.memory.borrow().by_address.contains_key(&address(bytes));
-        let blobs: Vec<_> = blobs.iter().copied().filter(is_new).collect();
-        let digests: Vec<_> = blobs.par_iter().with_max_len(1).map(|bytes| Digest::of(bytes)).collect();
+        let digests = self.digests(blobs);
         let is_absent =
             |(digest, _): &(&Digest, &&Bytes)| !self.memory.borrow().by_digest.contains_key(digest);
-        let absent: Vec<_> = digests.iter().zip(&blobs).filter(is_absent).collect();
+        let absent: Vec<_> = digests.iter().zip(blobs).filter(is_absent).collect();
         if let Some(disk) = &self.disk {
             absent
                 .par_iter()
@@ -115,6 +113,23 @@ impl Store {
         }
         blobs.iter().zip(digests).for_each(|(bytes, digest)| self.remember(digest, bytes, false));
         Ok(())
+    }
+
+    /// Hashes in parallel those that have not been hashed yet, and stores nothing.
+    pub fn digests(&self, blobs: &[&Bytes]) -> Vec<Digest> {
+        let is_new = |bytes: &&Bytes| !self.memory.borrow().by_address.contains_key(&address(bytes));
+        let new: Vec<_> = blobs.iter().copied().filter(is_new).collect();
+        for (bytes, digest) in new.iter().zip(Digest::of_each(&new)) {
+            self.memory.borrow_mut().by_address.insert(address(bytes), (digest, Bytes::clone(bytes)));
+        }
+        blobs.iter().map(|bytes| self.digest(bytes)).collect()
+    }
+
+    /// The digest of these very bytes, if they are a blob that the store has given, borrowed or been given.
+    pub fn name_of(&self, bytes: &Bytes) -> Option<Digest> {
+        let memory = self.memory.borrow();
+        let (digest, _) = memory.by_address.get(&address(bytes))?;
+        memory.by_digest.contains_key(digest).then_some(*digest)
     }
 
     pub fn digest(&self, bytes: &Bytes) -> Digest {
@@ -222,7 +237,8 @@ impl Store {
     }
 }
 
-fn address(bytes: &Bytes) -> *const [u8] {
+/// Tells apart buffers without reading them, for as long as both are alive.
+pub fn address(bytes: &Bytes) -> *const [u8] {
     std::ptr::from_ref::<[u8]>(bytes)
 }
 

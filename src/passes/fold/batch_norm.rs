@@ -1,9 +1,7 @@
 //! Fuses a BatchNormalization into the weights of the Conv before it.
 
-use rayon::prelude::*;
-
-use crate::graph::buffers::{GRAIN, zeros};
-use crate::graph::{DType, Node, Op, Tensor};
+use crate::eval::derive;
+use crate::graph::{DType, Node, Op, Tensor, Transform};
 use crate::rewrite::{Context, Rewrite};
 
 /// Only in FLOAT32: narrower weights would be rounded a second time, and noticeably.
@@ -27,21 +25,14 @@ pub fn into_conv(b: &Context, norm: &Node) -> Option<Rewrite> {
         return None;
     }
 
-    let (mut scaled, length) = (zeros(weights.data().len()), weights.data().len() / filters);
-    let each = scaled.par_chunks_mut(length).zip(weights.data().par_chunks(length)).zip(&gains);
-    each.with_min_len(GRAIN.div_ceil(length)).for_each(|((scaled, filter), &gain)| {
-        for (scaled, weight) in scaled.as_chunks_mut().0.iter_mut().zip(filter.as_chunks().0) {
-            *scaled = ((f64::from(f32::from_le_bytes(*weight)) * gain) as f32).to_le_bytes();
-        }
-    });
+    let scaled = derive(&weights, Transform::Scale(gains.iter().map(|gain| gain.to_bits()).collect()))?;
     crate::mapped::evict(weights.data());
-    let weights = Tensor::new(DType::F32, weights.shape().into(), scaled.into())?;
     let bias = Tensor::from_floats(
         DType::F32,
         vec![filters],
         (0..filters).map(|f| (bias[f] - mean[f]) * gains[f] + shift[f]),
     );
-    let weights = b.derive_constant(conv.input(1)?, "fused", weights);
+    let weights = b.derive_constant(conv.input(1)?, "fused", scaled);
     let bias = b.derive_constant(norm.input(2)?, "fused", bias);
     Some(
         Node { outputs: vec![norm.output(0)], ..conv.clone() }

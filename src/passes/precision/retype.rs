@@ -5,7 +5,8 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use super::choose::{Masking, Plan, shares_the_type, takes_any_type};
 use super::masks::HalvedMask;
 use crate::analysis::Analysis;
-use crate::graph::{DType, Graph, Model, Node, Op, ValueId, Values};
+use crate::eval::derive;
+use crate::graph::{DType, Graph, Model, Node, Op, Transform, ValueId, Values};
 use crate::operators::{State, states};
 
 struct Retyper<'a> {
@@ -123,7 +124,11 @@ impl Retyper<'_> {
         }
         let to = if self.halved.contains(&id) { DType::F32 } else { self.half };
         let twin = match self.values.constant(id).cloned() {
-            Some(tensor) => self.values.derive_constant(id, to.name(), tensor.converted(to)),
+            Some(tensor) => {
+                let converted =
+                    derive(&tensor, Transform::Convert(to)).expect("floats convert to any float type");
+                self.values.derive_constant(id, to.name(), converted)
+            }
             None => match self.sources.get(&id).copied() {
                 Some(source) if self.analysis.fact(source).is(to) => source,
                 source => self.cast(source.unwrap_or(id), to, nodes),

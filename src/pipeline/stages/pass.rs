@@ -45,7 +45,7 @@ impl Measurements<'_> {
         measure: impl FnOnce() -> Result<T>,
     ) -> Result<T> {
         let Some(run) = self.0 else { return measure() };
-        let key = key.on_graph(graphs::digest(&run.store, model)?);
+        let key = key.on_graph(graphs::content_digest(&run.store, model)?);
         Ok(run.cached(stage, &key, |_| true, |_| Ok((measure()?, vec![])))?.output)
     }
 }
