@@ -2,12 +2,13 @@
 
 use std::fmt;
 
+use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
 
 use super::cast;
 use crate::diagnostic::join;
-
 use crate::graph::Tensor;
+use crate::graph::buffers::GRAIN;
 
 /// How far an output is from its reference. Only the fields for its kind are set.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -21,6 +22,49 @@ pub struct Distance {
     pub agreement: Option<f64>,
     /// Another shape, values that are finite on one side only, or a channel that is far off.
     pub mismatch: Option<String>,
+}
+
+/// Over pairs of an actual and a right float.
+#[derive(Default)]
+struct Sums {
+    /// How many are NaN or infinite on one side only.
+    unlike: usize,
+    /// How many of the right ones are not NaN.
+    numbers: usize,
+    /// These three are sums of squares.
+    difference: f64,
+    own: f64,
+    right: f64,
+    product: f64,
+}
+
+impl Sums {
+    fn of((actual, reference): (Tensor, Tensor)) -> Self {
+        let mut sums = Self::default();
+        for (a, b) in actual.floats().zip(reference.floats()).into_iter().flat_map(|(a, b)| a.zip(b)) {
+            sums.numbers += usize::from(!b.is_nan());
+            if a.is_finite() && b.is_finite() {
+                sums.difference += (a - b) * (a - b);
+                sums.own += a * a;
+                sums.right += b * b;
+                sums.product += a * b;
+            } else if a != b && !(a.is_nan() && b.is_nan()) {
+                sums.unlike += 1;
+            }
+        }
+        sums
+    }
+
+    fn plus(self, other: Self) -> Self {
+        Self {
+            unlike: self.unlike + other.unlike,
+            numbers: self.numbers + other.numbers,
+            difference: self.difference + other.difference,
+            own: self.own + other.own,
+            right: self.right + other.right,
+            product: self.product + other.product,
+        }
+    }
 }
 
 impl Distance {
@@ -43,19 +87,17 @@ impl Distance {
                 ..Self::default()
             });
         }
-        let pairs = actual.floats()?.zip(reference.floats()?);
-        let is_unlike =
-            |&(a, b): &(f64, f64)| !(a.is_finite() && b.is_finite() || a == b || a.is_nan() && b.is_nan());
-        if let count @ 1.. = pairs.clone().filter(is_unlike).count() {
-            return mismatch(format!("{count} of its values are NaN or infinite on one side only"));
+        actual.floats().and(reference.floats()).map(drop)?;
+        // Added up in order, so that the number of cores changes no bit.
+        let blocks: Vec<_> = actual.blocks(GRAIN).zip(reference.blocks(GRAIN)).map(Sums::of).collect();
+        let Sums { unlike, numbers, difference, own, right, product } =
+            blocks.into_iter().fold(Sums::default(), Sums::plus);
+        if unlike > 0 {
+            return mismatch(format!("{unlike} of its values are NaN or infinite on one side only"));
         }
-        if reference.len() > 0 && pairs.clone().all(|(_, b)| b.is_nan()) {
+        if reference.len() > 0 && numbers == 0 {
             return None;
         }
-        let terms =
-            pairs.filter(|(_, b)| b.is_finite()).map(|(a, b)| [(a - b) * (a - b), a * a, b * b, a * b]);
-        let [difference, own, right, product] =
-            terms.fold([0.0; 4], |sums, terms| [0, 1, 2, 3].map(|at| sums[at] + terms[at]));
         // Beside a reference of zeros, the error can only be absolute.
         let error = (difference / if right > 0.0 { right } else { 1.0 }).sqrt();
         let cosine = if own * right > 0.0 { product / (own * right).sqrt() } else { f64::from(own == right) };

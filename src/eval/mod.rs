@@ -36,12 +36,14 @@ use transpose::transposed;
 const OPSET: i64 = 17;
 
 /// What analysis says of a result.
+#[derive(Clone)]
 pub struct Expected {
     pub dtype: DType,
     /// `None` where the shape depends on the operands' values.
     pub shape: Option<Vec<usize>>,
 }
 
+#[derive(Clone)]
 pub struct Call<'a> {
     pub node: &'a Node,
     pub operands: Vec<Option<&'a Tensor>>,

@@ -1,5 +1,7 @@
 //! Large buffers that all cores prepare. With many, clearing or copying on one takes longer than the arithmetic.
 
+use bytemuck::Pod;
+use bytes::Bytes;
 use rayon::prelude::*;
 
 /// Fewer elements than this are not worth handing to another core.
@@ -20,6 +22,17 @@ pub fn copy_of<T: Copy + Default + Send + Sync>(values: &[T]) -> Vec<T> {
     let mut copy = zeros(values.len());
     copy.par_chunks_mut(GRAIN).zip(values.par_chunks(GRAIN)).for_each(|(to, from)| to.copy_from_slice(from));
     copy
+}
+
+/// Without a copy, so they stay aligned.
+pub fn into_bytes<T: Pod + Send>(values: Vec<T>) -> Bytes {
+    struct Owner<T>(Vec<T>);
+    impl<T: Pod> AsRef<[u8]> for Owner<T> {
+        fn as_ref(&self) -> &[u8] {
+            bytemuck::cast_slice(&self.0)
+        }
+    }
+    Bytes::from_owner(Owner(values))
 }
 
 #[cfg(test)]

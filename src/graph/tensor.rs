@@ -5,10 +5,10 @@ use std::sync::Arc;
 use bytemuck::Pod;
 use bytes::Bytes;
 use half::slice::{HalfBitsSliceExt, HalfFloatSliceExt};
-use half::vec::HalfFloatVecExt;
 use half::{bf16, f16};
 use rayon::prelude::*;
 
+use super::buffers::{GRAIN, into_bytes, zeros};
 use super::{DType, Derivation};
 
 /// An immutable tensor. Its data is usually a view of a mapped file, and cloning never copies it.
@@ -122,12 +122,12 @@ impl Tensor {
         // FLOAT16 goes in bulk, since a run of a halved model converts every tensor twice.
         let data = match (self.dtype, dtype) {
             (from, to) if from == to => self.data.clone(),
-            (DType::F16, DType::F32) => {
-                self.in_blocks(|bits: &[u16]| bits.reinterpret_cast::<f16>().to_f32_vec())
-            }
-            (DType::F32, DType::F16) => {
-                self.in_blocks(|singles| Vec::<f16>::from_f32_slice(singles).reinterpret_into())
-            }
+            (DType::F16, DType::F32) => self.in_blocks(|bits: &[u16], singles| {
+                bits.reinterpret_cast::<f16>().convert_to_f32_slice(singles);
+            }),
+            (DType::F32, DType::F16) => self.in_blocks(|singles, bits: &mut [u16]| {
+                bits.reinterpret_cast_mut::<f16>().convert_from_f32_slice(singles);
+            }),
             _ => match self.ints() {
                 Some(ints) => Self::from_ints(dtype, self.shape.clone(), ints).data,
                 None => {
@@ -138,16 +138,25 @@ impl Tensor {
         Self { dtype, shape: self.shape.clone(), data, derivation: None }
     }
 
-    /// Converts on all cores, in blocks that stay in their caches.
-    fn in_blocks<A: Pod, B: Pod>(&self, convert: impl Fn(&[A]) -> Vec<B> + Sync) -> Bytes {
-        const BLOCK: usize = 1 << 14;
-        let mut results = super::buffers::zeros(self.len() * size_of::<B>());
-        let blocks = self.data.par_chunks(BLOCK * size_of::<A>());
-        blocks.zip(results.par_chunks_mut(BLOCK * size_of::<B>())).for_each(|(block, results)| {
-            let aligned = bytemuck::pod_collect_to_vec(block);
-            results.copy_from_slice(bytemuck::cast_slice(&convert(&aligned)));
+    /// Converts on all cores.
+    fn in_blocks<A: Pod, B: Pod + Default + Send>(&self, convert: impl Fn(&[A], &mut [B]) + Sync) -> Bytes {
+        let mut results = zeros(self.len());
+        let blocks = self.data.par_chunks(GRAIN * size_of::<A>()).zip(results.par_chunks_mut(GRAIN));
+        blocks.for_each(|(block, results)| match bytemuck::try_cast_slice(block) {
+            Ok(aligned) => convert(aligned, results),
+            Err(_) => convert(&bytemuck::pod_collect_to_vec(block), results),
         });
-        results.into()
+        into_bytes(results)
+    }
+
+    /// Its elements in order, as vectors of this many, for all cores to work on. They must be whole bytes.
+    pub fn blocks(&self, length: usize) -> impl IndexedParallelIterator<Item = Self> {
+        let (count, width) = (self.len(), self.dtype.bits() / 8);
+        (0..count).into_par_iter().step_by(length).map(move |start| {
+            let end = count.min(start + length);
+            Self::new(self.dtype, vec![end - start], self.data.slice(start * width..end * width))
+                .expect("its elements are whole bytes")
+        })
     }
 
     /// The elements of an integer or boolean tensor.

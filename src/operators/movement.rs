@@ -2,6 +2,8 @@
 //!
 //! They are generic, so the same code moves the bytes of a weight and the symbols of a shape.
 
+use std::borrow::Cow;
+
 use ndarray::{ArrayD, ArrayView2, ArrayViewD, Axis, Dimension, IxDyn, Slice, Zip};
 
 use crate::graph::{Kind, Node, Op};
@@ -49,7 +51,7 @@ pub fn rearrange<T: Clone>(
         Op::Transpose => flat(permuted(node, data)?),
         Op::Concat => {
             let parts: Option<Vec<_>> = (0..node.inputs.len()).map(|index| operands.data(index)).collect();
-            flat(ndarray::concatenate(axis()?, &parts?).ok()?.view())
+            concatenated(&parts?, axis()?.0)?
         }
         Op::Split => {
             let (axis, mut end) = (axis()?, 0);
@@ -68,7 +70,7 @@ pub fn rearrange<T: Clone>(
         Op::Gather => {
             let (axis, indices) = (axis()?, operands.ints(1)?);
             let indices: Option<Vec<_>> = indices.iter().map(|&i| axis_index(i, data.len_of(axis))).collect();
-            flat(data.select(axis, &indices?).view())
+            gathered(data, axis.0, &indices?)
         }
         Op::GatherElements => {
             let (axis, indices) =
@@ -144,6 +146,44 @@ fn append_matrix<T: Clone>(matrix: ArrayView2<T>, elements: &mut Vec<T>) {
             elements.extend(columns.chunks_exact(band.nrows()).map(|column| column[row].clone()));
         }
     }
+}
+
+/// Run by run, where ndarray would go through the elements one by one.
+fn concatenated<T: Clone>(parts: &[ArrayViewD<T>], axis: usize) -> Option<Vec<T>> {
+    let first = parts.first()?.shape();
+    let fits = |part: &ArrayViewD<T>| {
+        part.ndim() == first.len() && (0..first.len()).all(|at| at == axis || part.shape()[at] == first[at])
+    };
+    if !parts.iter().all(fits) {
+        return None;
+    }
+    let parts: Vec<_> = parts.iter().filter(|part| !part.is_empty()).map(row_major).collect();
+    let mut elements = Vec::with_capacity(parts.iter().map(|part| part.len()).sum());
+    let runs = if parts.is_empty() { 0 } else { first[..axis].iter().product() };
+    for run in 0..runs {
+        for part in &parts {
+            let length = part.len() / runs;
+            elements.extend_from_slice(&part[run * length..][..length]);
+        }
+    }
+    Some(elements)
+}
+
+/// Likewise.
+fn gathered<T: Clone>(data: ArrayViewD<T>, axis: usize, indices: &[usize]) -> Vec<T> {
+    if data.is_empty() {
+        return vec![];
+    }
+    let (size, length) = (data.shape()[axis], data.shape()[axis + 1..].iter().product::<usize>());
+    let mut elements = Vec::with_capacity(data.len() / size * indices.len());
+    for block in row_major(&data).chunks(size * length) {
+        indices.iter().for_each(|index| elements.extend_from_slice(&block[index * length..][..length]));
+    }
+    elements
+}
+
+fn row_major<'a, T: Clone>(view: &'a ArrayViewD<T>) -> Cow<'a, [T]> {
+    view.as_slice().map_or_else(|| flat(view.view()).into(), Cow::Borrowed)
 }
 
 /// Builds a result by mapping each of its positions to one in `data`.

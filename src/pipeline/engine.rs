@@ -220,16 +220,15 @@ impl Emitter<'_> {
     fn refit(&self, parts: &Parts, options: &BuilderOptions) -> Result<Result<Engine, String>> {
         let Self { run, platform, .. } = *self;
         let donor = run.store.lookup::<Donor>(donor_key(&self.key_for(parts.structure, options)));
-        let Some((donor, bytes)) =
-            donor.and_then(|donor| run.store.get(donor.engine.blob).map(|bytes| (donor, bytes)))
-        else {
-            return Ok(Err("the cache has no engine that differs in its weights alone".into()));
-        };
+        let no_donor = || Ok(Err("the cache has no engine that differs in its weights alone".into()));
+        let Some(donor) = donor else { return no_donor() };
         Channel::enter(Stage::Emit.name(), Activity::Vendor);
-        let emitted = |blob| verify::Engine { platform, blob, build_time: Duration::ZERO };
-        let Ok((toolchain, _)) = emitted(donor.engine.blob).runner(run.job) else {
+        let emitted = verify::Engine { platform, blob: donor.engine.blob, build_time: Duration::ZERO };
+        let Ok((toolchain, _)) = emitted.runner(run.job) else {
             return Ok(Err("refitting needs a GPU here that the engine runs on".into()));
         };
+        let check = verify::EarlyCheck::start(run, self.prepared, self.profiles_to_check, emitted)?;
+        let Some(bytes) = run.store.get(donor.engine.blob) else { return no_donor() };
         toolchain.load_plugins(&run.job.plugins)?;
         let digests = parts.digests(&run.store);
         let changed: Vec<_> = digests
@@ -241,15 +240,17 @@ impl Emitter<'_> {
             Ok(bytes) => bytes,
             Err(reason) => return Ok(Err(reason)),
         };
-        let blob = run.store.put(&bytes)?;
-        deliver::write(run.scratch, MAIN, &[bytes])?;
-        let is_cleared = verify::clears(run, self.prepared, self.profiles_to_check, emitted(blob));
         Channel::enter(Stage::Emit.name(), Activity::Computing);
-        let engine =
-            Engine { blob, built: donor.engine.built, refit: Some(Refit { refitted: true, reason: None }) };
-        Ok(is_cleared
-            .then_some(engine)
-            .ok_or_else(|| "the refitted engine did not pass its check beyond doubt".into()))
+        let cleared = check.clear(&bytes)?;
+        Channel::enter(Stage::Emit.name(), Activity::Computing);
+        let Some(blob) = cleared else {
+            return Ok(Err("the refitted engine did not pass its check beyond doubt".into()));
+        };
+        Ok(Ok(Engine {
+            blob,
+            built: donor.engine.built,
+            refit: Some(Refit { refitted: true, reason: None }),
+        }))
     }
 
     /// `attempt` numbers a build that has a cheaper one to fall back to.

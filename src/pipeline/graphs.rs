@@ -15,6 +15,9 @@ use crate::onnx::{self, External, WEIGHT_BYTES};
 use crate::passes::{Kept, Mixture};
 use crate::store::{Digest, Store};
 
+/// The name of the prepared graph in the scratch folder.
+pub const FILE: &str = "prepared.onnx";
+
 /// The output of a graph stage.
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Prepared {
@@ -75,7 +78,6 @@ fn weights(model: &Model) -> impl Iterator<Item = &Tensor> {
 
 /// Writes the prepared graph into the scratch folder, for a builder or another worker to read.
 pub fn write_file(model: &Model, scratch: &Path) -> Result<PathBuf> {
-    const FILE: &str = "prepared.onnx";
     const DATA: &str = "prepared.data";
     let (file, data) = onnx::encode_files(model, &Bytes::new(), DATA)?;
     data.iter().try_for_each(|data| deliver::write(scratch, DATA, &data.0))?;

@@ -2,7 +2,6 @@
 
 use std::borrow::Cow;
 
-use bytes::Bytes;
 use ndarray::linalg::general_mat_mul;
 use ndarray::{
     Array, Array2, ArrayD, ArrayView2, ArrayViewD, ArrayViewMut2, ArrayViewMutD, Axis, CowArray, Dimension,
@@ -13,7 +12,7 @@ use rayon::prelude::*;
 use super::cast;
 use super::vectors::{mapped, zipped};
 use crate::eval::Call;
-use crate::graph::buffers::{GRAIN, zeros};
+use crate::graph::buffers::{GRAIN, into_bytes, zeros};
 use crate::graph::{DType, Tensor};
 use crate::operators::axis_index;
 
@@ -108,13 +107,7 @@ pub fn is_aligned_singles(tensor: &Tensor) -> bool {
 }
 
 pub fn from_singles(shape: &[usize], values: Vec<f32>) -> Tensor {
-    struct Singles(Vec<f32>);
-    impl AsRef<[u8]> for Singles {
-        fn as_ref(&self) -> &[u8] {
-            bytemuck::cast_slice(&self.0)
-        }
-    }
-    Tensor::new(DType::F32, shape.into(), Bytes::from_owner(Singles(values))).expect("one for each element")
+    Tensor::new(DType::F32, shape.into(), into_bytes(values)).expect("one for each element")
 }
 
 pub fn from_reals(shape: &[usize], values: impl IntoIterator<Item = f64>) -> Tensor {

@@ -6,7 +6,7 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 
 use super::{
     Reference, cast, casts, convolutions, elementwise, indexing, norms, pools, products, recurrent,
-    reductions, resize, sampling, selection, spectra,
+    reductions, resize, sampling, selection, slabs, spectra,
 };
 use crate::analysis::Analysis;
 use crate::diagnostic::{Code, Error, Result};
@@ -28,22 +28,30 @@ pub fn compute(plan: &Reference, node: &Node, operands: Vec<Option<&Tensor>>) ->
     }
     expect_results(&mut call).map_err(|reason| fails(&reason))?;
 
-    let widened = widened_operands(plan, &call);
-    for (operand, wide) in call.operands.iter_mut().zip(&widened) {
-        *operand = wide.as_ref().or(*operand);
-    }
+    let in_slabs = || slabs::compute(&call, |slab| on_operands(plan, slab)?.pop());
+    let run = || in_slabs().map(|result| vec![result]).or_else(|| on_operands(plan, &call));
     // Operands that no kernel foresaw must not end a build, which only runs the model to check it.
-    let run = || match plan.layer_of(node).and_then(|layer| layer.compute(&call)) {
-        Some(result) => Some(vec![result]),
-        None => dispatch(&call),
-    };
     let results = catch_unwind(AssertUnwindSafe(run)).ok().flatten();
     let Some(results) =
         results.filter(|results| node.outputs.iter().skip(results.len()).all(Option::is_none))
     else {
         return Err(indexing::fault(&call).map_or_else(|| lacking(plan, node), |reason| fails(&reason)));
     };
-    Ok(results.iter().zip(&call.results).map(|(tensor, expected)| cast(tensor, expected.dtype)).collect())
+    Ok(results)
+}
+
+/// The results in the types that the call expects.
+pub fn on_operands(plan: &Reference, call: &Call) -> Option<Vec<Tensor>> {
+    let widened = widened_operands(plan, call);
+    let mut call = call.clone();
+    for (operand, wide) in call.operands.iter_mut().zip(&widened) {
+        *operand = wide.as_ref().or(*operand);
+    }
+    let results = match plan.layer_of(call.node).and_then(|layer| layer.compute(&call)) {
+        Some(result) => vec![result],
+        None => dispatch(&call)?,
+    };
+    Some(results.iter().zip(&call.results).map(|(tensor, expected)| cast(tensor, expected.dtype)).collect())
 }
 
 pub fn lacking(plan: &Reference, node: &Node) -> Error {
@@ -89,7 +97,9 @@ fn widened_operands(plan: &Reference, call: &Call) -> Vec<Option<Tensor>> {
         if index == 1 && plan.layer_of(call.node).is_some() {
             return None;
         }
-        let planned = call.node.input(index).and_then(|id| plan.weights.get(&id));
+        // A slab may only have a part of the weight.
+        let is_whole = |weight: &&Tensor| Some(weight.shape()) == operand.map(Tensor::shape);
+        let planned = call.node.input(index).and_then(|id| plan.weights.get(&id)).filter(is_whole);
         let half = operand.filter(|tensor| matches!(tensor.dtype(), DType::F16 | DType::BF16));
         planned.cloned().or_else(|| Some(half?.converted(DType::F32)))
     };

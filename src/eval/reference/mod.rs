@@ -24,6 +24,7 @@ mod resize;
 mod rough;
 mod sampling;
 mod selection;
+mod slabs;
 mod small_floats;
 mod spectra;
 mod tiles;

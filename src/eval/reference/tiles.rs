@@ -11,6 +11,8 @@ use pulp::{Arch, Simd, WithSimd};
 
 /// The sums of a tile of so many rows and vectors fill the 16 registers of AVX2, beside their operands.
 pub const ROWS: usize = 6;
+/// Likewise for the 32 registers of AVX-512.
+const TALL_ROWS: usize = 2 * ROWS;
 const VECTORS: usize = 2;
 const PAIRS_OF_A_VECTOR: usize = 8;
 
@@ -62,11 +64,13 @@ impl WithSimd for PanelProduct<'_, '_, f32> {
     fn with_simd<S: Simd>(mut self, simd: S) {
         let (depth, left) = (self.left.ncols(), self.left.to_slice().expect("the rows follow each other"));
         let panel = S::as_simd_f32s(self.panel).0.as_chunks().0;
-        for (rows, sum) in left.chunks(ROWS * depth).zip(self.sum.axis_chunks_iter_mut(Axis(0), ROWS)) {
+        let height = if S::F32_LANES >= 16 { TALL_ROWS } else { ROWS };
+        for (rows, sum) in left.chunks(height * depth).zip(self.sum.axis_chunks_iter_mut(Axis(0), height)) {
             match sum.nrows() {
                 1 => add_tile::<S, 1>(simd, rows, panel, sum),
                 2..=4 => add_tile::<S, 4>(simd, rows, panel, sum),
-                _ => add_tile::<S, ROWS>(simd, rows, panel, sum),
+                5..=ROWS => add_tile::<S, ROWS>(simd, rows, panel, sum),
+                _ => add_tile::<S, TALL_ROWS>(simd, rows, panel, sum),
             }
         }
     }

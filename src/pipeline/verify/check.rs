@@ -1,7 +1,9 @@
 //! The unasked check itself. It has a worker of its own, so the engine is loaded afresh, and a check that
 //! hangs or runs out of memory can be given up without the build.
 
+use std::panic::resume_unwind;
 use std::path::PathBuf;
+use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
@@ -20,12 +22,17 @@ use crate::worker::{Activity, Channel};
 const STAGE: &str = Stage::Verify.name();
 /// One run keeps about so many busy.
 const CORES_FOR_ONE_RUN: usize = 4;
+/// The name under which the check waits for its engine. That time is `emit`'s.
+pub const WAITING_FOR_REFIT: &str = "refit";
+const POLL: Duration = Duration::from_millis(5);
 
 #[derive(Serialize, Deserialize)]
 pub struct Check {
     pub job: Box<Job>,
     pub flavor: Flavor,
     pub engine: PathBuf,
+    /// Whether that file is yet to appear.
+    pub is_being_refitted: bool,
     /// The prepared graph.
     pub graph: PathBuf,
     pub profiles: Profiles,
@@ -50,44 +57,80 @@ impl Check {
         let given = given.map(|case| Ok(Case { expected: vec![], ..case? }));
         let cases: Vec<_> = given.chain(inputs.seeded()).collect::<Result<_>>()?;
 
-        // The engine comes first, so that one that does not run is found however slow the CPU is.
-        Channel::enter(STAGE, Activity::Vendor);
-        let toolchain = Toolchain::find(self.flavor, job.tensorrt.as_deref(), job.device)?
-            .allowing_host_code(job.builder.version_compatible);
-        toolchain.load_plugins(&job.plugins)?;
-        let file = MappedFile::open(&self.engine).map_err(Error::output)?;
-        let engine = toolchain.load(&file.bytes).map_err(blame_the_builder)?;
-        let mut results = vec![];
-        for case in &cases {
-            let inferred = engine.run(&case.inputs, case.profile as u32, 0).map_err(blame_the_builder);
-            results.push(inferred.map(|inferred| inferred.outputs));
-            // A failed kernel spoils all later runs of this process.
-            if results.last().is_some_and(Result::is_err) {
-                break;
-            }
-        }
-
-        Channel::enter(STAGE, Activity::Computing);
         let standard =
             Standard { tolerances: None, precision: job.precision, rounding: job.builder.rounding() };
-        let mut session = Session::new(&models, standard)?;
+        let session = || Session::new(&models, standard);
+        if self.is_being_refitted {
+            self.beside_the_refit(&cases, session()?)
+        } else {
+            self.engine_first(&cases, session)
+        }
+    }
+
+    /// In this order, an engine that does not run is found however slow the CPU is.
+    fn engine_first<'a>(&self, cases: &[Case], session: impl FnOnce() -> Result<Session<'a>>) -> Result<()> {
+        let results = self.run_engine(cases)?;
+        let mut session = session()?;
         let mut runs: Vec<_> = cases.iter().zip(results).collect();
         runs.sort_by_key(|(_, result)| result.is_ok());
-        // Inputs of one size take equally long, so none has to wait for a slower one that may run out of time.
-        let side_by_side = rayon::current_num_threads().div_ceil(CORES_FOR_ONE_RUN);
-        for runs in
-            runs.chunk_by(|a, b| shapes(a.0).eq(shapes(b.0))).flat_map(|alike| alike.chunks(side_by_side))
-        {
+        for runs in batches(&runs, |(case, _)| case) {
             Channel::phase(&format!("running the graph on the CPU, on {}", runs[0].0.label));
             let on_cpu = session.on_cpu(runs.iter().map(|(case, _)| *case));
             for ((case, result), on_cpu) in runs.iter().zip(on_cpu) {
-                let outcome = judge(&mut session, case, on_cpu, result);
-                Channel::event(&session.found);
-                outcome?;
+                judge(&mut session, case, on_cpu, result)?;
             }
         }
         Ok(())
     }
+
+    /// The CPU does not wait for the engine. Any failure means a full build, so it does not matter which comes first.
+    fn beside_the_refit(&self, cases: &[Case], mut session: Session) -> Result<()> {
+        let on_cpu =
+            || batches(cases, |case| case).flat_map(|cases| session.on_cpu(cases)).collect::<Vec<_>>();
+        let (results, on_cpu) = std::thread::scope(|scope| {
+            let on_cpu = scope.spawn(on_cpu);
+            (self.run_engine(cases), on_cpu.join().unwrap_or_else(|panic| resume_unwind(panic)))
+        });
+        for ((case, result), on_cpu) in cases.iter().zip(results?).zip(on_cpu) {
+            judge(&mut session, case, on_cpu, &result)?;
+        }
+        Ok(())
+    }
+
+    /// Stops after the first case that fails, since a failed kernel spoils all later runs of this process.
+    fn run_engine(&self, cases: &[Case]) -> Result<Vec<Result<Sample>>> {
+        let job = &self.job;
+        Channel::enter(STAGE, Activity::Vendor);
+        let toolchain = Toolchain::find(self.flavor, job.tensorrt.as_deref(), job.device)?
+            .allowing_host_code(job.builder.version_compatible);
+        toolchain.load_plugins(&job.plugins)?;
+        if self.is_being_refitted {
+            Channel::aside(WAITING_FOR_REFIT, || {
+                while !self.engine.exists() {
+                    std::thread::sleep(POLL);
+                }
+            });
+        }
+        let file = MappedFile::open(&self.engine).map_err(Error::output)?;
+        let engine = toolchain.load(&file.bytes).map_err(blame_the_builder)?;
+        let mut results = vec![];
+        for case in cases {
+            let inferred = engine.run(&case.inputs, case.profile as u32, 0).map_err(blame_the_builder);
+            if results.push_mut(inferred.map(|inferred| inferred.outputs)).is_err() {
+                break;
+            }
+        }
+        Channel::enter(STAGE, Activity::Computing);
+        Ok(results)
+    }
+}
+
+/// Those that run side by side. Inputs of one size take equally long, so none has to wait for a slower one
+/// that may run out of time.
+fn batches<T>(runs: &[T], case: fn(&T) -> &Case) -> impl Iterator<Item = &[T]> {
+    let side_by_side = rayon::current_num_threads().div_ceil(CORES_FOR_ONE_RUN);
+    let alike = runs.chunk_by(move |a, b| shapes(case(a)).eq(shapes(case(b))));
+    alike.flat_map(move |alike| alike.chunks(side_by_side))
 }
 
 fn shapes(case: &Case) -> impl Iterator<Item = &[usize]> {
@@ -95,7 +138,7 @@ fn shapes(case: &Case) -> impl Iterator<Item = &[usize]> {
 }
 
 fn judge(session: &mut Session, case: &Case, on_cpu: OnCpu, engine: &Result<Sample>) -> Result<()> {
-    match engine {
+    let outcome = match engine {
         Ok(outputs) => session.check(case, on_cpu, Some(outputs)),
         Err(error) if error.kind != ErrorKind::Builder || on_cpu.has_run() => {
             Err(error.clone().details([format!("on {}", case.label)]))
@@ -104,5 +147,7 @@ fn judge(session: &mut Session, case: &Case, on_cpu: OnCpu, engine: &Result<Samp
             session.skip(format!("the engine did not run on {}, which the model may not take", case.label));
             session.check(case, on_cpu, None)
         }
-    }
+    };
+    Channel::event(&session.found);
+    outcome
 }

@@ -2,7 +2,9 @@
 
 mod blame;
 mod check;
+mod early;
 mod emitted;
+mod errand;
 mod judge;
 mod lineage;
 mod noise;
@@ -15,13 +17,14 @@ mod unasked;
 mod wide_tensors;
 
 pub use check::Check;
+pub use early::EarlyCheck;
 pub use emitted::{Emitted, Engine};
 #[cfg(test)]
 pub use strict::Verify;
 pub use tensors::measure_for_the_page;
 #[cfg(test)]
 pub use unasked::Unasked;
-pub use unasked::{WAITING_FOR_CHECK, clears};
+pub use unasked::WAITING_FOR_CHECK;
 
 use super::graphs::Prepared;
 use super::job::{Job, Stage};

@@ -7,18 +7,19 @@ use bytes::Bytes;
 use super::builder::dtype;
 use super::{Library, Object, Pointer, Runtime, call, callbacks, from_c, function, to_c};
 use crate::graph::Tensor;
+use crate::graph::buffers::into_bytes;
 
 pub struct Refitter {
     engine: Object,
     refitter: Object,
     /// TensorRT only reads the weights when it refits, and wants them aligned.
-    held: Vec<Vec<u64>>,
+    held: Vec<Bytes>,
 }
 
 #[repr(C)]
 struct Weights {
     dtype: u32,
-    values: *const u64,
+    values: *const u8,
     count: i64,
 }
 
@@ -59,10 +60,9 @@ impl Refitter {
         else {
             return false;
         };
-        let words = self.held.push_mut(vec![0; tensor.data().len().div_ceil(8)]);
-        bytemuck::cast_slice_mut(words)[..tensor.data().len()].copy_from_slice(tensor.data());
+        let data = self.held.push_mut(aligned(tensor.data()));
         let (name, weights) =
-            (to_c(name), Weights { dtype, values: words.as_ptr(), count: tensor.len() as i64 });
+            (to_c(name), Weights { dtype, values: data.as_ptr(), count: tensor.len() as i64 });
         call!(self.refitter, "VRefitter::setNamedWeights", (name.as_ptr() => *const c_char, weights => Weights) -> bool)
     }
 
@@ -70,4 +70,12 @@ impl Refitter {
         call!(self.refitter, "VRefitter::refitCudaEngine", () -> bool).then_some(())?;
         Some(self.engine.wrap(call!(self.engine, "VCudaEngine::serialize", () -> Pointer))?.host_memory())
     }
+}
+
+/// A view of a model's file may start anywhere.
+fn aligned(data: &Bytes) -> Bytes {
+    if data.as_ptr().cast::<u64>().is_aligned() {
+        return data.clone();
+    }
+    into_bytes(bytemuck::pod_collect_to_vec::<u8, u64>(data))
 }
