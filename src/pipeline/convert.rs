@@ -9,6 +9,7 @@ use super::deliver::{self, Staged};
 use super::explain::Explainer;
 use super::graphs::Prepared;
 use super::job::{Job, Stage};
+use super::refit::Refitting;
 use super::report::Event;
 use super::run::Run;
 use super::source::Source;
@@ -48,6 +49,7 @@ pub fn convert(job: &Job, scratch: &Path, plain_folder: Option<&Path>, overruns:
         store,
         recipes: Default::default(),
         explainer,
+        has_missed: Cell::new(false),
         has_found_damage: Cell::new(false),
         lap,
     };
@@ -85,11 +87,17 @@ fn run_stages(run: &Run, pieces: &[Digest]) -> Result<Staged> {
     if let Some(table) = stages::read_table(job)? {
         table.require_of(&run.load(imported.graph)?)?;
     }
+    let refitting = match &backend {
+        Backend::TensorRt(platform) if job.builder.refit => {
+            Some(Refitting::start(run, platform, &profiles, imported.graph)?)
+        }
+        _ => None,
+    };
     let measurements = Measurements(Some(run));
     let context = Context { job, target: &target, profiles: &profiles, dataset: &run.dataset, measurements };
     let graphs = prepare(run, (first_stage, imported), context)?;
     verify::measure_for_the_page(run, &graphs, &profiles)?;
-    let staged = emit_and_verify(run, &graphs, &profiles, &backend, notices)?;
+    let staged = emit_and_verify(run, &graphs, &profiles, &backend, refitting.as_ref(), notices)?;
     run.explainer.save(&run.store);
     Ok(staged)
 }
@@ -122,6 +130,7 @@ fn emit_and_verify(
     graphs: &Graphs,
     profiles: &Profiles,
     backend: &Backend,
+    refitting: Option<&Refitting>,
     notices: Vec<Warning>,
 ) -> Result<Staged> {
     let (job, (_, prepared)) = (run.job, &graphs[graphs.len() - 1]);
@@ -139,7 +148,8 @@ fn emit_and_verify(
         Backend::TensorRt(platform) => {
             job.triton.iter().try_for_each(|model| model.check(&prepared.interface, profiles))?;
             let start = Instant::now();
-            let (mut staged, engine, manifest) = engine::emit(run, prepared, profiles, platform, notices)?;
+            let (mut staged, engine, manifest) =
+                engine::emit(run, prepared, profiles, platform, refitting, notices)?;
             let found = verify(Emitted::Engine(verify::Engine {
                 platform,
                 blob: engine.blob,

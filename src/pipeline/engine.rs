@@ -1,9 +1,8 @@
 //! `emit` for TensorRT: finds or builds the engine, with less effort if the time demands it.
 
-use std::collections::BTreeMap;
 use std::time::Duration;
 
-use serde::{Deserialize, Serialize};
+use serde::Serialize;
 use serde_json::{Value, json};
 
 use super::backend::Platform;
@@ -13,32 +12,17 @@ use super::graphs::{self, Prepared};
 use super::job::Stage;
 use super::keys::{self, Key};
 use super::manifest::{self, EngineFacts, Origin};
-use super::refit::{Parts, donor_key};
+use super::refit::{Parts, Refitting};
 use super::report::{Event, Refit};
 use super::run::{Run, Step};
+use super::stored_engine::Engine;
 use super::timings::TimingCache;
-use super::verify;
 use crate::diagnostic::{Code, Result, Warning};
 
 use crate::profile::Profiles;
 use crate::store::Digest;
-use crate::targets::tensorrt::{BuilderOptions, Built, Flavor, Identity, Request, Toolchain, name_nodes};
+use crate::targets::tensorrt::{BuilderOptions, Flavor, Identity, Request, Toolchain, name_nodes};
 use crate::worker::{Activity, Channel};
-
-#[derive(Clone, Serialize, Deserialize)]
-pub struct Engine {
-    pub blob: Digest,
-    pub built: Built,
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub refit: Option<Refit>,
-}
-
-/// A built engine under its second key.
-#[derive(Serialize, Deserialize)]
-struct Donor {
-    engine: Engine,
-    weights: BTreeMap<String, Digest>,
-}
 
 /// All that an engine depends on. The fields are those of a [stable key](Key::stable).
 #[derive(Serialize)]
@@ -55,10 +39,9 @@ struct Emitter<'a> {
     prepared: &'a Prepared,
     /// What stands for that graph in the engine's key.
     content: Digest,
-    /// With the ranges of floats, which only choose sample inputs, and so are in no engine's key.
-    profiles_to_check: &'a Profiles,
     profiles: &'a Profiles,
     platform: &'a Platform,
+    refitting: Option<&'a Refitting<'a>>,
     corrections: Vec<&'static str>,
 }
 
@@ -68,16 +51,18 @@ pub fn emit(
     prepared: &Prepared,
     profiles: &Profiles,
     platform: &Platform,
+    refitting: Option<&Refitting>,
     mut notices: Vec<Warning>,
 ) -> Result<(Staged, Engine, Value)> {
     Channel::enter(Stage::Emit.name(), Activity::Computing);
     // Ahead of the lookup, since a cache may hold such an engine.
     platform.release.require_safe_loops(&prepared.mixture.loops, &run.job.builder)?;
     let corrections = corrections(prepared, platform.release, &run.job.builder);
+    // The ranges of floats only choose sample inputs, and so are in no engine's key.
     let (profiles_to_check, profiles) =
         (profiles, &Profiles { float_ranges: Default::default(), ..profiles.clone() });
     let content = run.content_digest(prepared.graph)?;
-    let emitter = Emitter { run, prepared, content, profiles_to_check, profiles, platform, corrections };
+    let emitter = Emitter { run, prepared, content, profiles, platform, refitting, corrections };
     let no_refit = emitter.why_not_refittable();
     let options =
         &BuilderOptions { refit: run.job.builder.refit && no_refit.is_none(), ..run.job.builder.clone() };
@@ -127,7 +112,10 @@ pub fn emit(
         Channel::event(&Event::Refit(refit));
     }
 
-    deliver::write(run.scratch, MAIN, &[bytes])?;
+    let is_staged = !step.cached && step.output.refit.as_ref().is_some_and(|refit| refit.refitted);
+    if !is_staged {
+        deliver::write(run.scratch, MAIN, &[bytes])?;
+    }
     if run.job.triton.is_some() && platform.release.flavor == Flavor::Rtx {
         notices.push(Warning::new(
             Code::TritonIncompatible,
@@ -216,43 +204,6 @@ impl Emitter<'_> {
         Ok(with_fallback.len())
     }
 
-    /// An earlier engine with the new weights, or else why there is none. Any doubt is such a reason.
-    fn refit(&self, parts: &Parts, options: &BuilderOptions) -> Result<Result<Engine, String>> {
-        let Self { run, platform, .. } = *self;
-        let donor = run.store.lookup::<Donor>(donor_key(&self.key_for(parts.structure, options)));
-        let no_donor = || Ok(Err("the cache has no engine that differs in its weights alone".into()));
-        let Some(donor) = donor else { return no_donor() };
-        Channel::enter(Stage::Emit.name(), Activity::Vendor);
-        let emitted = verify::Engine { platform, blob: donor.engine.blob, build_time: Duration::ZERO };
-        let Ok((toolchain, _)) = emitted.runner(run.job) else {
-            return Ok(Err("refitting needs a GPU here that the engine runs on".into()));
-        };
-        let check = verify::EarlyCheck::start(run, self.prepared, self.profiles_to_check, emitted)?;
-        let Some(bytes) = run.store.get(donor.engine.blob) else { return no_donor() };
-        toolchain.load_plugins(&run.job.plugins)?;
-        let digests = parts.digests(&run.store);
-        let changed: Vec<_> = digests
-            .iter()
-            .filter(|(name, digest)| donor.weights.get(*name) != Some(digest))
-            .map(|(name, _)| name.as_str())
-            .collect();
-        let bytes = match toolchain.refit(&bytes, &parts.weights, &changed) {
-            Ok(bytes) => bytes,
-            Err(reason) => return Ok(Err(reason)),
-        };
-        Channel::enter(Stage::Emit.name(), Activity::Computing);
-        let cleared = check.clear(&bytes)?;
-        Channel::enter(Stage::Emit.name(), Activity::Computing);
-        let Some(blob) = cleared else {
-            return Ok(Err("the refitted engine did not pass its check beyond doubt".into()));
-        };
-        Ok(Ok(Engine {
-            blob,
-            built: donor.engine.built,
-            refit: Some(Refit { refitted: true, reason: None }),
-        }))
-    }
-
     /// `attempt` numbers a build that has a cheaper one to fall back to.
     /// `notices` takes the warnings that concern this run alone, and that a hit must not replay.
     fn find_or_build(
@@ -266,12 +217,16 @@ impl Emitter<'_> {
         let build = |warnings: &mut Vec<Warning>| {
             let toolchain = platform.toolchain.as_ref().expect("another machine's engines are only fetched");
             let model = &mut run.load(self.prepared.graph)?;
-            let parts = options.refit.then(|| Parts::of(&run.store, model)).transpose()?;
-            let refit = match parts.as_ref().map(|parts| self.refit(parts, options)).transpose()? {
-                Some(Ok(engine)) => return Ok((engine.clone(), vec![engine.blob])),
-                Some(Err(reason)) => Some(Refit { refitted: false, reason: Some(reason) }),
-                None => None,
-            };
+            let refitting = self.refitting.filter(|_| options.refit);
+            let parts = refitting.map(|_| Parts::of(&run.store, model)).transpose()?;
+            let second_key = |parts: &Parts| self.key_for(parts.structure, options);
+            let mut refit = None;
+            if let Some((refitting, parts)) = refitting.zip(parts.as_ref()) {
+                match refitting.refit(&second_key(parts), self.prepared, parts)? {
+                    Ok(engine) => return Ok((engine.clone(), vec![engine.blob])),
+                    Err(reason) => refit = Some(Refit { refitted: false, reason: Some(reason) }),
+                }
+            }
             name_nodes(model);
             let file = &graphs::write_file(model, run.scratch)?;
 
@@ -290,10 +245,8 @@ impl Emitter<'_> {
             Channel::enter(Stage::Emit.name(), Activity::Computing);
             let blob = run.store.put(&bytes)?;
             let engine = Engine { blob, built, refit };
-            if let Some(parts) = parts {
-                run.require_unchanged_source()?;
-                let donor = Donor { engine: engine.clone(), weights: parts.digests(&run.store) };
-                run.store.publish(donor_key(&self.key_for(parts.structure, options)), &donor, vec![blob])?;
+            if let Some((refitting, parts)) = refitting.zip(parts.as_ref()) {
+                refitting.offer(&second_key(parts), parts, &engine)?;
             }
             Ok((engine, vec![blob]))
         };

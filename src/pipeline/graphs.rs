@@ -83,3 +83,61 @@ pub fn write_file(model: &Model, scratch: &Path) -> Result<PathBuf> {
     data.iter().try_for_each(|data| deliver::write(scratch, DATA, &data.0))?;
     deliver::write(scratch, FILE, &file.0).map(|()| scratch.join(FILE))
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::eval::{derive, from_singles};
+    use crate::graph::{DType, Transform, text};
+
+    fn weight() -> Tensor {
+        from_singles(&[64, 48], (0..64 * 48u16).map(f32::from).collect())
+    }
+
+    fn model_with(weight: Tensor) -> Model {
+        let graph = "input x: float16[96]; const w = float16[1] {1}; y = MatMul(x, w); output y";
+        let mut model = text::parse(graph).unwrap();
+        let id = model.constants()[0].0;
+        model.values[id].constant = Some(weight);
+        model
+    }
+
+    fn derived(root: &Tensor) -> Tensor {
+        let factors = (0..64).map(|row| (0.1 + f64::from(row) / 7.0).to_bits()).collect();
+        let scaled = derive(root, Transform::Scale(factors)).unwrap().reshaped(vec![32, 96]).unwrap();
+        derive(&derive(&scaled, Transform::Transpose(vec![1, 0])).unwrap(), Transform::Convert(DType::F16))
+            .unwrap()
+    }
+
+    #[test]
+    fn a_derived_weight_is_not_stored_and_comes_back_the_same() {
+        let folder = tempfile::tempdir().unwrap();
+        let run_with = |root: &Tensor| {
+            let store = Store::new(Some(folder.path()));
+            store.borrow(std::slice::from_ref(root.data()));
+            (store, Recipes::default())
+        };
+        let root = weight();
+        let ((store, recipes), model) = (run_with(&root), model_with(derived(&root)));
+        let (graph, blobs) = save(&store, &recipes, &model).unwrap();
+        assert_eq!(blobs, [Digest::of(root.data()), graph]);
+
+        let (store, recipes) = run_with(&weight());
+        let loaded = load(&store, &recipes, graph).unwrap();
+        assert!(loaded.constants()[0].1 == model.constants()[0].1);
+        assert_eq!(save(&store, &recipes, &loaded).unwrap().1[0], blobs[0]);
+        assert!(load(&Store::new(Some(folder.path())), &Recipes::default(), graph).is_none());
+    }
+
+    /// Engines in released caches are found by that digest.
+    #[test]
+    fn the_content_digest_is_that_of_the_graph_with_its_weights_stored() {
+        let (store, recipes, root) = (Store::new(None), Recipes::default(), weight());
+        store.borrow(std::slice::from_ref(root.data()));
+        let with_recipe = save(&store, &recipes, &model_with(derived(&root))).unwrap().0;
+        // Nothing lends this store the root.
+        let stored = save(&Store::new(None), &Recipes::default(), &model_with(derived(&root))).unwrap().0;
+        assert_ne!(with_recipe, stored);
+        assert_eq!(content_digest_of_saved(&store, &recipes, with_recipe), Some(stored));
+    }
+}

@@ -37,6 +37,7 @@ mod samples;
 mod seeded_run;
 mod source;
 mod stages;
+mod stored_engine;
 mod supervise;
 #[cfg(test)]
 mod tests;

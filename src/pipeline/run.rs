@@ -40,6 +40,8 @@ pub struct Run<'a> {
     pub store: Store,
     pub recipes: Recipes,
     pub explainer: Explainer,
+    /// Whether any step so far was not in the cache.
+    pub has_missed: Cell<bool>,
     /// Set when a stored graph turns out to be damaged. Until then, a hit does not read its graph.
     pub has_found_damage: Cell<bool>,
     /// When the last stage finished.
@@ -104,6 +106,7 @@ impl Run<'_> {
                         on a machine that writes to the cache";
             return Err(Error::toolchain(Code::NotInCache, message).hint(hint));
         }
+        self.has_missed.set(true);
         let mut warnings = vec![];
         let (output, blobs) = compute(&mut warnings)?;
         self.require_unchanged_source()?;

@@ -15,6 +15,7 @@ use super::inspect::{self, Inspection};
 use super::job::{Job, Stage, Target, Timeouts};
 use super::page;
 use super::preview::{self, Preview};
+use super::refit::RefitTask;
 use super::report::{Event, Progress, Report};
 use super::verify::{Check, WAITING_FOR_CHECK};
 use super::{convert, deliver};
@@ -36,6 +37,7 @@ static CAN_BE_WORKER: AtomicBool = AtomicBool::new(false);
 pub(super) enum Task {
     Convert { job: Box<Job>, scratch: PathBuf, plain_folder: Option<PathBuf>, overruns: usize },
     Check(Check),
+    Refit(RefitTask),
     Cut(Cut),
     Predict { path: PathBuf, shapes: Shapes, options: Box<TidlOptions> },
     Preview { path: PathBuf, shapes: Shapes, target: String },
@@ -59,6 +61,7 @@ pub fn serve_as_worker() {
             answer(convert::convert(&job, &scratch, plain_folder.as_deref(), overruns))
         }
         Task::Check(check) => answer(check.run()),
+        Task::Refit(refit) => answer(refit.run()),
         Task::Cut(cut) => answer(cut.run()),
         Task::Predict { path, shapes, options } => answer(preview::predict(&path, &shapes, &options)),
         Task::Preview { path, shapes, target } => answer(preview::preview(&path, &shapes, &target)),

@@ -10,7 +10,7 @@ use bytes::Bytes;
 use futures_util::TryStreamExt;
 use humantime::format_duration;
 use object_store::path::Path;
-use object_store::{ObjectStore, ObjectStoreExt};
+use object_store::{GetResultPayload, ObjectStore, ObjectStoreExt};
 use serde::{Deserialize, Serialize};
 use tokio::runtime::Runtime;
 use tokio::time::timeout;
@@ -25,8 +25,8 @@ use crate::worker::Channel;
 pub const TRANSFERS: &str = "remote";
 /// How long a server may keep silent.
 const PATIENCE: Duration = Duration::from_secs(10);
-/// An upload shows no progress, so it is held to this many bytes a second instead.
-const SLOWEST_UPLOAD: f64 = 250e3;
+/// A transfer that shows no progress is held to this many bytes a second instead.
+const SLOWEST_TRANSFER: f64 = 250e3;
 
 /// A cache that machines share. Whoever can write to it decides what they get.
 #[derive(Clone, Serialize, Deserialize)]
@@ -107,6 +107,11 @@ impl Remote {
             else {
                 return Ok(None);
             };
+            // A file's stream goes to another thread for every 8 KB.
+            if matches!(found.payload, GetResultPayload::File(..)) {
+                let limit = patience_for(found.meta.size);
+                return Ok(Some(patiently(limit, found.bytes()).await??));
+            }
             let (mut chunks, mut bytes) = (found.into_stream(), vec![]);
             while let Some(chunk) = patiently(PATIENCE, chunks.try_next()).await?? {
                 bytes.extend_from_slice(&chunk);
@@ -124,7 +129,7 @@ impl Remote {
     }
 
     pub fn upload(&self, shelf: Shelf, name: Digest, bytes: Bytes) -> Option<()> {
-        let limit = PATIENCE + Duration::from_secs((bytes.len() as f64 / SLOWEST_UPLOAD) as u64);
+        let limit = patience_for(bytes.len() as u64);
         let upload = async { Ok(patiently(limit, self.store.put(&path(shelf, name), bytes.into())).await??) };
         self.attempt(&self.can_write, upload).map(|_| self.has_access.set(true))
     }
@@ -198,6 +203,10 @@ impl Drop for Remote {
 
 fn path(shelf: Shelf, name: Digest) -> Path {
     Path::from(format!("{BUCKET}/{}/{name}", shelf.name()))
+}
+
+fn patience_for(bytes: u64) -> Duration {
+    PATIENCE + Duration::from_secs((bytes as f64 / SLOWEST_TRANSFER) as u64)
 }
 
 async fn patiently<T>(limit: Duration, step: impl Future<Output = T>) -> Attempt<T> {

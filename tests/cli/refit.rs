@@ -49,6 +49,38 @@ fn a_weight_that_is_not_listed_or_a_doubtful_check_means_a_full_build() {
 }
 
 #[test]
+fn a_refitter_that_crashes_or_a_lost_donor_means_a_full_build() {
+    let retrained = format!("{}; {NODES}", ONES.replace("{1, 1,", "{1.002, 1,"));
+    let mut crashing = built_once("");
+    crashing.set("STAND_IN", "runtime refitter-dies");
+    let lost = built_once("");
+    let engine = lost.json("model.engine.json")["engine"]["sha256"].clone();
+    lost.write(&format!("cache/store-v1/blobs/{}", engine.as_str().unwrap()), "damaged");
+    for (project, reason) in [(crashing, "crashed with SIGABRT"), (lost, "missing from the cache")] {
+        let refit = convert(&project, &retrained, "");
+        assert!(refit["reason"].as_str().unwrap().contains(reason), "{refit}");
+        assert_eq!(project.events("build").len(), 2);
+    }
+}
+
+#[test]
+fn a_wrong_forecast_of_the_donor_still_refits_the_right_one() {
+    // Both import alike, but equal tensors are merged.
+    let model = |w: &str, b: &str| {
+        format!(
+            "const w = float32[4] {{{w}, 1, 1, 1.001}}; const b = float32[4] {{{b}, 1, 1, 1.001}}; \
+             a = Abs(x); m = Mul(a, w); y = Div(m, b)"
+        )
+    };
+    let project = project("", "y = Abs(x)");
+    for (w, b, is_refitted) in [("1", "1.001", false), ("1", "1", false), ("1.002", "1.001", true)] {
+        assert_eq!(convert(&project, &model(w, b), "")["refitted"], is_refitted);
+    }
+    assert_eq!(project.read("model.engine"), b"ftrt w=1.002 of 4");
+    assert_eq!(project.events("build").len(), 2);
+}
+
+#[test]
 fn the_weights_of_a_norm_are_no_part_of_the_structure() {
     let project = project("", "y = Abs(x)");
     let normed = |gain| format!("const g = float32[4] {{{gain}, 2, 3, 4}}; y = LayerNormalization(x, g)");

@@ -84,6 +84,9 @@ static bool set_weights(Object *self, const char *name, Weights weights) {
     sprintf(refitted, "ftrt %s=%g of %ld", name, weights.values[0], weights.count);
     return weights.type == 0;
 }
-static bool refit(void) { return journal("refit"), true; }
+static bool refit(void) {
+    if (wants("refitter-dies")) abort();
+    return journal("refit"), true;
+}
 static void *refitter_methods[] = {[4] = refit, [13] = set_weights, [14] = zero, [15] = list_weights};
 Object *createInferRefitter_INTERNAL(void) { return object(refitter_methods, "", 0); }

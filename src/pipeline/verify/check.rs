@@ -1,16 +1,16 @@
 //! The unasked check itself. It has a worker of its own, so the engine is loaded afresh, and a check that
 //! hangs or runs out of memory can be given up without the build.
 
-use std::panic::resume_unwind;
 use std::path::PathBuf;
-use std::time::Duration;
+use std::sync::mpsc::Receiver;
 
 use serde::{Deserialize, Serialize};
 
 use super::emitted::blame_the_builder;
 use super::session::{OnCpu, Session, Standard};
 use crate::data::{Case, Dataset, Sample};
-use crate::diagnostic::{Error, ErrorKind, Result};
+use crate::diagnostic::{Code, Error, ErrorKind, Result};
+use crate::graph::Model;
 use crate::mapped::MappedFile;
 use crate::pipeline::job::{Job, Stage};
 use crate::pipeline::samples;
@@ -22,17 +22,12 @@ use crate::worker::{Activity, Channel};
 const STAGE: &str = Stage::Verify.name();
 /// One run keeps about so many busy.
 const CORES_FOR_ONE_RUN: usize = 4;
-/// The name under which the check waits for its engine. That time is `emit`'s.
-pub const WAITING_FOR_REFIT: &str = "refit";
-const POLL: Duration = Duration::from_millis(5);
 
-#[derive(Serialize, Deserialize)]
+#[derive(Clone, Serialize, Deserialize)]
 pub struct Check {
     pub job: Box<Job>,
     pub flavor: Flavor,
     pub engine: PathBuf,
-    /// Whether that file is yet to appear.
-    pub is_being_refitted: bool,
     /// The prepared graph.
     pub graph: PathBuf,
     pub profiles: Profiles,
@@ -43,34 +38,12 @@ pub struct Check {
 impl Check {
     /// Tells its parent what it has found so far after each input, as an event.
     pub fn run(&self) -> Result<()> {
-        let job = &self.job;
-        let models = [(Stage::Lower, Source::open(&self.graph)?.to_model(&Shapes::default(), &mut vec![])?)];
-        let inputs = samples::Inputs::of(&models[0].1, &self.profiles)?;
-        let example = self
-            .has_example
-            .then(|| Source::open(&job.model))
-            .transpose()?
-            .and_then(|source| source.example());
-        let dataset = Dataset { example, ..Dataset::open(&job.data)? };
-        let given = inputs.given(&dataset).take(samples::MAX_CHECKED);
-        // Saved outputs would judge the import, which only `--verify` asks for.
-        let given = given.map(|case| Ok(Case { expected: vec![], ..case? }));
-        let cases: Vec<_> = given.chain(inputs.seeded()).collect::<Result<_>>()?;
-
-        let standard =
-            Standard { tolerances: None, precision: job.precision, rounding: job.builder.rounding() };
-        let session = || Session::new(&models, standard);
-        if self.is_being_refitted {
-            self.beside_the_refit(&cases, session()?)
-        } else {
-            self.engine_first(&cases, session)
-        }
-    }
-
-    /// In this order, an engine that does not run is found however slow the CPU is.
-    fn engine_first<'a>(&self, cases: &[Case], session: impl FnOnce() -> Result<Session<'a>>) -> Result<()> {
-        let results = self.run_engine(cases)?;
-        let mut session = session()?;
+        let (model, cases) = self.load()?;
+        // The engine comes first, so that one that does not run is found however slow the CPU is.
+        Channel::enter(STAGE, Activity::Vendor);
+        let results = self.run_engine(&self.toolchain()?, &cases)?;
+        let models = [(Stage::Lower, model)];
+        let mut session = Session::new(&models, self.standard())?;
         let mut runs: Vec<_> = cases.iter().zip(results).collect();
         runs.sort_by_key(|(_, result)| result.is_ok());
         for runs in batches(&runs, |(case, _)| case) {
@@ -83,34 +56,47 @@ impl Check {
         Ok(())
     }
 
-    /// The CPU does not wait for the engine. Any failure means a full build, so it does not matter which comes first.
-    fn beside_the_refit(&self, cases: &[Case], mut session: Session) -> Result<()> {
-        let on_cpu =
-            || batches(cases, |case| case).flat_map(|cases| session.on_cpu(cases)).collect::<Vec<_>>();
-        let (results, on_cpu) = std::thread::scope(|scope| {
-            let on_cpu = scope.spawn(on_cpu);
-            (self.run_engine(cases), on_cpu.join().unwrap_or_else(|panic| resume_unwind(panic)))
-        });
-        for ((case, result), on_cpu) in cases.iter().zip(results?).zip(on_cpu) {
+    /// The same for an engine that another thread has yet to make, and to give the results of.
+    pub fn cpu_first(&self, results: Receiver<Vec<Result<Sample>>>) -> Result<()> {
+        let (model, cases) = self.load()?;
+        let models = [(Stage::Lower, model)];
+        let mut session = Session::new(&models, self.standard())?;
+        let on_cpu: Vec<_> = batches(&cases, |case| case).flat_map(|cases| session.on_cpu(cases)).collect();
+        let results = results.recv().map_err(|_| Error::refused(Code::NotVerified, "no engine was made"))?;
+        for ((case, result), on_cpu) in cases.iter().zip(results).zip(on_cpu) {
             judge(&mut session, case, on_cpu, &result)?;
         }
         Ok(())
     }
 
-    /// Stops after the first case that fails, since a failed kernel spoils all later runs of this process.
-    fn run_engine(&self, cases: &[Case]) -> Result<Vec<Result<Sample>>> {
+    /// The prepared graph, and the inputs to try.
+    pub fn load(&self) -> Result<(Model, Vec<Case>)> {
+        let model = Source::open(&self.graph)?.to_model(&Shapes::default(), &mut vec![])?;
+        let inputs = samples::Inputs::of(&model, &self.profiles)?;
+        let source = self.has_example.then(|| Source::open(&self.job.model)).transpose()?;
+        let example = source.and_then(|source| source.example());
+        let dataset = Dataset { example, ..Dataset::open(&self.job.data)? };
+        let given = inputs.given(&dataset).take(samples::MAX_CHECKED);
+        // Saved outputs would judge the import, which only `--verify` asks for.
+        let given = given.map(|case| Ok(Case { expected: vec![], ..case? }));
+        let cases = given.chain(inputs.seeded()).collect::<Result<_>>()?;
+        Ok((model, cases))
+    }
+
+    pub fn toolchain(&self) -> Result<Toolchain> {
         let job = &self.job;
-        Channel::enter(STAGE, Activity::Vendor);
         let toolchain = Toolchain::find(self.flavor, job.tensorrt.as_deref(), job.device)?
             .allowing_host_code(job.builder.version_compatible);
-        toolchain.load_plugins(&job.plugins)?;
-        if self.is_being_refitted {
-            Channel::aside(WAITING_FOR_REFIT, || {
-                while !self.engine.exists() {
-                    std::thread::sleep(POLL);
-                }
-            });
-        }
+        toolchain.load_plugins(&job.plugins).map(|()| toolchain)
+    }
+
+    fn standard(&self) -> Standard<'static> {
+        Standard { tolerances: None, precision: self.job.precision, rounding: self.job.builder.rounding() }
+    }
+
+    /// Stops after the first case that fails, since a failed kernel spoils all later runs of this process.
+    pub fn run_engine(&self, toolchain: &Toolchain, cases: &[Case]) -> Result<Vec<Result<Sample>>> {
+        Channel::enter(STAGE, Activity::Vendor);
         let file = MappedFile::open(&self.engine).map_err(Error::output)?;
         let engine = toolchain.load(&file.bytes).map_err(blame_the_builder)?;
         let mut results = vec![];

@@ -1,25 +1,24 @@
 //! Starts the worker of the unasked check, holds it to its time, and reads its end as a verdict.
 
-use std::path::PathBuf;
+use std::path::Path;
 use std::sync::atomic::AtomicUsize;
 use std::time::Duration;
 
 use humantime::format_duration;
 use serde::{Deserialize, Serialize};
-use serde_json::json;
+use serde_json::Value;
 
-use super::check::{Check, WAITING_FOR_REFIT};
+use super::check::Check;
 use super::emitted::Engine;
 use crate::diagnostic::{Code, Error, ErrorKind, Result};
-use crate::graph::Model;
 use crate::pipeline::deliver;
-use crate::pipeline::graphs::{self, Prepared};
+use crate::pipeline::graphs;
 use crate::pipeline::job::Stage;
 use crate::pipeline::report::Verification;
 use crate::pipeline::run::Run;
 use crate::profile::Profiles;
 use crate::store::Store;
-use crate::worker::{self, Channel, Clock, Supervisor, Update};
+use crate::worker::{self, Clock, Supervisor, Update};
 
 const LEAST_BUDGET: Duration = Duration::from_secs(30);
 const STAGE: &str = Stage::Verify.name();
@@ -31,57 +30,53 @@ pub struct Verdict {
     pub difference: Option<Error>,
 }
 
-/// All that a check needs. It holds nothing of the store, so any thread can run it.
+/// It holds nothing of the store, so any thread can run it.
 pub struct Errand {
     pub check: Check,
-    model: Model,
-    scratch: PathBuf,
     budget: Duration,
 }
 
 impl Errand {
-    pub fn of(run: &Run, prepared: &Prepared, profiles: &Profiles, engine: Engine) -> Result<Self> {
+    /// The graph and the engine are to be in `folder`.
+    pub fn of(run: &Run, profiles: &Profiles, engine: Engine, folder: &Path) -> Self {
         let check = Check {
             job: run.job.clone().into(),
             flavor: engine.platform.release.flavor,
-            engine: run.scratch.join(deliver::MAIN),
-            is_being_refitted: false,
-            graph: run.scratch.join(graphs::FILE),
+            engine: folder.join(deliver::MAIN),
+            graph: folder.join(graphs::FILE),
             profiles: profiles.clone(),
             has_example: run.dataset.example.is_some(),
         };
         let budget = Duration::from_secs((engine.build_time / 4).as_secs())
             .max(LEAST_BUDGET)
             .min(run.job.timeouts.of(STAGE));
-        Ok(Self { check, model: run.load(prepared.graph)?, scratch: run.scratch.into(), budget })
+        Self { check, budget }
     }
 
-    /// An error with `Code::NotVerified` is this machine's trouble, which the next run may not have.
-    pub fn run(self, stop: &AtomicUsize) -> Result<Verdict> {
-        let Self { check, model, scratch, budget } = self;
-        graphs::write_file(&model, &scratch)?;
+    /// `task` ends in the check. An error with `Code::NotVerified` is this machine's trouble, which the next
+    /// run may not have.
+    pub fn run(&self, task: &Value, stop: &AtomicUsize, show_phase: fn(&str)) -> Result<Verdict> {
+        let (job, budget) = (&self.check.job, self.budget);
         let supervisor = Supervisor {
             program: &worker::own_program()?,
             stop,
-            log_folder: Store::log_folder(check.job.cache.as_deref()),
+            log_folder: Store::log_folder(job.cache.as_deref()),
             log_copy: None,
             scratch: None,
         };
         let (mut found, mut phase) = (Verification::default(), String::from("starting"));
         let mut observe = |update: Update<Verification>| match update {
             Update::Event(so_far) => found = so_far,
-            // The refit has phases of its own meanwhile.
-            Update::Phase(_) if check.is_being_refitted => {}
             Update::Phase(name) => {
                 name.clone_into(&mut phase);
-                Channel::phase(name);
+                show_phase(name);
             }
             Update::Entered(..) => {}
         };
-        let limit = |stage: &str| if stage == WAITING_FOR_REFIT { Duration::MAX } else { budget };
-        let clock = &mut Clock::start(STAGE, &limit, Duration::MAX);
-        // The task is `Task::Check`, whose module imports this one.
-        let Err(error) = supervisor.run::<_, ()>(&json!({"Check": check}), clock, &mut observe) else {
+        // What comes before the check counts toward the timeout of the stage that waits for it.
+        let limit = |stage: &str| if stage == STAGE { budget } else { Duration::MAX };
+        let clock = &mut Clock::start(STAGE, &limit, job.timeouts.stall.max(2 * budget));
+        let Err(error) = supervisor.run::<_, ()>(task, clock, &mut observe) else {
             return Ok(Verdict { found, difference: None });
         };
         match error.kind {
@@ -93,10 +88,7 @@ impl Errand {
                     .push(format!("the check ran out of its {} while {phase}", format_duration(budget)));
                 Ok(Verdict { found, difference: None })
             }
-            _ => Err(Error::refused(
-                Code::NotVerified,
-                format!("the check could not be made: {}", error.message),
-            )),
+            _ => Err(Error::refused(Code::NotVerified, error.message)),
         }
     }
 }

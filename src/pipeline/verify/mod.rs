@@ -2,7 +2,6 @@
 
 mod blame;
 mod check;
-mod early;
 mod emitted;
 mod errand;
 mod judge;
@@ -17,14 +16,14 @@ mod unasked;
 mod wide_tensors;
 
 pub use check::Check;
-pub use early::EarlyCheck;
 pub use emitted::{Emitted, Engine};
+pub use errand::{Errand, Verdict};
 #[cfg(test)]
 pub use strict::Verify;
 pub use tensors::measure_for_the_page;
 #[cfg(test)]
 pub use unasked::Unasked;
-pub use unasked::WAITING_FOR_CHECK;
+pub use unasked::{WAITING_FOR_CHECK, clears};
 
 use super::graphs::Prepared;
 use super::job::{Job, Stage};

@@ -3,13 +3,14 @@
 use std::sync::atomic::AtomicUsize;
 
 use serde::Serialize;
+use serde_json::json;
 
 use super::emitted::Engine;
 use super::errand::{Errand, Verdict};
 use crate::data::Dataset;
 use crate::diagnostic::{Code, Result, Warning};
 use crate::passes::Precision;
-use crate::pipeline::graphs::Prepared;
+use crate::pipeline::graphs::{self, Prepared};
 use crate::pipeline::job::Stage;
 use crate::pipeline::keys::Key;
 use crate::pipeline::report::{Event, Verification};
@@ -43,7 +44,7 @@ impl Unasked<'_> {
     }
 }
 
-pub fn key_of(run: &Run, prepared: &Prepared, profiles: &Profiles, engine: Engine) -> Key {
+fn key_of(run: &Run, prepared: &Prepared, profiles: &Profiles, engine: Engine) -> Key {
     Unasked {
         graph: prepared.graph,
         engine: engine.blob,
@@ -54,6 +55,23 @@ pub fn key_of(run: &Run, prepared: &Prepared, profiles: &Profiles, engine: Engin
         dataset: &run.dataset,
     }
     .key()
+}
+
+/// Whether a refitted engine agrees on every input, whatever the job skips. `check` then finds the verdict.
+pub fn clears(
+    run: &Run,
+    prepared: &Prepared,
+    profiles: &Profiles,
+    engine: Engine,
+    verdict: Result<Verdict>,
+) -> bool {
+    let step = run.cached(
+        Stage::Verify,
+        &key_of(run, prepared, profiles, engine),
+        |_| true,
+        |_| Ok((verdict?, vec![])),
+    );
+    step.is_ok_and(|step| step.output.difference.is_none() && step.output.found.clears_the_engine())
 }
 
 pub fn check(run: &Run, prepared: &Prepared, profiles: &Profiles, engine: Engine) -> Result<Verification> {
@@ -68,14 +86,17 @@ pub fn check(run: &Run, prepared: &Prepared, profiles: &Profiles, engine: Engine
         return Ok(unchecked(why));
     }
     let in_own_worker = |_: &mut Vec<Warning>| {
-        let errand = Errand::of(run, prepared, profiles, engine)?;
-        Ok((Channel::aside(WAITING_FOR_CHECK, || errand.run(&AtomicUsize::new(0)))?, vec![]))
+        graphs::write_file(&run.load(prepared.graph)?, run.scratch)?;
+        let errand = Errand::of(run, profiles, engine, run.scratch);
+        // The task is `Task::Check`, whose module imports this one.
+        let wait = || errand.run(&json!({"Check": errand.check}), &AtomicUsize::new(0), Channel::phase);
+        Ok((Channel::aside(WAITING_FOR_CHECK, wait)?, vec![]))
     };
     match run.cached(Stage::Verify, &key, |_| true, in_own_worker) {
         Ok(step) => conclude(run, prepared, step),
         Err(error) if error.code != Code::NotVerified => Err(error),
         Err(error) => {
-            let found = unchecked(error.message);
+            let found = unchecked(format!("the check could not be made: {}", error.message));
             let in_this_stage = |warning| Event::Warning(Warning { stage: Some(STAGE.into()), ..warning });
             found.warnings().for_each(|warning| Channel::event(&in_this_stage(warning)));
             Ok(found)

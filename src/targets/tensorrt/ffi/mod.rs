@@ -23,6 +23,7 @@ pub use callbacks::{Severity, observe_log, take_layer_times, take_log};
 pub use cuda::{Cuda, DeviceMemory, Stream};
 pub use parser::{Parser, ParserFault};
 pub use plugins::open_plugin;
+pub use refitter::Refitter;
 pub use runtime::{Context, LateOutput, Runtime, Slot};
 
 use super::abi::{Abi, Release};

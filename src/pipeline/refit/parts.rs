@@ -4,10 +4,9 @@ use std::collections::BTreeMap;
 
 use rustc_hash::FxHashMap;
 
-use super::graphs;
-use super::keys::Key;
 use crate::diagnostic::Result;
-use crate::graph::{Kind, Model, Names, Node, Op, Tensor};
+use crate::graph::{Kind, Model, Names, Node, Op, Tensor, ValueId};
+use crate::pipeline::graphs;
 use crate::store::{Digest, Store};
 
 /// A model as its weights and all the rest.
@@ -26,24 +25,36 @@ impl Parts {
                 *is_weight.entry(id).or_insert(true) &= takes_weights(node, index);
             }
         }
-        let (names, mut blank, mut weights) = (Names::of(model), model.clone(), BTreeMap::new());
-        for (id, tensor) in model.constants() {
-            if tensor.dtype().is_float() && is_weight.get(&id) == Some(&true) {
-                let form: Vec<_> = [tensor.dtype().code()]
-                    .into_iter()
-                    .chain(tensor.shape().iter().map(|&size| size as i64))
-                    .collect();
-                blank.values[id].constant = Some(Tensor::vector(&form));
-                weights.insert(names.get(id).into(), tensor.clone());
-            }
-        }
-        Ok(Self { structure: graphs::content_digest(store, &blank)?, weights })
+        let is_weight = |id| is_weight.get(&id) == Some(&true);
+        let names = Names::of(model);
+        let constants = model.constants().into_iter();
+        let weights = constants.filter(|&(id, tensor)| tensor.dtype().is_float() && is_weight(id));
+        let weights = weights.map(|(id, tensor)| (names.get(id).into(), tensor.clone())).collect();
+        Ok(Self { structure: digest_without(store, model, is_weight)?, weights })
     }
 
     pub fn digests(&self, store: &Store) -> BTreeMap<String, Digest> {
         let data: Vec<_> = self.weights.values().map(Tensor::data).collect();
         self.weights.keys().cloned().zip(store.digests(&data)).collect()
     }
+}
+
+/// What stays of a model as it is imported, however it is trained.
+pub fn outline(store: &Store, model: &Model) -> Result<Digest> {
+    digest_without(store, model, |_| true)
+}
+
+/// Of the floats that `is_left_out` names, only the types and shapes count.
+fn digest_without(store: &Store, model: &Model, is_left_out: impl Fn(ValueId) -> bool) -> Result<Digest> {
+    let mut blank = model.clone();
+    for (id, tensor) in model.constants() {
+        if tensor.dtype().is_float() && is_left_out(id) {
+            let sizes = tensor.shape().iter().map(|&size| size as i64);
+            let form: Vec<_> = [tensor.dtype().code()].into_iter().chain(sizes).collect();
+            blank.values[id].constant = Some(Tensor::vector(&form));
+        }
+    }
+    graphs::content_digest(store, &blank)
 }
 
 fn takes_weights(node: &Node, operand: usize) -> bool {
@@ -57,9 +68,4 @@ fn takes_weights(node: &Node, operand: usize) -> bool {
         | Op::RMSNormalization => true,
         op => op.is(Kind::Layer),
     }
-}
-
-/// `engine` is the key that an engine of the structure would have.
-pub fn donor_key(engine: &Key) -> Digest {
-    Key::stable("Donor", &serde_json::json!({"engine": engine.digest()})).digest()
 }
