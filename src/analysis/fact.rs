@@ -68,7 +68,8 @@ impl Fact {
             fact.elements =
                 (count <= SMALL).then(|| ints.map(|value| Scalar::Int(Dim::Known(value))).collect());
         }
-        if let Some(floats) = tensor.floats().filter(|_| count <= MAX_SCANNED || dtype == DType::F64) {
+        if let Some(floats) = (count <= MAX_SCANNED || dtype == DType::F64).then(|| tensor.floats()).flatten()
+        {
             fact.span = Span::of(floats.clone());
             fact.elements =
                 (count <= SMALL).then(|| floats.map(|value| Scalar::Float(Span::of([value]))).collect());

@@ -5,7 +5,6 @@
 //! included, gives `None`, and the node stays.
 
 mod channels;
-mod derived;
 mod distance;
 mod functions;
 mod lanes;
@@ -20,7 +19,6 @@ use bytes::Bytes;
 use ndarray::{ArrayD, ArrayViewD};
 
 pub use channels::channels;
-pub use derived::derive;
 pub use distance::Distance;
 pub use reference::{
     Reference, Value, cast, finite_magnitude, from_singles, greatest_magnitude, mapped, rounded, singles,
@@ -63,15 +61,10 @@ impl<'a> Call<'a> {
         results.or_else(|| self.moved()).filter(|results| self.agrees_with(results))
     }
 
-    /// A Transpose, which exporters leave in front of the weights of most products.
+    /// The Transpose that exporters leave in front of the weights of most products.
     fn derived(&self) -> Option<Tensor> {
-        let source = self.operand(0).filter(|_| self.node.op == Op::Transpose)?;
-        let rank = source.shape().len();
-        let order = match self.node.ints("perm") {
-            Some(perm) => perm.iter().map(|&axis| axis_index(axis, rank)).collect::<Option<_>>()?,
-            None => (0..rank).rev().collect(),
-        };
-        derive(source, Transform::Transpose(order))
+        let turns = self.node.op == Op::Transpose && matches!(self.node.ints("perm"), None | Some([1, 0]));
+        self.operand(0).filter(|_| turns)?.derive(Transform::Transpose)
     }
 
     fn agrees_with(&self, results: &[Tensor]) -> bool {

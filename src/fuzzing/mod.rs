@@ -5,7 +5,7 @@ use std::io::{Cursor, Write};
 use bytes::Bytes;
 
 use crate::analysis::check_profiles;
-use crate::diagnostic::{Code, Error, Result};
+use crate::diagnostic::Result;
 use crate::graph::{Model, text, verify};
 use crate::mapped::MappedFile;
 use crate::passes::{self, Int64, Narrowing, Precision, Widths};
@@ -113,8 +113,7 @@ fn prepare(mut model: Model, shapes: &Shapes) -> Result<()> {
     passes::lower(&mut model, &envelope, &target, Precision::Fp32, log, warnings)?;
     passes::finish_lowering(&mut model, &profiles.envelope(), &target, log)?;
     let written = onnx::encode(&model, &mut |_| None)?.concat();
-    onnx::decode(written, &mut |location| Err(Error::refused(Code::UnreadableFile, location)))
-        .expect("kiln reads what it writes");
+    onnx::decode(written, &|_, _, _| None).expect("kiln reads what it writes");
     Ok(())
 }
 

@@ -5,7 +5,7 @@
 //! pass may put any value in place of another without renaming what users see.
 
 pub mod buffers;
-mod derivation;
+mod data;
 mod dtype;
 pub mod dtype_set;
 mod model;
@@ -15,10 +15,11 @@ mod op;
 mod pattern;
 mod tensor;
 pub mod text;
+mod transform;
 mod types;
 mod verify;
 
-pub use derivation::{Derivation, Step, Transform};
+pub use data::Data;
 pub use dtype::DType;
 pub use dtype_set::DTypeSet;
 pub use model::{Graph, Model, Output, Value, ValueId, Values};
@@ -27,5 +28,6 @@ pub use node::{Attribute, Node};
 pub use op::*;
 pub use pattern::matches_pattern;
 pub use tensor::Tensor;
+pub use transform::Transform;
 pub use types::{Extent, Type};
 pub use verify::verify;

@@ -1,6 +1,6 @@
 //! Constant tensors.
 
-use std::sync::Arc;
+use std::ops::Range;
 
 use bytemuck::Pod;
 use bytes::Bytes;
@@ -9,7 +9,10 @@ use half::{bf16, f16};
 use rayon::prelude::*;
 
 use super::buffers::{GRAIN, into_bytes, zeros};
-use super::{DType, Derivation};
+use super::{DType, Data, Transform};
+
+/// A longer chain of derivations would take more time than reading its result.
+const MAX_STEPS: usize = 4;
 
 /// An immutable tensor. Its data is usually a view of a mapped file, and cloning never copies it.
 ///
@@ -19,14 +22,13 @@ use super::{DType, Derivation};
 pub struct Tensor {
     dtype: DType,
     shape: Vec<usize>,
-    data: Bytes,
-    derivation: Option<Arc<Derivation>>,
+    data: Data,
 }
 
 /// Where the data comes from makes no difference.
 impl PartialEq for Tensor {
     fn eq(&self, other: &Self) -> bool {
-        (self.dtype, &self.shape, &self.data) == (other.dtype, &other.shape, &other.data)
+        self.dtype == other.dtype && self.shape == other.shape && self.data() == other.data()
     }
 }
 
@@ -36,7 +38,7 @@ impl Tensor {
     /// `None` if the data is not as long as the type and shape demand.
     pub fn new(dtype: DType, shape: Vec<usize>, data: Bytes) -> Option<Self> {
         let agrees = dtype == DType::String || dtype.bytes_for(Self::count(&shape)?)? == data.len();
-        agrees.then_some(Self { dtype, shape, data, derivation: None })
+        agrees.then_some(Self { dtype, shape, data: data.into() })
     }
 
     /// The number of elements in a shape, unless that overflows, or the shape is empty and still too large to walk.
@@ -74,8 +76,7 @@ impl Tensor {
         (Self::count(&shape)? == strings.len()).then(|| Self {
             dtype: DType::String,
             shape,
-            data: framed.collect(),
-            derivation: None,
+            data: framed.collect::<Bytes>().into(),
         })
     }
 
@@ -97,15 +98,31 @@ impl Tensor {
     }
 
     pub fn data(&self) -> &Bytes {
+        self.data.whole()
+    }
+
+    /// The data, without computing it.
+    pub fn contents(&self) -> &Data {
         &self.data
     }
 
-    pub fn derivation(&self) -> Option<&Derivation> {
-        self.derivation.as_deref()
+    pub fn byte_length(&self) -> usize {
+        self.data.len()
     }
 
-    pub fn with_derivation(self, derivation: Derivation) -> Self {
-        Self { derivation: Some(derivation.into()), ..self }
+    /// Leaves the work until the data is read. `None` if the transform does not fit this type or shape.
+    pub fn derive(&self, transform: Transform) -> Option<Self> {
+        let (dtype, shape) = transform.result_for(self)?;
+        if matches!(transform, Transform::Transpose) {
+            // Each part of the result reads all over its source, and they would race to compute that.
+            self.data.whole();
+        }
+        let steps = std::iter::successors(self.data.derivation(), |step| step.source.data.derivation());
+        let source = match steps.count() {
+            MAX_STEPS => Self { data: self.data().clone().into(), ..self.clone() },
+            _ => self.clone(),
+        };
+        Some(Self { dtype, shape, data: Data::derived(source, transform, dtype.bytes_for(self.len())?) })
     }
 
     pub fn len(&self) -> usize {
@@ -121,7 +138,7 @@ impl Tensor {
     pub fn converted(&self, dtype: DType) -> Self {
         // FLOAT16 goes in bulk, since a run of a halved model converts every tensor twice.
         let data = match (self.dtype, dtype) {
-            (from, to) if from == to => self.data.clone(),
+            (from, to) if from == to => self.data().clone(),
             (DType::F16, DType::F32) => self.in_blocks(|bits: &[u16], singles| {
                 bits.reinterpret_cast::<f16>().convert_to_f32_slice(singles);
             }),
@@ -129,19 +146,19 @@ impl Tensor {
                 bits.reinterpret_cast_mut::<f16>().convert_from_f32_slice(singles);
             }),
             _ => match self.ints() {
-                Some(ints) => Self::from_ints(dtype, self.shape.clone(), ints).data,
-                None => {
-                    Self::from_floats(dtype, self.shape.clone(), self.floats().into_iter().flatten()).data
-                }
+                Some(ints) => Self::from_ints(dtype, self.shape.clone(), ints).data().clone(),
+                None => Self::from_floats(dtype, self.shape.clone(), self.floats().into_iter().flatten())
+                    .data()
+                    .clone(),
             },
         };
-        Self { dtype, shape: self.shape.clone(), data, derivation: None }
+        Self { dtype, shape: self.shape.clone(), data: data.into() }
     }
 
     /// Converts on all cores.
     fn in_blocks<A: Pod, B: Pod + Default + Send>(&self, convert: impl Fn(&[A], &mut [B]) + Sync) -> Bytes {
         let mut results = zeros(self.len());
-        let blocks = self.data.par_chunks(GRAIN * size_of::<A>()).zip(results.par_chunks_mut(GRAIN));
+        let blocks = self.data().par_chunks(GRAIN * size_of::<A>()).zip(results.par_chunks_mut(GRAIN));
         blocks.for_each(|(block, results)| match bytemuck::try_cast_slice(block) {
             Ok(aligned) => convert(aligned, results),
             Err(_) => convert(&bytemuck::pod_collect_to_vec(block), results),
@@ -149,14 +166,20 @@ impl Tensor {
         into_bytes(results)
     }
 
-    /// Its elements in order, as vectors of this many, for all cores to work on. They must be whole bytes.
+    /// Some of its elements as a vector. They must be whole bytes.
+    pub fn elements(&self, places: Range<usize>) -> Self {
+        let width = self.dtype.bits() / 8;
+        let data = self.data.part(places.start * width, places.len() * width).into();
+        Self { dtype: self.dtype, shape: vec![places.len()], data }
+    }
+
+    /// All of them in vectors of this length, for all cores to work on.
     pub fn blocks(&self, length: usize) -> impl IndexedParallelIterator<Item = Self> {
-        let (count, width) = (self.len(), self.dtype.bits() / 8);
-        (0..count).into_par_iter().step_by(length).map(move |start| {
-            let end = count.min(start + length);
-            Self::new(self.dtype, vec![end - start], self.data.slice(start * width..end * width))
-                .expect("its elements are whole bytes")
-        })
+        let count = self.len();
+        (0..count)
+            .into_par_iter()
+            .step_by(length)
+            .map(move |start| self.elements(start..count.min(start + length)))
     }
 
     /// The elements of an integer or boolean tensor.
@@ -173,7 +196,7 @@ impl Tensor {
             DType::I64 => |bytes| i64::from_le_bytes(array(bytes)).into(),
             _ => return None,
         };
-        Some(self.data.chunks_exact(self.dtype.bits() / 8).map(decode))
+        Some(self.data().chunks_exact(self.dtype.bits() / 8).map(decode))
     }
 
     /// The elements of a float tensor.
@@ -186,12 +209,12 @@ impl Tensor {
             _ => f64::from_le_bytes(array(bytes)),
         };
         let is_readable = matches!(self.dtype, DType::F16 | DType::BF16 | DType::F32 | DType::F64);
-        is_readable.then(|| self.data.chunks_exact(self.dtype.bits() / 8).map(decode))
+        is_readable.then(|| self.data().chunks_exact(self.dtype.bits() / 8).map(decode))
     }
 
     /// The elements of a string tensor.
     pub fn strings(&self) -> Vec<Bytes> {
-        let mut rest = self.data.clone();
+        let mut rest = self.data().clone();
         let next = || {
             let length = u64::from_le_bytes(array(rest.get(..8)?)) as usize;
             Some(rest.split_to(8 + length).slice(8..))

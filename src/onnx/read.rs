@@ -11,6 +11,7 @@ use rustc_hash::FxHashMap;
 
 use super::functions::{self, Functions};
 use super::proto::{self, kind};
+use super::tensors::Locate;
 use super::{sort, tensors, types};
 use crate::allowance::Allowance;
 use crate::diagnostic::{Code, Error, Result};
@@ -27,33 +28,34 @@ const MAX_INLINED_BYTES: usize = 256 << 20;
 const NODE_BYTES: usize = 256;
 const MAX_DENSE_BYTES: usize = 1 << 30;
 
-/// Reads what [`super::encode`] wrote. `external` gives the data for a location.
-pub fn decode(encoded: Bytes, external: &mut dyn FnMut(&str) -> Result<Bytes>) -> Result<Model> {
-    let mut proto = proto::Model::decode(encoded)
+/// Reads what [`super::encode`] wrote. `external` gives the weights that were moved out of it.
+pub fn decode(encoded: Bytes, external: &Locate<Tensor>) -> Result<Model> {
+    let proto = proto::Model::decode(encoded)
         .map_err(|cause| Error::refused(Code::MalformedModel, cause.to_string()))?;
-    tensors::for_each(&mut proto, &mut |tensor| {
-        if let Some(location) = tensors::external_field(tensor, "location") {
-            let data = external(location)?;
-            tensors::load(tensor, data);
-        }
-        Ok(())
-    })?;
-    model(&proto)
+    upgraded(read(&proto, external)?)
 }
 
 pub fn model(proto: &proto::Model) -> Result<Model> {
-    let mut model = model_as_written(proto)?;
-    opsets::upgrade(&mut model)?;
-    Ok(model)
+    upgraded(model_as_written(proto)?)
 }
 
 /// With each node in the form of the file's opset, which is only fit to be shown.
 pub fn model_as_written(proto: &proto::Model) -> Result<Model> {
+    read(proto, &|_, _, _| None)
+}
+
+fn upgraded(mut model: Model) -> Result<Model> {
+    opsets::upgrade(&mut model)?;
+    Ok(model)
+}
+
+fn read(proto: &proto::Model, external: &Locate<Tensor>) -> Result<Model> {
     let opsets =
         proto.opset_import.iter().map(|o| (functions::domain(&o.domain).into(), o.version)).collect();
     let own_bytes = if proto.functions.is_empty() { 0 } else { proto.encoded_len() };
     let mut reader = Reader {
         proto,
+        external,
         functions: Functions::of(proto),
         opsets,
         values: Values::default(),
@@ -122,6 +124,7 @@ impl Scope<'_> {
 
 struct Reader<'a> {
     proto: &'a proto::Model,
+    external: &'a Locate<'a, Tensor>,
     functions: Functions<'a>,
     opsets: BTreeMap<String, i64>,
     values: Values,
@@ -131,9 +134,18 @@ struct Reader<'a> {
 }
 
 impl Reader<'_> {
+    fn initializer(&self, proto: &proto::Tensor) -> Result<Tensor> {
+        if !proto.is_external {
+            return tensors::read(proto);
+        }
+        tensors::locate(proto, self.external).ok_or_else(|| {
+            Error::refused(Code::UnreadableFile, format!("the data of `{}` is missing", proto.name))
+        })
+    }
+
     fn graph(&mut self, proto: &proto::Graph, outer: &Scope) -> Result<Graph> {
         let mut scope = Scope { outer: Some(outer), prefix: outer.prefix, ..Scope::default() };
-        let dense = proto.initializer.iter().map(|tensor| (&tensor.name, tensors::read(tensor)));
+        let dense = proto.initializer.iter().map(|tensor| (&tensor.name, self.initializer(tensor)));
         let sparse = proto
             .sparse_initializer
             .iter()

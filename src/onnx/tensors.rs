@@ -7,6 +7,9 @@ use crate::allowance::Allowance;
 use crate::diagnostic::{Code, Error, Result};
 use crate::graph::{DType, Tensor};
 
+/// Finds something by an external tensor's location, type and shape.
+pub type Locate<'a, T> = dyn Fn(&str, DType, Vec<usize>) -> Option<T> + 'a;
+
 /// External data must have been loaded into `raw_data`.
 pub fn read(proto: &proto::Tensor) -> Result<Tensor> {
     let (dtype, shape) = (dtype(proto)?, shape(&proto.name, &proto.dims)?);
@@ -140,6 +143,10 @@ fn in_attribute(
 /// A field of a tensor's external data.
 pub fn external_field<'a>(proto: &'a proto::Tensor, key: &str) -> Option<&'a str> {
     proto.external_data.iter().rfind(|entry| entry.key == key).map(|entry| entry.value.as_str())
+}
+
+pub fn locate<T>(proto: &proto::Tensor, find: &Locate<T>) -> Option<T> {
+    find(external_field(proto, "location")?, dtype(proto).ok()?, shape(&proto.name, &proto.dims).ok()?)
 }
 
 /// Makes an external tensor an ordinary one.

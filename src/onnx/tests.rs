@@ -166,7 +166,7 @@ fn weights_are_never_copied() {
     let file = OnnxFile::open(MappedFile::open(&path).unwrap()).unwrap();
     let written = encode_as_is(&file.to_model().unwrap(), &mut |_| None);
     let weight = written.0.iter().find(|piece| piece.len() == 8192).unwrap();
-    assert!(file.files()[0].bytes.as_ptr_range().contains(&weight.as_ptr()));
+    assert!(file.files()[0].bytes.as_ptr_range().contains(&weight.whole().as_ptr()));
 }
 
 #[test]
@@ -181,5 +181,5 @@ fn weights_past_two_gigabytes_go_into_a_file_of_their_own() {
     let second = &proto::Model::decode(file.concat()).unwrap().graph.unwrap().initializer[1];
     let fields = ["location", "offset", "length"].map(|key| tensors::external_field(second, key).unwrap());
     assert_eq!(fields, ["out.onnx.data", "1073745920", "1073741825"]);
-    assert_eq!(data.unwrap().0.iter().map(Bytes::len).sum::<usize>(), 1_073_745_920 + 1_073_741_825);
+    assert_eq!(data.unwrap().stream().map(|piece| piece.len()).sum::<usize>(), 1_073_745_920 + 1_073_741_825);
 }

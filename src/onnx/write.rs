@@ -8,9 +8,10 @@ use prost::encoding::{WireType, encode_key, encode_varint};
 use rustc_hash::FxHashSet;
 
 use super::proto::{self, kind};
+use super::tensors::Locate;
 use super::{MAX_SUBGRAPH_DEPTH, WEIGHT_BYTES, tensors, types};
 use crate::diagnostic::{Code, Error, Result};
-use crate::graph::{Attribute, DType, Graph, Model, Names, Node, Op, Tensor, Type, ValueId};
+use crate::graph::{Attribute, DType, Data, Graph, Model, Names, Node, Op, Tensor, Type, ValueId};
 use crate::opsets::spell;
 
 /// Protobuf cannot read a longer message.
@@ -20,7 +21,7 @@ const PAGE: usize = 4096;
 
 /// The contents of a file as a list of pieces, most of them views of weights.
 #[derive(Default)]
-pub struct Encoded(pub Vec<Bytes>);
+pub struct Encoded(pub Vec<Data>);
 
 /// Where a weight is kept when it is not inside the model.
 pub struct External {
@@ -53,14 +54,14 @@ pub fn encode_files(model: &Model, metadata: &Bytes, data_name: &str) -> Result<
     if file.len() + metadata.len() > MAX_MESSAGE_BYTES {
         let (pieces, mut end) = (&mut data.insert(Encoded::default()).0, 0usize);
         file = encode_as_is(model, &mut |tensor| {
-            let weight = tensor.data();
+            let weight = tensor.contents();
             let offset = end.next_multiple_of(PAGE);
-            pieces.extend([Bytes::from_static(&[0; PAGE][..]).slice(..offset - end), weight.clone()]);
+            pieces.extend([Bytes::from_static(&[0; PAGE][..]).slice(..offset - end).into(), weight.clone()]);
             end = offset + weight.len();
             Some(External { location: data_name.into(), offset })
         });
     }
-    file.0.insert(1, metadata.clone());
+    file.0.insert(1, metadata.clone().into());
     Ok((file, data))
 }
 
@@ -81,14 +82,13 @@ pub fn encode_as_is(model: &Model, place: &mut dyn FnMut(&Tensor) -> Option<Exte
 }
 
 /// What [`encode`] would have written with other locations, to the byte. `locate` gives the new one for each.
-pub fn relocate(encoded: Bytes, locate: &mut dyn FnMut(&str) -> Option<String>) -> Option<Encoded> {
+pub fn relocate(encoded: Bytes, locate: &Locate<String>) -> Option<Encoded> {
     let model = proto::Model::decode(encoded).ok()?;
     let mut graph = model.graph?;
     let mut initializers = std::mem::take(&mut graph.initializer);
-    for entry in initializers.iter_mut().flat_map(|tensor| &mut tensor.external_data) {
-        if entry.key == "location" {
-            entry.value = locate(&entry.value)?;
-        }
+    for tensor in initializers.iter_mut().filter(|tensor| tensor.is_external) {
+        let location = tensors::locate(tensor, locate)?;
+        tensor.external_data.iter_mut().find(|entry| entry.key == "location")?.value = location;
     }
     Some(assemble(model.ir_version, &graph, initializers.iter().map(Encoded::from), model.opset_import))
 }
@@ -108,7 +108,7 @@ fn assemble(
 }
 
 fn initializer(name: &str, tensor: &Tensor, place: &mut dyn FnMut(&Tensor) -> Option<External>) -> Encoded {
-    let data = tensor.data();
+    let data = tensor.contents();
     if data.len() < WEIGHT_BYTES || tensor.dtype() == DType::String {
         return Encoded::from(&tensors::write(name, tensor));
     }
@@ -125,7 +125,7 @@ fn initializer(name: &str, tensor: &Tensor, place: &mut dyn FnMut(&Tensor) -> Op
 
 impl Encoded {
     fn from(message: &impl Message) -> Self {
-        Self(vec![message.encode_to_vec().into()])
+        Self(vec![Bytes::from(message.encode_to_vec()).into()])
     }
 
     /// Appends a field to a message, which protobuf allows in any order.
@@ -133,16 +133,23 @@ impl Encoded {
         let mut head = vec![];
         encode_key(tag, WireType::LengthDelimited, &mut head);
         encode_varint(field.len() as u64, &mut head);
-        self.0.push(head.into());
+        self.0.push(Bytes::from(head).into());
         self.0.extend(field.0);
     }
 
     fn len(&self) -> usize {
-        self.0.iter().map(Bytes::len).sum()
+        self.0.iter().map(Data::len).sum()
     }
 
     pub fn concat(&self) -> Bytes {
-        self.0.concat().into()
+        let mut all = Vec::with_capacity(self.len());
+        self.stream().for_each(|piece| all.extend_from_slice(&piece));
+        all.into()
+    }
+
+    /// Computes derived weights as it comes to them.
+    pub fn stream(&self) -> impl Iterator<Item = Bytes> {
+        self.0.iter().flat_map(Data::stream)
     }
 }
 

@@ -47,7 +47,7 @@ pub fn convert(job: &Job, scratch: &Path, plain_folder: Option<&Path>, overruns:
         dataset,
         plugin_files: Default::default(),
         store,
-        recipes: Default::default(),
+        derived: Default::default(),
         explainer,
         has_missed: Cell::new(false),
         has_found_damage: Cell::new(false),
@@ -156,7 +156,7 @@ fn emit_and_verify(
                 build_time: start.elapsed(),
             }))?;
             Channel::enter(Stage::Emit.name(), Activity::Computing);
-            deliver::write(run.scratch, deliver::MANIFEST, &[manifest::with_verdict(manifest, &found)])?;
+            deliver::write(run.scratch, deliver::MANIFEST, [manifest::with_verdict(manifest, &found)])?;
             if let Some(model) = &job.triton {
                 let bytes = run.store.get(engine.blob).expect("the engine was just read or stored");
                 staged.written = model.publish(&bytes, &engine.built, &prepared.interface)?;

@@ -5,6 +5,7 @@
 
 use std::io::{BufWriter, Write};
 use std::path::{Path, PathBuf};
+use std::sync::mpsc::{Receiver, sync_channel};
 
 use bytes::Bytes;
 use fs_err as fs;
@@ -130,13 +131,23 @@ pub fn file_name(output: &Path, companion: &str) -> String {
     output.with_added_extension(companion).file_name().unwrap_or_default().to_string_lossy().into_owned()
 }
 
-pub fn write(scratch: &Path, name: &str, pieces: &[Bytes]) -> Result<()> {
-    let write = || {
+/// Another thread draws the pieces, since they may be computed as they come.
+pub fn write(scratch: &Path, name: &str, pieces: impl IntoIterator<Item = Bytes> + Send) -> Result<()> {
+    const PIECES_AHEAD: usize = 8;
+    /// For longer writes the kernel looks for long runs of free pages, which a virtual machine is slow to give.
+    const LONGEST_WRITE: usize = 1 << 18;
+    let write = |pieces: Receiver<Bytes>| {
         let mut file = BufWriter::with_capacity(1 << 16, fs::File::create(scratch.join(name))?);
-        pieces.iter().try_for_each(|piece| file.write_all(piece))?;
+        for piece in pieces {
+            piece.chunks(LONGEST_WRITE).try_for_each(|chunk| file.write_all(chunk))?;
+        }
         file.flush()
     };
-    write().map_err(Error::output)
+    let (sender, receiver) = sync_channel(PIECES_AHEAD);
+    std::thread::scope(|scope| {
+        scope.spawn(move || pieces.into_iter().try_for_each(|piece| sender.send(piece)));
+        write(receiver).map_err(Error::output)
+    })
 }
 
 /// The output itself comes last, since Make takes its arrival for success.

@@ -114,7 +114,7 @@ pub fn emit(
 
     let is_staged = !step.cached && step.output.refit.as_ref().is_some_and(|refit| refit.refitted);
     if !is_staged {
-        deliver::write(run.scratch, MAIN, &[bytes])?;
+        deliver::write(run.scratch, MAIN, [bytes])?;
     }
     if run.job.triton.is_some() && platform.release.flavor == Flavor::Rtx {
         notices.push(Warning::new(

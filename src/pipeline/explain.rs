@@ -54,7 +54,7 @@ pub struct Explainer {
 impl Explainer {
     pub fn new(job: &Job, store: &Store) -> Self {
         let output = std::path::absolute(&job.output).unwrap_or_default();
-        let subject = Digest::of_pieces(&[b"output ", output.as_os_str().as_encoded_bytes()]);
+        let subject = Digest::of_pieces([b"output ", output.as_os_str().as_encoded_bytes()]);
         let plan = Plan {
             sources: keys::SOURCES,
             target: job.target,

@@ -33,11 +33,11 @@ pub fn emit(run: &Run, prepared: &Prepared, notices: Vec<Warning>) -> Result<Sta
     let (file, data) = onnx::encode_files(&run.load(prepared.graph)?, &metadata, &data_name)?;
     let scratch = run.scratch;
     let write = || {
-        data.iter().try_for_each(|data| deliver::write(scratch, DATA, &data.0))?;
-        deliver::write(scratch, MAIN, &file.0)
+        data.iter().try_for_each(|data| deliver::write(scratch, DATA, data.stream()))?;
+        deliver::write(scratch, MAIN, file.stream())
     };
     let skips_hash = run.job.skip_sha256;
-    let hash = || (!skips_hash).then(|| Digest::of_pieces(&file.0));
+    let hash = || (!skips_hash).then(|| Digest::of_pieces(file.stream()));
     let key = EmitOnnx { graph: prepared.graph, metadata: Digest::of(&metadata) }.key();
     let mut step = run.cached(
         Stage::Emit,

@@ -118,7 +118,7 @@ impl Inference {
         let inferred = engine.run(inputs, profile, repeats)?;
         scratch
             .iter()
-            .try_for_each(|scratch| deliver::write(scratch, MAIN, &[data::write_npz(&inferred.outputs)?]))?;
+            .try_for_each(|scratch| deliver::write(scratch, MAIN, [data::write_npz(&inferred.outputs)?]))?;
         let percentile =
             |(name, percent): (&str, usize)| Some((name.into(), inferred.percentile_ms(percent)?));
         let layers = per_layer.then(|| engine.time_layers(inputs, profile, repeats.max(LEAST_PROFILED_RUNS)));

@@ -1,80 +1,76 @@
 //! How a stored graph names its weights: by a blob, and the steps that lead from that to the weight.
 //!
-//! Most weights that a stage computes are transposed, scaled or rounded ones of the model. Doing that again
-//! is faster than reading the result and checking its digest, so only the steps are stored.
+//! Taking those steps again is faster than reading their result and checking its digest.
 
 use std::cell::RefCell;
 
-use bytes::Bytes;
 use rustc_hash::FxHashMap;
 use serde::{Deserialize, Serialize};
 
-use crate::eval::derive;
-use crate::graph::{Step, Tensor};
-use crate::store::{Digest, Store, address};
+use crate::graph::{DType, Tensor, Transform};
+use crate::store::{Digest, Store};
 
-#[derive(Clone, Serialize, Deserialize)]
+#[derive(Serialize, Deserialize)]
 pub struct Recipe {
     pub blob: Digest,
     steps: Vec<Step>,
 }
 
-/// The weights that one conversion has derived, so that it derives none twice.
-#[derive(Default)]
-pub struct Recipes {
-    /// Holding the bytes keeps their addresses valid.
-    by_location: RefCell<FxHashMap<String, Bytes>>,
-    by_address: RefCell<FxHashMap<*const [u8], Recipe>>,
+#[derive(Serialize, Deserialize)]
+struct Step {
+    /// What the data is read as. A Reshape between two steps changes nothing but this.
+    dtype: DType,
+    shape: Vec<usize>,
+    transform: Transform,
 }
 
-impl Recipes {
+/// The weights that one conversion has derived, by their locations, so that it computes none twice.
+#[derive(Default)]
+pub struct Derived(RefCell<FxHashMap<String, Tensor>>);
+
+impl Recipe {
     /// `None` for a weight that has to be stored first.
-    pub fn of(&self, store: &Store, weight: &Tensor) -> Option<Recipe> {
-        if let Some(known) = self.by_address.borrow().get(&address(weight.data())) {
-            return Some(known.clone());
-        }
-        let derived = weight.derivation().and_then(|derivation| {
-            let mut recipe = self.of(store, &derivation.root)?;
-            recipe.steps.extend_from_slice(&derivation.steps);
-            Some(recipe)
-        });
-        derived.or_else(|| Some(Recipe { blob: store.name_of(weight.data())?, steps: vec![] }))
+    pub fn of(store: &Store, weight: &Tensor) -> Option<Self> {
+        Self::of_derived(store, weight).or_else(|| Self::of_blob(store, weight))
+    }
+
+    fn of_derived(store: &Store, weight: &Tensor) -> Option<Self> {
+        let derivation = weight.contents().derivation()?;
+        let source = &derivation.source;
+        let mut recipe = Self::of(store, source)?;
+        let transform = derivation.transform.clone();
+        recipe.steps.push(Step { dtype: source.dtype(), shape: source.shape().into(), transform });
+        Some(recipe)
+    }
+
+    fn of_blob(store: &Store, weight: &Tensor) -> Option<Self> {
+        Some(Self { blob: store.name_of(weight.data())?, steps: vec![] })
     }
 
     /// What stands for the weight in a stored graph. Without steps, that is the digest of its content.
-    pub fn location(&self, recipe: &Recipe, weight: &Tensor) -> String {
-        if recipe.steps.is_empty() {
-            return recipe.blob.to_string();
+    pub fn location(&self) -> String {
+        if self.steps.is_empty() {
+            return self.blob.to_string();
         }
-        let location = serde_json::to_string(recipe).expect("recipes are plain data");
-        self.remember(&location, recipe, weight.data());
-        location
+        serde_json::to_string(self).expect("recipes are plain data")
     }
+}
 
-    /// The weight's data. `None` if its blob is missing or damaged.
-    pub fn follow(&self, store: &Store, location: &str) -> Option<Bytes> {
+impl Derived {
+    /// The weight at a location. `None` if its blob is missing or damaged.
+    pub fn find(&self, store: &Store, location: &str, dtype: DType, shape: Vec<usize>) -> Option<Tensor> {
         if let Some(blob) = Digest::parse(location) {
-            return store.get(blob);
+            return Tensor::new(dtype, shape, store.get(blob)?);
         }
-        if let Some(data) = self.by_location.borrow().get(location) {
-            return Some(data.clone());
+        if let Some(known) = self.0.borrow().get(location) {
+            return known.reshaped(shape);
         }
-        let recipe: Recipe = serde_json::from_str(location).ok()?;
-        let root = store.get(recipe.blob)?;
-        let mut data = root.clone();
-        for Step { dtype, shape, transform } in recipe.steps.iter().cloned() {
-            data = derive(&Tensor::new(dtype, shape, data)?, transform)?.data().clone();
+        let Recipe { blob, steps } = serde_json::from_str(location).ok()?;
+        let mut weight = Tensor::new(steps.first()?.dtype, steps[0].shape.clone(), store.get(blob)?)?;
+        for step in steps {
+            weight = weight.reshaped(step.shape)?.derive(step.transform)?;
         }
-        crate::mapped::evict(&root);
-        self.remember(location, &recipe, &data);
-        Some(data)
-    }
-
-    fn remember(&self, location: &str, recipe: &Recipe, data: &Bytes) {
-        let mut by_location = self.by_location.borrow_mut();
-        if !by_location.contains_key(location) {
-            by_location.insert(location.into(), data.clone());
-            self.by_address.borrow_mut().insert(address(data), recipe.clone());
-        }
+        self.0.borrow_mut().insert(location.into(), weight.clone());
+        weight.reshaped(shape)
     }
 }

@@ -13,7 +13,7 @@ use super::explain::Explainer;
 use super::graphs::{self, Prepared};
 use super::job::{Job, Stage};
 use super::keys::Key;
-use super::recipes::Recipes;
+use super::recipes::Derived;
 use super::report::{Event, Finished, Interface, StageReport};
 use super::source::Source;
 use crate::data::Dataset;
@@ -38,7 +38,7 @@ pub struct Run<'a> {
     /// The plugins, and the libraries that they link to, once those are in a key.
     pub plugin_files: RefCell<Vec<MappedFile>>,
     pub store: Store,
-    pub recipes: Recipes,
+    pub derived: Derived,
     pub explainer: Explainer,
     /// Whether any step so far was not in the cache.
     pub has_missed: Cell<bool>,
@@ -123,12 +123,12 @@ impl Run<'_> {
         make: impl FnOnce(&mut RewriteLog, &mut Vec<Warning>) -> Result<(Model, Kept)>,
     ) -> Result<Step<Prepared>> {
         let is_usable = |prepared: &Prepared| {
-            !self.has_found_damage.get() || graphs::load(&self.store, &self.recipes, prepared.graph).is_some()
+            !self.has_found_damage.get() || graphs::load(&self.store, &self.derived, prepared.graph).is_some()
         };
         let step = self.cached(stage, key, is_usable, |warnings| {
             let mut log = RewriteLog::default();
             let (model, kept) = make(&mut log, warnings)?;
-            let (graph, blobs) = graphs::save(&self.store, &self.recipes, &model)?;
+            let (graph, blobs) = graphs::save(&self.store, &model)?;
             let (interface, mixture) = (Interface::of(&model), Mixture::of(&model));
             let rewrites = log.counts.into_iter().map(|(rule, count)| (rule.into(), count)).collect();
             let operators = model.graph.operator_counts();
@@ -159,7 +159,7 @@ impl Run<'_> {
     }
 
     pub fn load(&self, graph: Digest) -> Result<Model> {
-        graphs::load(&self.store, &self.recipes, graph).ok_or_else(|| self.damaged(graph))
+        graphs::load(&self.store, &self.derived, graph).ok_or_else(|| self.damaged(graph))
     }
 
     /// Identifies a graph by its weights and not by their recipes, which another release or another format of the
@@ -169,7 +169,7 @@ impl Run<'_> {
         if let Some(digest) = self.store.lookup(key) {
             return Ok(digest);
         }
-        let digest = graphs::content_digest_of_saved(&self.store, &self.recipes, graph);
+        let digest = graphs::content_digest_of_saved(&self.store, &self.derived, graph);
         let digest = digest.ok_or_else(|| self.damaged(graph))?;
         self.require_unchanged_source()?;
         self.store.publish(key, &digest, vec![]).map(|()| digest)

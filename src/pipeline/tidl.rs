@@ -157,6 +157,6 @@ fn digests(files: &Files) -> Digests {
 fn write_folder(folder: &Path, files: &Files) -> Result<()> {
     files.iter().try_for_each(|(name, bytes)| {
         fs_err::create_dir_all(folder.join(name).parent().unwrap_or(folder)).map_err(Error::output)?;
-        deliver::write(folder, name, std::slice::from_ref(bytes))
+        deliver::write(folder, name, [bytes.clone()])
     })
 }

@@ -13,12 +13,12 @@ pub struct Digest([u8; 32]);
 
 impl Digest {
     pub fn of(bytes: &[u8]) -> Self {
-        Self::of_pieces(&[bytes])
+        Self::of_pieces([bytes])
     }
 
     /// The digest of the pieces' concatenation.
-    pub fn of_pieces(pieces: &[impl AsRef<[u8]>]) -> Self {
-        Self(pieces.iter().fold(Sha256::new(), Sha256::chain_update).finalize().into())
+    pub fn of_pieces(pieces: impl IntoIterator<Item = impl AsRef<[u8]>>) -> Self {
+        Self(pieces.into_iter().fold(Sha256::new(), Sha256::chain_update).finalize().into())
     }
 
     /// On all cores. One digest cannot be shared among them, so the longest pieces start first.

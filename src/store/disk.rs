@@ -143,7 +143,7 @@ pub fn lock_file(path: &Path, on_wait: impl FnOnce()) -> io::Result<File> {
 }
 
 fn checksum(key: Digest, json: &str) -> Digest {
-    Digest::of_pieces(&[&key.to_string(), json])
+    Digest::of_pieces([&key.to_string(), json])
 }
 
 fn is_empty(folder: &Path) -> bool {

@@ -237,8 +237,7 @@ impl Store {
     }
 }
 
-/// Tells apart buffers without reading them, for as long as both are alive.
-pub fn address(bytes: &Bytes) -> *const [u8] {
+fn address(bytes: &Bytes) -> *const [u8] {
     std::ptr::from_ref::<[u8]>(bytes)
 }
 

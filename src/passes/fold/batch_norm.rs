@@ -1,6 +1,5 @@
 //! Fuses a BatchNormalization into the weights of the Conv before it.
 
-use crate::eval::derive;
 use crate::graph::{DType, Node, Op, Tensor, Transform};
 use crate::rewrite::{Context, Rewrite};
 
@@ -25,8 +24,7 @@ pub fn into_conv(b: &Context, norm: &Node) -> Option<Rewrite> {
         return None;
     }
 
-    let scaled = derive(&weights, Transform::Scale(gains.iter().map(|gain| gain.to_bits()).collect()))?;
-    crate::mapped::evict(weights.data());
+    let scaled = weights.derive(Transform::Scale(gains.iter().map(|gain| gain.to_bits()).collect()))?;
     let bias = Tensor::from_floats(
         DType::F32,
         vec![filters],

@@ -24,15 +24,26 @@ impl Constants {
 
     /// The first constant that was interned with this content.
     pub fn intern(&mut self, id: ValueId, tensor: &Tensor) -> ValueId {
-        // A sample tells most weights apart without reading them. The odd stride meets every byte lane.
-        let data = tensor.data();
-        let sample: Vec<_> = data.iter().step_by((data.len() / 256) | 1).collect();
-        let bucket = self.0.entry(FxBuildHasher.hash_one((tensor.shape(), sample))).or_default();
+        let bucket = self.0.entry(FxBuildHasher.hash_one((tensor.shape(), sample(tensor)))).or_default();
         bucket.iter().find(|(known, _)| known == tensor).map(|&(_, id)| id).unwrap_or_else(|| {
             bucket.push((tensor.clone(), id));
             id
         })
     }
+}
+
+/// Tells most weights apart without reading them, or computing those that are derived.
+fn sample(tensor: &Tensor) -> Vec<u8> {
+    const PLACES: usize = 128;
+    let width = (tensor.dtype().bits() / 8).max(1);
+    let count = tensor.byte_length() / width;
+    // An odd stride meets every column.
+    let stride = (count / PLACES) | 1;
+    let mut sample = vec![0; count.div_ceil(stride) * width];
+    for (index, element) in sample.chunks_mut(width).enumerate() {
+        tensor.contents().copy_part(index * stride * width, element);
+    }
+    sample
 }
 
 /// The first results of the nodes so far, by a hash of the operator and its operands.

@@ -62,7 +62,7 @@ pub struct Evaluator {
 
 impl Evaluator {
     pub fn new(model: &Model, reach: Reach, constants: Constants) -> Self {
-        let weights: usize = model.constants().iter().map(|(_, tensor)| tensor.data().len()).sum();
+        let weights: usize = model.constants().iter().map(|(_, tensor)| tensor.byte_length()).sum();
         Self { reach, constants, allowance: MAX_NODE_GROWTH + weights / WEIGHTS_PER_GROWTH }
     }
 
@@ -106,7 +106,7 @@ impl Evaluator {
             |id: &ValueId| b.use_count(*id) <= node.operands().filter(|other| other == id).count();
         let spent: Vec<_> =
             distinct.into_iter().filter(is_last_use).filter_map(|id| values.constant(id)).collect();
-        let freed: usize = spent.iter().map(|tensor| tensor.data().len()).sum();
+        let freed: usize = spent.iter().map(|tensor| tensor.byte_length()).sum();
         let max_growth = if node.op.is(Kind::Repeats) { MAX_REPETITION } else { MAX_NODE_GROWTH };
         let room = freed + max_growth.min(self.allowance).max(FREE_GROWTH);
         if node.results().try_fold(0usize, |sum, id| sum.checked_add(b.fact(id).max_bytes()?))? > room {
@@ -114,8 +114,11 @@ impl Evaluator {
         }
 
         let results = call.evaluate().or_else(|| by_formula(&call))?;
-        spent.into_iter().for_each(|tensor| mapped::evict(tensor.data()));
-        let added: usize = results.iter().map(|tensor| tensor.data().len()).sum();
+        // A derived result has yet to read its operand.
+        if results.iter().all(|tensor| tensor.contents().derivation().is_none()) {
+            spent.into_iter().for_each(|tensor| mapped::evict(tensor.data()));
+        }
+        let added: usize = results.iter().map(|tensor| tensor.byte_length()).sum();
         self.allowance = (self.allowance + freed).saturating_sub(added);
         Some(results)
     }

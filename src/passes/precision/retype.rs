@@ -5,7 +5,6 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use super::choose::{Masking, Plan, shares_the_type, takes_any_type};
 use super::masks::HalvedMask;
 use crate::analysis::Analysis;
-use crate::eval::derive;
 use crate::graph::{DType, Graph, Model, Node, Op, Transform, ValueId, Values};
 use crate::operators::{State, states};
 
@@ -125,8 +124,7 @@ impl Retyper<'_> {
         let to = if self.halved.contains(&id) { DType::F32 } else { self.half };
         let twin = match self.values.constant(id).cloned() {
             Some(tensor) => {
-                let converted =
-                    derive(&tensor, Transform::Convert(to)).expect("floats convert to any float type");
+                let converted = tensor.derive(Transform::Convert(to)).unwrap_or_else(|| tensor.converted(to));
                 self.values.derive_constant(id, to.name(), converted)
             }
             None => match self.sources.get(&id).copied() {
