@@ -4,7 +4,7 @@ use ndarray::{ArrayD, Axis, Dimension};
 
 use super::Call;
 use crate::graph::{DType, Op, Tensor};
-use crate::operators::{Binary, Unary, axis_index};
+use crate::operators::{Binary, Unary, axis_index, flat};
 
 pub fn evaluate(call: &Call) -> Option<Tensor> {
     if call.node.op == Op::NonZero {
@@ -146,9 +146,7 @@ pub fn broadcast<T: Copy>(
     match values[..] {
         _ if tensor.shape() == shape => Some(values),
         [value] => Some(vec![value; Tensor::count(shape)?]),
-        _ => Some(
-            ArrayD::from_shape_vec(tensor.shape(), values).ok()?.broadcast(shape)?.iter().copied().collect(),
-        ),
+        _ => Some(flat(ArrayD::from_shape_vec(tensor.shape(), values).ok()?.broadcast(shape)?)),
     }
 }
 

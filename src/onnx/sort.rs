@@ -3,13 +3,16 @@
 use std::cmp::Reverse;
 use std::collections::BinaryHeap;
 
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 
 use crate::diagnostic::{Code, Error, Result};
 use crate::graph::{Node, Values};
 
 /// Puts each node after those that it reads, and keeps an order that is already right.
 pub fn topologically(nodes: Vec<Node>, values: &Values) -> Result<Vec<Node>> {
+    if is_sorted(&nodes) {
+        return Ok(nodes);
+    }
     let producers: FxHashMap<_, _> = nodes
         .iter()
         .enumerate()
@@ -44,4 +47,18 @@ pub fn topologically(nodes: Vec<Node>, values: &Values) -> Result<Vec<Node>> {
         )),
         None => Ok(sorted),
     }
+}
+
+/// As nearly every graph is, and far cheaper to find out than to sort.
+fn is_sorted(nodes: &[Node]) -> bool {
+    let mut yet_to_come = FxHashSet::default();
+    for node in nodes.iter().rev() {
+        yet_to_come.extend(node.results());
+        let mut reads_ahead = false;
+        node.for_each_use(&mut |id| reads_ahead |= yet_to_come.contains(&id));
+        if reads_ahead {
+            return false;
+        }
+    }
+    true
 }

@@ -47,6 +47,7 @@ pub fn convert(job: &Job, scratch: &Path, plain_folder: Option<&Path>, overruns:
         dataset,
         plugin_files: Default::default(),
         store,
+        unchanged: Cell::new(None),
         derived: Default::default(),
         explainer,
         has_missed: Cell::new(false),
@@ -85,7 +86,7 @@ fn run_stages(run: &Run, pieces: &[Digest]) -> Result<Staged> {
         ));
     }
     if let Some(table) = stages::read_table(job)? {
-        table.require_of(&run.load(imported.graph)?)?;
+        run.read(imported.graph, |model| table.require_of(model))?;
     }
     let refitting = match &backend {
         Backend::TensorRt(platform) if job.builder.refit => {

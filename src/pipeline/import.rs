@@ -44,7 +44,8 @@ pub fn run(run: &Run, pieces: &[Digest]) -> Result<(Prepared, Profiles)> {
     let graph = step.output.graph;
     let bind =
         BindProfiles { shapes: GivenShapes(&run.job.shapes), must_be_complete: run.job.target.is_engine() };
-    let compute = |warnings: &mut Vec<Warning>| Ok((bind.run(&run.load(graph)?, warnings)?, vec![]));
+    let compute =
+        |warnings: &mut Vec<Warning>| Ok((run.read(graph, |model| bind.run(model, warnings))?, vec![]));
     let bound = run.cached(Stage::Import, &bind.key(graph), |_| true, compute)?;
     step.warnings.extend(bound.warnings);
     run.finish(Stage::Import, &step, &step.output.interface);

@@ -39,6 +39,8 @@ pub struct Run<'a> {
     pub plugin_files: RefCell<Vec<MappedFile>>,
     pub store: Store,
     pub derived: Derived,
+    /// The graph that was last loaded, if that was only to read it.
+    pub unchanged: Cell<Option<(Digest, Model)>>,
     pub explainer: Explainer,
     /// Whether any step so far was not in the cache.
     pub has_missed: Cell<bool>,
@@ -158,7 +160,18 @@ impl Run<'_> {
         }));
     }
 
+    /// For a step that only reads the graph. The next one that loads it gets the same copy.
+    pub fn read<T>(&self, graph: Digest, read: impl FnOnce(&Model) -> Result<T>) -> Result<T> {
+        let model = self.load(graph)?;
+        let result = read(&model);
+        self.unchanged.set(Some((graph, model)));
+        result
+    }
+
     pub fn load(&self, graph: Digest) -> Result<Model> {
+        if let Some((_, model)) = self.unchanged.take().filter(|(digest, _)| *digest == graph) {
+            return Ok(model);
+        }
         graphs::load(&self.store, &self.derived, graph).ok_or_else(|| self.damaged(graph))
     }
 

@@ -137,7 +137,7 @@ impl<'a> Refitting<'a> {
     fn forecast_key(&self) -> Result<Digest> {
         let Self { run, platform, profiles, .. } = *self;
         let likeness = json!({
-            "outline": parts::outline(&run.store, &run.load(self.imported)?)?,
+            "outline": run.read(self.imported, |model| parts::outline(&run.store, model))?,
             "toolchain": platform.identity,
             "profiles": profiles,
             "options": run.job.builder,
