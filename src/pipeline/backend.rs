@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use super::job::{Stage, Target};
+use super::job::{Job, Stage, Target};
 use super::report::Event;
 use super::run::Run;
 use super::tidl;
@@ -31,6 +31,13 @@ pub struct Platform {
 }
 
 impl Backend {
+    /// Gives `find` a head start, since the driver takes as long to start as a large model to hash.
+    pub fn wake(job: &Job) {
+        if job.target == Target::TensorRt && job.platform.is_none() {
+            tensorrt::wake_driver();
+        }
+    }
+
     /// Its time counts toward `emit`'s timeout.
     pub fn find(run: &Run, notices: &mut Vec<Warning>) -> Result<Self> {
         let job = run.job;

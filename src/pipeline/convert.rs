@@ -28,6 +28,7 @@ type Graphs = Vec<(Stage, Prepared)>;
 
 pub fn convert(job: &Job, scratch: &Path, plain_folder: Option<&Path>, overruns: usize) -> Result<Staged> {
     Channel::enter(Stage::Import.name(), Activity::Computing);
+    Backend::wake(job);
     let (lap, mut store, mut notices) = (Cell::new(Instant::now()), Store::new(job.cache.as_deref()), vec![]);
     job.remote.iter().try_for_each(|remote| store.connect(remote, &mut notices))?;
     let (source, mut dataset) = (Source::open(&job.model)?, job.open_dataset()?);

@@ -152,7 +152,8 @@ pub struct Port {
 pub struct Artifact {
     /// As given in the job.
     pub path: PathBuf,
-    /// Of that file, or of the manifest in that folder, which has those of the other files.
+    /// Of that file, or of the manifest in that folder, which has those of the other files. Empty for an ONNX
+    /// file with [`Job::skip_sha256`](crate::Job::skip_sha256).
     pub sha256: String,
     /// Files written beside it: an engine's manifest, external data, a depfile, Triton's files.
     pub companions: Vec<PathBuf>,

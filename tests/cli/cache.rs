@@ -1,6 +1,7 @@
 //! What hits, and what misses.
 
 use rustix::process::{Pid, Signal, kill_process};
+use sha2::{Digest, Sha256};
 
 use crate::stand_in::BUILD;
 use crate::support::{DENSE, HASH, Project, fixture, misses};
@@ -16,6 +17,15 @@ fn a_repeat_hits_every_stage_with_the_same_warnings_and_bytes() {
     assert!(first["warnings"].to_string().contains("--range token=LO..HI"));
     assert_eq!(first["warnings"], second["warnings"]);
     assert_eq!(project.read("a.onnx"), project.read("b.onnx"));
+}
+
+#[test]
+fn a_report_has_the_digest_although_the_run_before_had_no_use_for_one() {
+    let project = Project::of(DENSE);
+    project.kiln("convert model.onnx -o a.onnx").exits(0);
+    let report = project.convert("-o b.onnx");
+    assert_eq!(misses(&report), "");
+    assert_eq!(report["artifact"]["sha256"], hex::encode(Sha256::digest(project.read("b.onnx"))));
 }
 
 #[test]

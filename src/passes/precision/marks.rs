@@ -1,10 +1,12 @@
 //! What the graph alone says about where FLOAT32 is needed, whatever a sample shows.
 
+use rayon::prelude::*;
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::Extremes;
 use super::quantized::{Reach, quantized_values};
 use crate::analysis::{Analysis, Range, SMALL};
+use crate::graph::buffers::GRAIN;
 use crate::graph::{DType, Kind, Model, Node, Op, Operand, Tensor, ValueId};
 use crate::operators::spelled_out_norms;
 
@@ -129,7 +131,8 @@ fn least_coarse(tensor: &Tensor) -> Option<f64> {
 }
 
 fn is_infinite(tensor: &Tensor) -> bool {
-    tensor.dtype() == DType::F32 && tensor.data().as_chunks().0.contains(&f32::NEG_INFINITY.to_le_bytes())
+    let has_one = |block: &[[u8; 4]]| block.contains(&f32::NEG_INFINITY.to_le_bytes());
+    tensor.dtype() == DType::F32 && tensor.data().as_chunks().0.par_chunks(GRAIN).any(has_one)
 }
 
 /// Sums products. An outer product, as of positions and frequencies, does not.

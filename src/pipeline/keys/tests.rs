@@ -217,7 +217,7 @@ fn a_change_to_how_engines_are_built_is_decided_on() {
     };
     assert_eq!(
         Digest::of(FILES.split(' ').map(code).collect::<String>().as_bytes()).to_string()[..16],
-        *"860e70e75005c899",
+        *"ff294c552899a4bd",
         "if the same key would now give another engine, raise ENGINE_VERSION or add to `corrections`; then put the new digest here"
     );
 }

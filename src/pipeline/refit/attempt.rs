@@ -48,7 +48,7 @@ impl Attempt {
     pub fn engine(&mut self, model: &Model, order: &Order) -> Result<Result<Bytes, String>> {
         let folder = self.folder.path();
         graphs::write_file(model, folder)?;
-        deliver::place(&folder.join(ORDER), json!(order).to_string().as_bytes(), false)?;
+        deliver::place(&folder.join(ORDER), json!(order).to_string().as_bytes(), true)?;
         let path = folder.join(MAIN);
         wait_until(|| path.exists() || self.supervisor.as_ref().is_none_or(JoinHandle::is_finished));
         if path.exists() {

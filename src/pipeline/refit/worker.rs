@@ -59,7 +59,7 @@ impl RefitTask {
         let order: Order = serde_json::from_slice(&order).map_err(Error::output)?;
         let (model, cases) = self.check.load()?;
         let engine = donor.refit(&order.weights_in(&model)?, &order.changed).map_err(doubt)?;
-        deliver::place(&self.check.engine, &engine, false)?;
+        deliver::place(&self.check.engine, &engine, true)?;
         // If nobody listens, the judge has failed, and says why.
         _ = sender.send(self.check.run_engine(&toolchain, &cases)?);
         judge.join().unwrap_or_else(|panic| resume_unwind(panic))

@@ -97,6 +97,7 @@ impl Build<'_> {
 impl Toolchain {
     pub fn prepare<'a>(&'a self, request: &Request<'a>, warnings: &mut Vec<Warning>) -> Result<Build<'a>> {
         Channel::phase("creating the builder");
+        self.occupy_gpu()?;
         self.load_plugins(request.plugins)?;
         let builder = self.library.builder().ok_or_else(|| {
             Error::toolchain(Code::ToolchainBroken, format!("{} cannot start its builder", self.release))

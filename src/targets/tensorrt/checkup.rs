@@ -109,8 +109,10 @@ impl Installation {
         let (version, has_been_run) = (Some(library.version.clone()), library.release.has_been_run());
         let toolchain = Toolchain::around(library, libraries, device);
         let identity = toolchain.as_ref().ok().map(|toolchain| toolchain.identity.clone());
-        let outcome =
-            toolchain.and_then(|toolchain| scratch.map(|scratch| self_test(&toolchain, scratch)).transpose());
+        let outcome = toolchain.and_then(|toolchain| {
+            toolchain.occupy_gpu()?;
+            scratch.map(|scratch| self_test(&toolchain, scratch)).transpose()
+        });
         let (name, library) = (libraries.flavor.to_string(), libraries.core.clone());
         let (self_test, problem) =
             outcome.map_or_else(|problem| (None, Some(problem)), |tested| (tested, None));

@@ -19,8 +19,19 @@ pub struct Gpu {
     pub compute_capability: (u32, u32),
 }
 
+/// Starts the driver on another thread, for a caller with other work to do first. Whoever needs it hears of a failure.
+pub fn wake_driver() {
+    std::thread::spawn(|| drop(Cuda::get()));
+}
+
 /// Makes a GPU the current one, if it suits the release.
 pub fn select_gpu(release: Release, device: u32) -> Result<Gpu> {
+    let gpu = suitable_gpu(release, device)?;
+    Cuda::get()?.select(device).map(|()| gpu)
+}
+
+/// Creates no context on it, which takes time and the GPU's memory.
+pub fn suitable_gpu(release: Release, device: u32) -> Result<Gpu> {
     Channel::phase("probing the GPU");
     let cuda = Cuda::get()?;
     let gpus = cuda.gpus()?;
@@ -30,7 +41,6 @@ pub fn select_gpu(release: Release, device: u32) -> Result<Gpu> {
             .hint("choose one with --device, and see CUDA_VISIBLE_DEVICES")
     })?;
     check(release, &gpu, cuda.version()?)?;
-    cuda.select(device)?;
     Ok(gpu)
 }
 

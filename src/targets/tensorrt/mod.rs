@@ -34,7 +34,7 @@ pub use discover::Libraries;
 pub use ffi::observe_log;
 pub use layers::LayerTime;
 pub use linked::linked_libraries;
-pub use machine::Gpu;
+pub use machine::{Gpu, wake_driver};
 pub use nodes::name_nodes;
 pub use options::{BuilderOptions, HardwareCompatibility, ProfilingVerbosity};
 pub use precision::Rounding;
@@ -78,8 +78,9 @@ impl Toolchain {
 
     fn around(library: ffi::Library, libraries: &Libraries, device: u32) -> Result<Self> {
         let release = library.release;
-        let gpu =
-            (release.flavor == Flavor::TensorRt).then(|| machine::select_gpu(release, device)).transpose()?;
+        let gpu = (release.flavor == Flavor::TensorRt)
+            .then(|| machine::suitable_gpu(release, device))
+            .transpose()?;
         let bytes = |path: &PathBuf| {
             Ok(fs_err::metadata(path)
                 .map_err(|cause| Error::toolchain(Code::ToolchainBroken, cause.to_string()))?
@@ -109,7 +110,12 @@ impl Toolchain {
 
     /// Why engines cannot run here, or else on what.
     pub fn gpu_to_run_on(&self) -> Result<Gpu> {
-        machine::select_gpu(self.release, self.device)
+        self.identity.gpu.clone().map_or_else(|| machine::select_gpu(self.release, self.device), Ok)
+    }
+
+    /// Makes the GPU that this builds for the current one. A conversion that finds its engine never needs to.
+    fn occupy_gpu(&self) -> Result<()> {
+        self.identity.gpu.iter().try_for_each(|_| ffi::Cuda::get()?.select(self.device))
     }
 
     /// RTX builds for a list of compute capabilities, which need not have the GPU at hand.

@@ -9,6 +9,8 @@ use crate::diagnostic::{Code, Error, Result, Warning};
 impl Toolchain {
     /// For the builds and runs that follow.
     pub fn load_plugins(&self, plugins: &[PathBuf]) -> Result<()> {
+        // A plugin may use the GPU as it loads.
+        self.occupy_gpu()?;
         let mut listing = self.listing_plugins.borrow_mut();
         for plugin in plugins {
             let path = std::path::absolute(plugin).unwrap_or_else(|_| plugin.clone());
