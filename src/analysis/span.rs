@@ -14,8 +14,17 @@ impl Span {
     pub const ANY: Self = Self { lo: f64::NEG_INFINITY, hi: f64::INFINITY };
 
     pub fn of(values: impl IntoIterator<Item = f64>) -> Self {
-        let point = |value: f64| if value.is_nan() { Self::ANY } else { Self { lo: value, hi: value } };
-        values.into_iter().map(point).reduce(Self::hull).unwrap_or(Self::ANY)
+        let mut span = Self { lo: f64::INFINITY, hi: f64::NEG_INFINITY };
+        // Branches, since few values are a new extreme, and `min` would make each wait for the last.
+        for value in values {
+            if value.is_nan() {
+                return Self::ANY;
+            }
+            if !(span.lo..=span.hi).contains(&value) {
+                span = span.hull(Self { lo: value, hi: value });
+            }
+        }
+        if span.lo <= span.hi { span } else { Self::ANY }
     }
 
     pub fn exact(self) -> Option<f64> {

@@ -8,7 +8,7 @@ use super::{DType, Tensor};
 /// The side of a square that is turned over within the nearest cache.
 const TILE: usize = 32;
 /// So many bytes stay in a core's cache.
-const GRAIN: usize = 1 << 18;
+const GRAIN: usize = 1 << 19;
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub enum Transform {

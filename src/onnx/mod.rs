@@ -13,7 +13,7 @@ mod write;
 
 pub use file::OnnxFile;
 pub use read::decode;
-pub use write::{External, encode, encode_as_is, encode_files, relocate, require_writable};
+pub use write::{Encoded, External, encode, encode_as_is, encode_files, relocate, require_writable};
 
 /// Protobuf readers stop at 100 levels of messages, and a subgraph takes three.
 const MAX_SUBGRAPH_DEPTH: usize = 30;

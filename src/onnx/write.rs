@@ -137,7 +137,7 @@ impl Encoded {
         self.0.extend(field.0);
     }
 
-    fn len(&self) -> usize {
+    pub fn len(&self) -> usize {
         self.0.iter().map(Data::len).sum()
     }
 

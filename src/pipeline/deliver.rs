@@ -9,7 +9,7 @@ use std::sync::mpsc::{Receiver, sync_channel};
 
 use bytes::Bytes;
 use fs_err as fs;
-use rustix::fs::{CWD, RenameFlags};
+use rustix::fs::{CWD, FallocateFlags, RenameFlags};
 use serde::{Deserialize, Serialize};
 use tempfile::TempDir;
 
@@ -19,6 +19,7 @@ use super::source::Source;
 use super::{depfile, manifest};
 use crate::data::Dataset;
 use crate::diagnostic::{Code, Error, Result};
+use crate::onnx::Encoded;
 use crate::store::{Digest, shared_temporary_file};
 
 /// Names in the scratch folder. Those of companions are also their extensions beside the output.
@@ -131,13 +132,28 @@ pub fn file_name(output: &Path, companion: &str) -> String {
     output.with_added_extension(companion).file_name().unwrap_or_default().to_string_lossy().into_owned()
 }
 
-/// Another thread draws the pieces, since they may be computed as they come.
 pub fn write(scratch: &Path, name: &str, pieces: impl IntoIterator<Item = Bytes> + Send) -> Result<()> {
+    fill(fs::File::create(scratch.join(name)).map_err(Error::output)?, pieces)
+}
+
+/// The same for an ONNX output or its data, which `publish` is to move from `path` to `destination`.
+pub fn write_for(destination: &Path, path: &Path, contents: &Encoded) -> Result<()> {
+    let file = fs::File::create(path).map_err(Error::output)?;
+    // Reserving the blocks saves a third of the time. But only without that does ext4 write a file out before
+    // it lets it replace another, so that a power cut leaves one of the two.
+    if !destination.exists() {
+        _ = rustix::fs::fallocate(&file, FallocateFlags::KEEP_SIZE, 0, contents.len() as u64);
+    }
+    fill(file, contents.stream())
+}
+
+/// Another thread draws the pieces, since they may be computed as they come.
+fn fill(file: fs::File, pieces: impl IntoIterator<Item = Bytes> + Send) -> Result<()> {
     const PIECES_AHEAD: usize = 8;
     /// For longer writes the kernel looks for long runs of free pages, which a virtual machine is slow to give.
-    const LONGEST_WRITE: usize = 1 << 18;
+    const LONGEST_WRITE: usize = 1 << 19;
     let write = |pieces: Receiver<Bytes>| {
-        let mut file = BufWriter::with_capacity(1 << 16, fs::File::create(scratch.join(name))?);
+        let mut file = BufWriter::with_capacity(1 << 16, file);
         for piece in pieces {
             piece.chunks(LONGEST_WRITE).try_for_each(|chunk| file.write_all(chunk))?;
         }

@@ -31,10 +31,12 @@ pub fn emit(run: &Run, prepared: &Prepared, notices: Vec<Warning>) -> Result<Sta
     Channel::enter(Stage::Emit.name(), Activity::Computing);
     let (metadata, data_name) = (run.source.metadata(), deliver::file_name(&run.job.output, DATA));
     let (file, data) = onnx::encode_files(&run.load(prepared.graph)?, &metadata, &data_name)?;
-    let scratch = run.scratch;
+    let (output, scratch) = (&run.job.output, run.scratch);
     let write = || {
-        data.iter().try_for_each(|data| deliver::write(scratch, DATA, data.stream()))?;
-        deliver::write(scratch, MAIN, file.stream())
+        if let Some(data) = &data {
+            deliver::write_for(&output.with_added_extension(DATA), &scratch.join(DATA), data)?;
+        }
+        deliver::write_for(output, &scratch.join(MAIN), &file)
     };
     let skips_hash = run.job.skip_sha256;
     let hash = || (!skips_hash).then(|| Digest::of_pieces(file.stream()));

@@ -23,12 +23,32 @@ impl Digest {
 
     /// On all cores. One digest cannot be shared among them, so the longest pieces start first.
     pub fn of_each(pieces: &[impl AsRef<[u8]> + Sync]) -> Vec<Self> {
-        let mut order: Vec<_> = (0..pieces.len()).collect();
-        order.sort_by_key(|&index| Reverse(pieces[index].as_ref().len()));
-        let hash = |index: usize| (index, Self::of(pieces[index].as_ref()));
-        let mut digests: Vec<_> = order.into_iter().par_bridge().map(hash).collect();
+        let mut pieces: Vec<_> = pieces.iter().map(AsRef::as_ref).enumerate().collect();
+        pieces.sort_by_key(|(_, piece)| Reverse(piece.len()));
+        // In a pair, each piece takes longer than alone, which must not keep the other cores waiting.
+        let share = pieces.iter().map(|(_, piece)| piece.len()).sum::<usize>() / rayon::current_num_threads();
+        let (long, short) = pieces.split_at(pieces.partition_point(|(_, piece)| piece.len() > share / 2));
+        let hash = |group: &[(usize, &[u8])]| match *group {
+            [(i, a), (j, b)] => [i, j].into_iter().zip(Self::of_pair(a, b)).collect::<Vec<_>>(),
+            _ => group.iter().map(|&(index, piece)| (index, Self::of(piece))).collect(),
+        };
+        let mut digests: Vec<_> =
+            long.chunks(1).chain(short.chunks(2)).par_bridge().flat_map_iter(hash).collect();
         digests.sort_unstable();
         digests.into_iter().map(|(_, digest)| digest).collect()
+    }
+
+    /// Each round of SHA-256 waits for the one before, so a core has room for a second hash in between.
+    fn of_pair(a: &[u8], b: &[u8]) -> [Self; 2] {
+        const BLOCK: usize = 64;
+        let (mut first, mut second) = (Sha256::new(), Sha256::new());
+        for (a, b) in a.as_chunks::<BLOCK>().0.iter().zip(b.as_chunks::<BLOCK>().0) {
+            first.update(a);
+            second.update(b);
+        }
+        let done = a.len().min(b.len()) / BLOCK * BLOCK;
+        [first.chain_update(&a[done..]), second.chain_update(&b[done..])]
+            .map(|hash| Self(hash.finalize().into()))
     }
 
     /// A key. JSON keeps fields apart, so no two values run together into the same bytes.

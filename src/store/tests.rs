@@ -91,3 +91,10 @@ fn other_files_in_the_folder_are_neither_removed_nor_hidden_from_backups() {
     assert_eq!(Cache::at(root.path()).clean().unwrap().entries, 1);
     assert!(root.path().join("notes.txt").exists() && !root.path().join("CACHEDIR.TAG").exists());
 }
+
+#[test]
+fn pieces_that_are_hashed_together_get_their_own_digests() {
+    let piece = |length: usize| (0..length).map(|index| (index * length % 251) as u8).collect::<Vec<_>>();
+    let pieces = [64, 0, 1000, 100_000, 63, 999, 65, 640, 1].map(piece);
+    assert_eq!(Digest::of_each(&pieces), pieces.map(|piece| Digest::of(&piece)));
+}
