@@ -5,6 +5,7 @@
 //! pass may put any value in place of another without renaming what users see.
 
 pub mod buffers;
+mod by_value;
 mod data;
 mod dtype;
 pub mod dtype_set;
@@ -19,6 +20,7 @@ mod transform;
 mod types;
 mod verify;
 
+pub use by_value::ByValue;
 pub use data::Data;
 pub use dtype::DType;
 pub use dtype_set::DTypeSet;

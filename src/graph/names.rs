@@ -2,12 +2,12 @@
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::{Model, ValueId};
+use super::{ByValue, Model, ValueId};
 
 /// Inputs and outputs keep their names. Any other value keeps its own unless that is taken.
 #[derive(Default)]
 pub struct Names {
-    assigned: FxHashMap<ValueId, String>,
+    assigned: ByValue<Option<String>>,
     taken: FxHashSet<String>,
     last_suffix: FxHashMap<String, usize>,
 }
@@ -20,18 +20,20 @@ impl Names {
         }
         for output in &model.graph.outputs {
             if names.taken.insert(output.name.clone()) && model.values.constant(output.value).is_none() {
-                names.assigned.entry(output.value).or_insert_with(|| output.name.clone());
+                names.assigned[output.value].get_or_insert_with(|| output.name.clone());
             }
         }
         let constants = model.constants().into_iter().map(|(id, _)| id);
-        for id in model.graph.definitions().into_iter().chain(constants) {
+        let ids: Vec<_> = model.graph.definitions().into_iter().chain(constants).collect();
+        names.taken.reserve(ids.len());
+        for id in ids {
             names.assign(id, &model.values[id].name);
         }
         names
     }
 
     pub fn get(&self, id: ValueId) -> &str {
-        &self.assigned[&id]
+        self.assigned[id].as_deref().expect("the value is in use")
     }
 
     /// Claims `wanted`, or else the first free name that extends it.
@@ -46,9 +48,8 @@ impl Names {
     }
 
     fn assign(&mut self, id: ValueId, wanted: &str) {
-        if !self.assigned.contains_key(&id) {
-            let name = self.claim(wanted);
-            self.assigned.insert(id, name);
+        if self.assigned[id].is_none() {
+            self.assigned[id] = Some(self.claim(wanted));
         }
     }
 }

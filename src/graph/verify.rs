@@ -4,9 +4,7 @@
 //! - A use follows its definition, in the same graph or one nested in it.
 //! - If, Loop and Scan agree with their subgraphs on the number of inputs and outputs.
 
-use rustc_hash::FxHashSet;
-
-use super::{Graph, Model, Node, Op, ValueId, Values};
+use super::{ByValue, Graph, Model, Node, Op, ValueId, Values};
 
 /// Every broken invariant, in order.
 pub fn verify(model: &Model) -> Vec<String> {
@@ -18,8 +16,8 @@ pub fn verify(model: &Model) -> Vec<String> {
 
 struct Verifier<'a> {
     values: &'a Values,
-    defined: FxHashSet<ValueId>,
-    visible: FxHashSet<ValueId>,
+    defined: ByValue<bool>,
+    visible: ByValue<bool>,
     faults: Vec<String>,
 }
 
@@ -37,19 +35,19 @@ impl Verifier<'_> {
         }
         graph.outputs.iter().for_each(|output| self.require(output.value));
         for id in graph.inputs.iter().copied().chain(graph.nodes.iter().flat_map(Node::results)) {
-            self.visible.remove(&id);
+            self.visible[id] = false;
         }
     }
 
     fn define(&mut self, id: ValueId) {
-        if !self.defined.insert(id) || self.values.constant(id).is_some() {
+        if std::mem::replace(&mut self.defined[id], true) || self.values.constant(id).is_some() {
             self.faults.push(format!("`{}` is defined twice", self.values[id].name));
         }
-        self.visible.insert(id);
+        self.visible[id] = true;
     }
 
     fn require(&mut self, id: ValueId) {
-        if !self.visible.contains(&id) && self.values.constant(id).is_none() {
+        if !self.visible[id] && self.values.constant(id).is_none() {
             self.faults.push(format!("`{}` is used where it is not defined", self.values[id].name));
         }
     }

@@ -190,16 +190,18 @@ impl Reader<'_> {
                 .spend(NODE_BYTES + names + proto.encoded_len())
                 .map_err(|cause| Error::refused(Code::MalformedModel, cause))?;
         }
-        let mut results = FxHashMap::default();
+        let first_result = self.values.len();
+        scope.names.reserve(protos.len());
         for name in protos.iter().flat_map(|node| &node.output).filter(|name| !name.is_empty()) {
-            results.insert(name, self.define(name, scope)?);
+            self.define(name, scope)?;
         }
         for declaration in declarations {
-            if let Some(&id) = results.get(&declaration.name) {
+            let id = scope.names.get(declaration.name.as_str()).copied().flatten();
+            if let Some(id) = id.filter(|id| id.index() >= first_result) {
                 self.values[id].declared = types::read(&declaration.encoded_type);
             }
         }
-        let mut nodes = vec![];
+        let mut nodes = Vec::with_capacity(protos.len());
         self.depth += 1;
         protos.iter().try_for_each(|proto| self.node(proto, scope, &mut nodes))?;
         self.depth -= 1;
@@ -207,7 +209,7 @@ impl Reader<'_> {
     }
 
     fn define<'p>(&mut self, name: &'p str, scope: &mut Scope<'p>) -> Result<ValueId> {
-        let id = self.values.add(format!("{}{name}", scope.prefix));
+        let id = self.values.add([scope.prefix, name].concat());
         match scope.names.insert(name, Some(id)) {
             Some(_) => Err(Error::refused(Code::MalformedModel, format!("`{name}` is defined twice"))),
             None if name.is_empty() => {

@@ -3,14 +3,14 @@
 use std::cmp::Reverse;
 use std::collections::BinaryHeap;
 
-use rustc_hash::{FxHashMap, FxHashSet};
+use rustc_hash::FxHashMap;
 
 use crate::diagnostic::{Code, Error, Result};
 use crate::graph::{Node, Values};
 
 /// Puts each node after those that it reads, and keeps an order that is already right.
 pub fn topologically(nodes: Vec<Node>, values: &Values) -> Result<Vec<Node>> {
-    if is_sorted(&nodes) {
+    if is_surely_sorted(&nodes) {
         return Ok(nodes);
     }
     let producers: FxHashMap<_, _> = nodes
@@ -49,16 +49,14 @@ pub fn topologically(nodes: Vec<Node>, values: &Values) -> Result<Vec<Node>> {
     }
 }
 
-/// As nearly every graph is, and far cheaper to find out than to sort.
-fn is_sorted(nodes: &[Node]) -> bool {
-    let mut yet_to_come = FxHashSet::default();
+/// The reader numbers results in the file's order, so nearly every graph shows this without a table of them.
+fn is_surely_sorted(nodes: &[Node]) -> bool {
+    let (mut least, mut greatest, mut may_read_ahead) = (usize::MAX, 0, false);
     for node in nodes.iter().rev() {
-        yet_to_come.extend(node.results());
-        let mut reads_ahead = false;
-        node.for_each_use(&mut |id| reads_ahead |= yet_to_come.contains(&id));
-        if reads_ahead {
-            return false;
+        for id in node.results() {
+            (least, greatest) = (least.min(id.index()), greatest.max(id.index()));
         }
+        node.for_each_use(&mut |id| may_read_ahead |= (least..=greatest).contains(&id.index()));
     }
-    true
+    !may_read_ahead
 }

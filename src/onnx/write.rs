@@ -169,7 +169,9 @@ impl Writer<'_> {
         };
         self.outputs(graph, &mut proto);
         let outputs: FxHashSet<_> = proto.output.iter().map(|output| &output.name).collect();
-        let declared = graph.nodes.iter().flat_map(Node::results).map(|id| self.declaration(id));
+        let has_type = |id: &ValueId| self.model.values[*id].declared.is_some();
+        let declared =
+            graph.nodes.iter().flat_map(Node::results).filter(has_type).map(|id| self.declaration(id));
         proto.value_info =
             declared.filter(|d| !d.encoded_type.is_empty() && !outputs.contains(&d.name)).collect();
         proto
@@ -178,7 +180,8 @@ impl Writer<'_> {
     /// An output is a name that one of the graph's own nodes gives, so some need an Identity.
     fn outputs(&mut self, graph: &Graph, proto: &mut proto::Graph) {
         let is_main = std::ptr::eq(graph, &self.model.graph);
-        let mut unclaimed: FxHashSet<_> = graph.nodes.iter().flat_map(Node::results).collect();
+        let inner_nodes = if is_main { &[] } else { &graph.nodes[..] };
+        let mut unclaimed: FxHashSet<_> = inner_nodes.iter().flat_map(Node::results).collect();
         for output in &graph.outputs {
             let source = self.names.get(output.value).to_owned();
             let name = match () {

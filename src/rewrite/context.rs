@@ -2,21 +2,21 @@
 
 use std::ops::Deref;
 
-use rustc_hash::{FxHashMap, FxHashSet};
+use rustc_hash::FxHashSet;
 
 use crate::analysis::Builder;
-use crate::graph::{Graph, Node, Op, ValueId};
+use crate::graph::{ByValue, Graph, Node, Op, ValueId};
 
 /// A [`Builder`] that also knows the nodes before the current one.
 pub struct Context<'a> {
     pub(super) builder: Builder<'a>,
     /// Never too low. It may be too high, since nodes that die are only removed afterwards.
-    pub(super) uses: FxHashMap<ValueId, usize>,
+    pub(super) uses: ByValue<usize>,
     outputs: FxHashSet<ValueId>,
     /// The graphs around the current node, from the outermost in.
     open: Vec<OpenGraph>,
     /// For each visible result, its graph's place in `open` and its node's place there.
-    places: FxHashMap<ValueId, (usize, usize)>,
+    places: ByValue<Option<(usize, usize)>>,
 }
 
 struct OpenGraph {
@@ -28,12 +28,14 @@ struct OpenGraph {
 impl<'a> Context<'a> {
     pub(super) fn new(builder: Builder<'a>, graph: &Graph) -> Self {
         let outputs = graph.outputs.iter().map(|output| output.value).collect();
-        Self { builder, uses: graph.use_counts(), outputs, open: vec![], places: FxHashMap::default() }
+        let mut uses = ByValue::default();
+        graph.for_each_use(&mut |id| uses[id] += 1);
+        Self { builder, uses, outputs, open: vec![], places: ByValue::default() }
     }
 
     /// `None` for an input, a constant, and a result that is not visible from the current node.
     pub fn producer(&self, id: ValueId) -> Option<&Node> {
-        let &(graph, index) = self.places.get(&id)?;
+        let (graph, index) = self.places[id]?;
         Some(&self.open[graph].nodes[index])
     }
 
@@ -44,7 +46,7 @@ impl<'a> Context<'a> {
 
     /// At least how often the value is used.
     pub fn use_count(&self, id: ValueId) -> usize {
-        self.uses.get(&id).copied().unwrap_or(0)
+        self.uses[id]
     }
 
     /// Whether the model gives out this value, which no rule has written.
@@ -68,14 +70,14 @@ impl<'a> Context<'a> {
     pub(super) fn keep(&mut self, node: Node) {
         let depth = self.open.len() - 1;
         let nodes = &mut self.open[depth].nodes;
-        self.places.extend(node.results().map(|id| (id, (depth, nodes.len()))));
+        node.results().for_each(|id| self.places[id] = Some((depth, nodes.len())));
         nodes.push(node);
     }
 
     pub(super) fn close_graph(&mut self) -> Vec<Node> {
         let nodes = self.open.pop().expect("a graph is open").nodes;
         for id in nodes.iter().flat_map(Node::results) {
-            self.places.remove(&id);
+            self.places[id] = None;
         }
         nodes
     }

@@ -5,7 +5,7 @@ use rustc_hash::FxHashMap;
 use super::{Context, Rewrite, RewriteLog, Rule};
 use crate::analysis::{Analysis, Builder};
 use crate::diagnostic::{Error, Result};
-use crate::graph::{Graph, Model, Node, Op, ValueId};
+use crate::graph::{ByValue, Graph, Model, Node, Op, ValueId};
 use crate::profile::Envelope;
 
 /// More rewrites than this of one node and its replacements mean that some rules go in circles.
@@ -27,7 +27,7 @@ pub fn rewrite(
     let max_steps = MAX_STEPS + STEPS_PER_NODE * model.graph.all_nodes().len();
     let analysis = Analysis::of_inputs(model, envelope);
     let context = Context::new(Builder::new(&mut model.values, analysis), &model.graph);
-    let replacements = FxHashMap::default();
+    let replacements = ByValue::default();
     let mut driver = Driver { context, envelope, rules, rules_by_op, replacements, max_steps, log };
     driver.graph(&mut model.graph)?;
     Ok(driver.context.builder.into_analysis())
@@ -38,7 +38,7 @@ struct Driver<'a, 'r> {
     envelope: &'a Envelope,
     rules: Vec<Rule<'r>>,
     rules_by_op: FxHashMap<Op, Vec<usize>>,
-    replacements: FxHashMap<ValueId, ValueId>,
+    replacements: ByValue<Option<ValueId>>,
     max_steps: usize,
     log: &'a mut RewriteLog,
 }
@@ -126,8 +126,8 @@ impl Driver<'_, '_> {
             }
         }
         let uses = &mut self.context.uses;
-        nodes.iter().for_each(|node| node.for_each_use(&mut |id| *uses.entry(id).or_default() += 1));
-        old.for_each_use(&mut |id| _ = uses.entry(id).and_modify(|count| *count = count.saturating_sub(1)));
+        nodes.iter().for_each(|node| node.for_each_use(&mut |id| uses[id] += 1));
+        old.for_each_use(&mut |id| uses[id] = uses[id].saturating_sub(1));
         nodes
     }
 
@@ -139,8 +139,8 @@ impl Driver<'_, '_> {
         if self.has_range(old) && self.context.tensor(old).is_none() {
             return Some(Node::new(Op::Identity, [new], old));
         }
-        self.replacements.insert(old, new);
-        *self.context.uses.entry(new).or_default() += self.context.use_count(old);
+        self.replacements[old] = Some(new);
+        self.context.uses[new] += self.context.use_count(old);
         None
     }
 
@@ -149,7 +149,7 @@ impl Driver<'_, '_> {
     }
 
     fn replacement(&self, mut id: ValueId) -> ValueId {
-        while let Some(&next) = self.replacements.get(&id) {
+        while let Some(next) = self.replacements[id] {
             id = next;
         }
         id
