@@ -1,5 +1,7 @@
 //! `emit` for ONNX.
 
+use std::panic::resume_unwind;
+
 use serde::Serialize;
 
 use super::deliver::{self, DATA, MAIN, Staged};
@@ -46,9 +48,13 @@ pub fn emit(run: &Run, prepared: &Prepared, notices: Vec<Warning>) -> Result<Sta
         &key,
         |_| true,
         |_| {
-            // With external data, the file holds the output's name, which is in no key.
-            let (written, digest) = rayon::join(write, || data.is_none().then(hash).flatten());
-            written.map(|()| (digest, vec![]))
+            // Not on rayon's threads: writing waits for derived weights, which may need the only one.
+            std::thread::scope(|scope| {
+                // With external data, the file holds the output's name, which is in no key.
+                let digest = scope.spawn(|| data.is_none().then(hash).flatten());
+                write()?;
+                Ok((digest.join().unwrap_or_else(|panic| resume_unwind(panic)), vec![]))
+            })
         },
     )?;
     if step.cached {

@@ -29,6 +29,25 @@ fn a_report_has_the_digest_although_the_run_before_had_no_use_for_one() {
 }
 
 #[test]
+fn derived_weights_are_written_on_one_core_and_take_no_room_in_the_cache() {
+    let values: Vec<_> = (0..512 * 512).map(|index| (index % 7 - 3).to_string()).collect();
+    let model = format!(
+        "input x: float32[1, 512]; const w = float32[512, 512] {{{}}}; t = Transpose(w); y = MatMul(x, t); output y",
+        values.join(", ")
+    );
+    let mut project = Project::of(&model);
+    project.set("RAYON_NUM_THREADS", "1");
+    let [first, second] =
+        ["a", "b"].map(|name| project.convert(&format!("-o {name}.onnx --fp16 --timeout emit=1m")));
+    assert_eq!([misses(&first), misses(&second)], [ALL, ""]);
+    assert_eq!(project.read("a.onnx").len() / values.len(), 2);
+    assert!(project.read("a.onnx") == project.read("b.onnx"));
+    for blob in project.files_in("cache/store-v1/blobs") {
+        assert!(project.read(&format!("cache/store-v1/blobs/{blob}")).len() < 4096);
+    }
+}
+
+#[test]
 fn a_moved_model_hits() {
     let project = Project::of(DENSE);
     project.convert("-o a.onnx");
