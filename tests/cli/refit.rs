@@ -64,6 +64,16 @@ fn a_refitter_that_crashes_or_a_lost_donor_means_a_full_build() {
 }
 
 #[test]
+fn a_refitter_that_stalls_means_a_full_build() {
+    let mut project = built_once("");
+    project.set("STAND_IN", "runtime refitter-sticks");
+    let retrained = format!("{}; {NODES}", ONES.replace("{1, 1,", "{1.002, 1,"));
+    let refit = convert(&project, &retrained, "--skip verify --timeout verify=2s --stall-timeout 4s");
+    assert!(refit["reason"].as_str().unwrap().contains("stalled"), "{refit}");
+    assert_eq!(project.events("build").len(), 2);
+}
+
+#[test]
 fn a_wrong_forecast_of_the_donor_still_refits_the_right_one() {
     // Both import alike, but equal tensors are merged.
     let model = |w: &str, b: &str| {

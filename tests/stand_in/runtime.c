@@ -86,6 +86,7 @@ static bool set_weights(Object *self, const char *name, Weights weights) {
 }
 static bool refit(void) {
     if (wants("refitter-dies")) abort();
+    if (wants("refitter-sticks")) hang();
     return journal("refit"), true;
 }
 static void *refitter_methods[] = {[4] = refit, [13] = set_weights, [14] = zero, [15] = list_weights};

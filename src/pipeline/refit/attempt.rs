@@ -14,7 +14,6 @@ use tempfile::TempDir;
 use super::worker::{ORDER, Order, RefitTask, wait_until};
 use crate::diagnostic::{Error, Result};
 use crate::graph::Model;
-use crate::mapped::MappedFile;
 use crate::pipeline::deliver::{self, MAIN};
 use crate::pipeline::graphs;
 use crate::pipeline::run::Run;
@@ -52,7 +51,8 @@ impl Attempt {
         let path = folder.join(MAIN);
         wait_until(|| path.exists() || self.supervisor.as_ref().is_none_or(JoinHandle::is_finished));
         if path.exists() {
-            return Ok(Ok(MappedFile::open(&path).map_err(Error::output)?.bytes));
+            // Not mapped: the file becomes the staged output, which a second pass over a damaged cache writes again.
+            return Ok(Ok(fs_err::read(&path).map_err(Error::output)?.into()));
         }
         Ok(Err(self.verdict().map_or_else(|error| error.message, |verdict| verdict.found.not_run.concat())))
     }

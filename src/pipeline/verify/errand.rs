@@ -75,6 +75,7 @@ impl Errand {
         };
         // What comes before the check counts toward the timeout of the stage that waits for it.
         let limit = |stage: &str| if stage == STAGE { budget } else { Duration::MAX };
+        // So that only a refit can stall, and a check always has its whole budget.
         let clock = &mut Clock::start(STAGE, &limit, job.timeouts.stall.max(2 * budget));
         let Err(error) = supervisor.run::<_, ()>(task, clock, &mut observe) else {
             return Ok(Verdict { found, difference: None });
@@ -82,7 +83,7 @@ impl Errand {
         match error.kind {
             ErrorKind::Mismatch => Ok(Verdict { found, difference: Some(error) }),
             ErrorKind::Builder if !error.message.contains("SIGKILL") => Err(error),
-            ErrorKind::Timeout => {
+            ErrorKind::Timeout if error.code == Code::TimedOut => {
                 found
                     .not_run
                     .push(format!("the check ran out of its {} while {phase}", format_duration(budget)));
